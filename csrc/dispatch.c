@@ -1,0 +1,39 @@
+/* Picks the builds of the kernels that this CPU runs. Each check names every feature that
+ * meson.build compiles that build with. */
+#include "kmeans.h"
+
+#if defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
+#endif
+
+extern const kf_kernels kf_baseline, kf_avx2, kf_avx512, kf_avx512vnni, kf_neon, kf_neondot;
+
+int kf_supported(const kf_kernels *found[KF_MAX_BUILDS]) {
+    int count = 0;
+#if defined(__x86_64__)
+#define HAS __builtin_cpu_supports
+    bool avx2 = HAS("avx2") && HAS("fma") && HAS("bmi") && HAS("popcnt");
+#ifdef KF_EMULATE_AVX512
+    bool avx512 = avx2, vnni = avx2;
+#else
+    bool avx512 = avx2 && HAS("avx512f") && HAS("avx512bw") && HAS("avx512dq") && HAS("avx512vl");
+    bool vnni = avx512 && HAS("avx512vnni");
+#endif
+    if (vnni)
+        found[count++] = &kf_avx512vnni;
+    if (avx512)
+        found[count++] = &kf_avx512;
+    if (avx2)
+        found[count++] = &kf_avx2;
+#elif defined(__aarch64__)
+#if defined(__linux__)
+    if (getauxval(AT_HWCAP) & HWCAP_ASIMDDP)
+        found[count++] = &kf_neondot;
+#elif defined(__ARM_FEATURE_DOTPROD)
+    found[count++] = &kf_neondot;
+#endif
+    found[count++] = &kf_neon;
+#endif
+    found[count++] = &kf_baseline;
+    return count;
+}

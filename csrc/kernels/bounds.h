@@ -1,0 +1,89 @@
+/* What a screen's score proves about the true distance. docs/how-it-works.md has the proofs.
+ *
+ * With x' and c' the packed row and centre, |d(x, c) - d(x', c')| <= |x - x'| + |c - c'|. Every
+ * centre has |c - c'| <= ratio * |c| <= ratio * (|x| + d(x, c)), so the error splits into a slack
+ * that depends on the row alone and a factor on the distance. One far centre then costs nothing. */
+#pragma once
+
+#include "pack.h"
+
+/* The score of padding, above any real one. */
+static const float NO_SCORE = 0x1p125f;
+/* Sums of powers saturate here. */
+static const float TOP_SCORE = 0x1p120f;
+
+typedef struct {
+    term_kind term;
+    float p, inverse_p;
+    float shrink, grow; /* a score's root times these bounds the distance, but for the slack */
+    float score_shrink; /* a score times this is at most the packed vectors' cost */
+    float per_error, per_length, least_slack;
+    float cancellation; /* times a row's norm: how far a score built from norms may fall short */
+    float far;          /* no upper bound holds from here on */
+} margins;
+
+/* `rounding` is a bound on a score's relative error. */
+static margins margins_for(const kf_rows *rows, double rounding, double ratio,
+                           double cancellation) {
+    double p = rows->p, stretch = pow(1 - rounding, -1 / p) * (1 + 0x1p-19);
+    if (term_of(p) == POWERS)
+        stretch *= 1 + 3 * ROUGH_ERROR;
+    /* Underflow, and the floor under each rough power, add at most 2^-118 a term. */
+    double underflow = pow((double)rows->d * 0x1p-118, 1 / p);
+    return (margins){.term = term_of(p),
+                     .p = (float)p,
+                     .inverse_p = (float)(1 / p),
+                     .shrink = (float)(1 / (stretch * (1 + ratio))),
+                     .grow = (float)(stretch / (1 - ratio)),
+                     .score_shrink = (float)pow(stretch, -p),
+                     .per_error = (float)(1.01 * (1 + ratio)),
+                     .per_length = (float)(1.01 * ratio),
+                     .least_slack = (float)(0x1p-30 + underflow),
+                     .cancellation = (float)cancellation,
+                     .far = (float)fmin(2 * NEAR, exp2(118 / p))};
+}
+
+/* For direct differences in float32. Half of a row's error stands for the centre's rounding. */
+static margins float_margins(const kf_rows *rows, double index_rounding) {
+    return margins_for(rows, (double)(rows->d + 4) * 0x1p-24 + index_rounding, 0, 0);
+}
+
+/* The lowest `index_bits` bits of each score have been overwritten. */
+static margins screen_margins(const kf_screen *s, float ratio, int index_bits) {
+    double index_rounding = ldexp(1, index_bits - 23), gamma = norm_rounding(s);
+    if (s->precision == KF_FLOATS)
+        return float_margins(s->rows, index_rounding);
+    return margins_for(s->rows, 4 * gamma + index_rounding, ratio, 6.1 * gamma);
+}
+
+INLINE vf slack_of(const margins *m, vf error, vf norm) {
+    vf slack = vfma(vsqrt(norm), vall(m->per_length), error * m->per_error + m->least_slack);
+    return vselect(norm < NEAR * NEAR, slack, vall(INFINITY));
+}
+
+INLINE vf rough_root(const margins *m, vf score) {
+    score = vmax(score, vall(0x1p-120f));
+    return m->term == SQUARES      ? vsqrt(score)
+           : m->term == MAGNITUDES ? score
+                                   : rough_power(score, m->inverse_p);
+}
+
+/* Finite or minus infinity, so that subtracting any drift is safe. */
+INLINE vf lower_bound(const margins *m, vf score, vf slack) {
+    return vmin(rough_root(m, score), vall(0x1p60f)) * m->shrink - slack;
+}
+
+/* Strictly above the distance, by more than the arbiter's own rounding. */
+INLINE vf upper_bound(const margins *m, vf score, vf slack, vf norm) {
+    vf bound = (rough_root(m, vmax(score, vall(0)) + norm * m->cancellation) + slack) * m->grow;
+    return vselect(bound < m->far, bound, vall(INFINITY));
+}
+
+/* A centre that scores above this is farther than `distance`. */
+INLINE vf score_limit(const margins *m, vf distance, vf slack) {
+    vf reach = (distance + slack) * (1 / m->shrink);
+    vf limit = m->term == SQUARES      ? reach * reach
+               : m->term == MAGNITUDES ? reach
+                                       : rough_power(reach, m->p);
+    return vselect(reach < m->far, limit, vall(INFINITY));
+}

@@ -1,0 +1,38 @@
+/* What every kernel includes. The kernels are static functions, compiled together by table.c. */
+#pragma once
+
+#include "../kmeans.h"
+#include "../simd/vector.h"
+#include "tuning.h"
+
+#define TAKE(job, arena, type, count) ((type *)kf_take(job, arena, count, sizeof(type)))
+#define TAKE_ZEROED(job, arena, type, count)                                                       \
+    ((type *)kf_take_zeroed(job, arena, count, sizeof(type)))
+#define SCRATCH(job, type, count) TAKE(job, &(job)->scratch, type, count)
+
+INLINE bool failed(const kf_job *job) { return job->status != KF_OK; }
+
+/* One buffer a thread, far enough apart that prefetching does not share their cache lines. */
+typedef struct {
+    char *base;
+    int64_t stride;
+} per_thread;
+
+static per_thread take_per_thread(kf_job *job, int64_t count, size_t size) {
+    int64_t stride = round_up(count * (int64_t)size, 64) + 192;
+    return (per_thread){kf_take(job, &job->scratch, job->threads, (size_t)stride), stride};
+}
+
+INLINE void *own(per_thread buffers, int thread) { return buffers.base + thread * buffers.stride; }
+
+typedef struct {
+    int64_t first, count;
+} span;
+
+/* The index-th run of `size` items among n. */
+INLINE span span_of(int64_t index, int64_t size, int64_t n) {
+    return (span){index * size, lesser(size, n - index * size)};
+}
+
+/* How many items make a task, when each takes about `work` steps. */
+INLINE int64_t task_size(int64_t work) { return 1 + TASK_WORK / (work + 8); }

@@ -1,0 +1,86 @@
+/* The exact distance: direct differences in float64, summed in one order on every instruction set.
+ * Column j goes to running sum j % 8, and the eight sums are added by halves. */
+#pragma once
+
+#include "power.h"
+#include "reader.h"
+
+enum { STRANDS = 8 / DOUBLES };
+
+INLINE const double *centre_values(const kf_centres *centres, int64_t j) {
+    return centres->values + j * centres->width;
+}
+
+/* The sum of the terms of (x * zoom - c * zoom) / unit. */
+INLINE double sum_terms(row x, const double *c, double p, double zoom, double unit,
+                        term_kind kind) {
+#define TERM(j) term((dload(x.values + (j)) * zoom - dload(c + (j)) * zoom) / unit, p, kind)
+    if (x.length == DOUBLES)
+        return sum_lanes(TERM(0));
+    vd sums[STRANDS] = {{0}};
+    int64_t j = 0;
+    for (; j + 8 <= x.length; j += 8)
+        UNROLLED(s, STRANDS)
+            sums[s] += TERM(j + s * DOUBLES);
+    UNROLLED(s, STRANDS - 1)
+        if (j + s * DOUBLES < x.length)
+            sums[s] += TERM(j + s * DOUBLES);
+    UNROLLED(level, __builtin_ctz(STRANDS))
+        UNROLLED(s, STRANDS / 2 >> level)
+            sums[s] += sums[s + (STRANDS / 2 >> level)];
+    return sum_lanes(sums[0]);
+#undef TERM
+}
+
+static __attribute__((noinline)) double sum_powers(row x, const double *c, double p) {
+    return sum_terms(x, c, p, 1, 1, POWERS);
+}
+
+/* The distance to the power p. It may overflow or underflow: see well_scaled. */
+INLINE double exact_cost(const kf_rows *rows, row x, const kf_centres *centres, int64_t j) {
+    const double *c = centre_values(centres, j);
+    return rows->p == 2   ? sum_terms(x, c, 2, 1, 1, SQUARES)
+           : rows->p == 1 ? sum_terms(x, c, 1, 1, 1, MAGNITUDES)
+                          : sum_powers(x, c, rows->p);
+}
+
+/* Whether overflow and underflow took nothing from a cost. */
+INLINE bool well_scaled(double cost) { return cost >= 0x1p-900 && cost <= 0x1p1000; }
+
+INLINE double root(double cost, double p) {
+    return p == 2 ? sqrt(cost) : p == 1 ? cost : pow(cost, 1 / p);
+}
+
+/* The distance times `zoom`, a power of two, at any magnitude: terms are taken relative to the
+ * largest difference. */
+static double rescaled_distance(row x, const double *c, double p, double zoom) {
+    double before = fmin(zoom, 1), unit = 0;
+    vd largest = {0};
+    for (int64_t j = 0; j < x.length; j += DOUBLES)
+        largest = dmax(dabs(dload(x.values + j) * before - dload(c + j) * before), largest);
+    UNROLLED(lane, DOUBLES)
+        unit = largest[lane] > unit ? largest[lane] : unit;
+    if (unit == 0 || isinf(unit))
+        return unit;
+    return unit * (zoom / before) * root(sum_terms(x, c, p, before, unit, POWERS), p);
+}
+
+INLINE double exact_distance(const kf_rows *rows, row x, const kf_centres *centres, int64_t j) {
+    double cost = exact_cost(rows, x, centres, j);
+    return well_scaled(cost) ? root(cost, rows->p)
+                             : rescaled_distance(x, centre_values(centres, j), rows->p, 1);
+}
+
+static bool same_values(const double *a, const double *b, int64_t length) {
+    for (int64_t j = 0; j < length; j += DOUBLES)
+        if (dany(dload(a + j) != dload(b + j)))
+            return false;
+    return true;
+}
+
+static bool is_finite(row x) {
+    vl bad = {0};
+    for (int64_t j = 0; j < x.length; j += DOUBLES)
+        bad |= ~(dabs(dload(x.values + j)) < INFINITY);
+    return !dany(bad);
+}

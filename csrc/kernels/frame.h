@@ -1,0 +1,86 @@
+/* The coordinates that screens work in: rows centred and scaled so that float32 suits them.
+ * Any frame gives the same labels. A poor one only leaves more to the arbiter. */
+#pragma once
+
+#include "reader.h"
+
+#include <stdlib.h>
+
+typedef struct {
+    double *origin; /* padded with zeros to a multiple of LANES */
+    double scale;   /* a power of two */
+} frame;
+
+/* Coordinates are clamped to this. Clamping never lengthens a distance, so lower bounds hold. */
+static const float CLAMP = 0x1p50f;
+/* Upper bounds hold for rows nearer than this to the origin, and for distances under twice it. */
+static const float NEAR = 0x1p44f;
+
+INLINE vf clamp(vf v) { return vmax(vmin(v, vall(CLAMP)), vall(-CLAMP)); }
+
+INLINE vd centred(frame f, const double *values, int64_t j) {
+    return (dload(values + j) - dload(f.origin + j)) * f.scale;
+}
+
+/* LANES of a row's coordinates from column j, each with a relative error of about 2^-24. */
+INLINE vf in_frame(frame f, row x, int64_t j) {
+    vd second = j + DOUBLES < x.length ? centred(f, x.values, j + DOUBLES) : dall(0);
+    return clamp(narrow(centred(f, x.values, j), second));
+}
+
+/* Evenly spread but for a jitter, so that periodic data cannot hide from it. */
+INLINE int64_t sampled_row(int64_t i, int64_t count, int64_t n) {
+    int64_t step = n / count;
+    return i * step + (int64_t)((uint64_t)i * 2654435761u % (uint64_t)step);
+}
+
+static int compare_doubles(const void *a, const void *b) {
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+static double largest_gap(row x, const double *origin) {
+    vd gaps = {0};
+    for (int64_t j = 0; j < x.length; j += DOUBLES)
+        gaps = dmax(dabs(dload(x.values + j) - dload(origin + j)), gaps);
+    double largest = 0;
+    UNROLLED(lane, DOUBLES)
+        largest = gaps[lane] > largest ? gaps[lane] : largest;
+    return largest;
+}
+
+/* The origin is the mean of a sample less its farthest eighth, so that outliers do not move it. The
+ * scale brings the sample's median gap from the origin to about 1. */
+static frame find_frame(kf_job *job, kf_arena *arena, const kf_rows *rows) {
+    int64_t count = lesser(FRAME_SAMPLE, rows->n), width = round_up(rows->d, LANES);
+    frame f = {TAKE_ZEROED(job, arena, double, width), 1};
+    double *buffer = SCRATCH(job, double, buffer_length(rows));
+    if (failed(job))
+        return f;
+    double gaps[FRAME_SAMPLE] = {0}, sorted[FRAME_SAMPLE], cut = INFINITY;
+    for (int round = 0; round < 2; round++) {
+        double kept = 0;
+        memset(f.origin, 0, (size_t)width * sizeof(double));
+        for (int64_t i = 0; i < count; i++) {
+            if (gaps[i] > cut)
+                continue;
+            row x = read_one(rows, buffer, sampled_row(i, count, rows->n));
+            double share = 1 / ++kept;
+            for (int64_t j = 0; j < x.length; j += DOUBLES) {
+                vd mean = dload(f.origin + j);
+                mean += (dload(x.values + j) - mean) * share;
+                dstore(f.origin + j, dselect(dabs(mean) < INFINITY, mean, dall(0)));
+            }
+        }
+        for (int64_t i = 0; i < count; i++) {
+            row x = read_one(rows, buffer, sampled_row(i, count, rows->n));
+            sorted[i] = gaps[i] = largest_gap(x, f.origin);
+        }
+        qsort(sorted, (size_t)count, sizeof(double), compare_doubles);
+        cut = sorted[count - 1 - count / 8];
+    }
+    double gap = sorted[count / 2] > 0 ? sorted[count / 2] : sorted[count - 1];
+    /* Within this range, a difference that overflows is also past the clamp. */
+    if (gap > 0)
+        f.scale = ldexp(1, -ilogb(fmin(fmax(gap, 0x1p-900), 0x1p900)));
+    return f;
+}

@@ -1,0 +1,158 @@
+/* Exact per-cluster sums, updated by the rows that move.
+ *
+ * Each value is split into parts that lie on fixed grids, one per bin (after Demmel and Nguyen's
+ * pre-rounding). The grids leave room for every row, so no addition ever rounds: order does not
+ * matter, and removing a row restores the sums. A weighted value enters as the two doubles that
+ * make up the exact product. */
+#pragma once
+
+#include "reader.h"
+
+static void lay_out(const kf_rows *rows, kf_binning *binning) {
+    binning->width = round_up(binning->columns + (rows->weights != NULL), DOUBLES);
+    binning->record = DOUBLES + binning->bins * binning->width;
+}
+
+/* A spare record keeps neighbouring threads off each other's cache lines. */
+INLINE double *records_of(const kf_ledger *ledger, int thread) {
+    return ledger->totals + thread * (ledger->k + 1) * ledger->binning->record;
+}
+
+INLINE void add_part(double *to, double *from, vd part) {
+    dstore(to, dload(to) + part);
+    if (from)
+        dstore(from, dload(from) - part);
+}
+
+INLINE void deposit(const kf_binning *binning, int64_t bins, double *to, double *from, int64_t j,
+                    vd value) {
+    for (int64_t bin = 0; bin < bins; bin++) {
+        int64_t at = DOUBLES + bin * binning->width + j;
+        vd part = value;
+        if (bin < bins - 1)
+            part = (value + binning->splitters[bin]) - binning->splitters[bin];
+        add_part(to + at, from ? from + at : NULL, part);
+        value -= part;
+    }
+}
+
+INLINE void count_rows(double *to, double *from, double count) {
+    to[KF_ROWS_FIELD] += count, to[KF_TRAFFIC_FIELD] += count;
+    if (from)
+        from[KF_ROWS_FIELD] -= count, from[KF_TRAFFIC_FIELD] += count;
+}
+
+INLINE void move_unweighted(const kf_binning *binning, int64_t bins, row x, double *to,
+                            double *from) {
+    for (int64_t j = 0; j < binning->width; j += DOUBLES)
+        deposit(binning, bins, to, from, j, dload(x.values + j));
+}
+
+static void move_weighted(const kf_binning *binning, row x, double weight, double *to,
+                          double *from) {
+    vd w = dall(weight * binning->weight_scale);
+    for (int64_t j = 0; j < binning->width; j += DOUBLES) {
+        vd value = j < binning->columns ? dload(x.values + j) : dall(0);
+        value = dselect(double_lane_numbers() == (double)(binning->columns - j),
+                        dall(binning->weight_unit), value);
+        vd product = w * value, remainder = exact_fma(w, value, -product);
+        deposit(binning, binning->bins, to, from, j, product);
+        if (dany(remainder != 0))
+            deposit(binning, binning->bins, to, from, j, remainder);
+    }
+}
+
+/* Moves row i into the record `to`, and out of `from` unless that is NULL. */
+INLINE void move_row(const kf_rows *rows, const kf_binning *binning, row x, int64_t i, double *to,
+                     double *from) {
+    count_rows(to, from, 1);
+    if (rows->weights)
+        move_weighted(binning, x, rows->weights[i], to, from);
+    else if (binning->bins == 1)
+        move_unweighted(binning, 1, x, to, from);
+    else if (binning->bins == 2)
+        move_unweighted(binning, 2, x, to, from);
+    else if (binning->bins == 3)
+        move_unweighted(binning, 3, x, to, from);
+    else
+        move_unweighted(binning, binning->bins, x, to, from);
+}
+
+/* Moves all the rows that a record sums. */
+INLINE void move_group(const kf_binning *binning, const double *group, double *to, double *from) {
+    count_rows(to, from, group[KF_ROWS_FIELD]);
+    for (int64_t j = DOUBLES; j < binning->record; j += DOUBLES)
+        add_part(to + j, from ? from + j : NULL, dload(group + j));
+}
+
+INLINE double *record_at(const kf_binning *binning, double *records, int32_t label) {
+    return label < 0 ? NULL : records + label * binning->record;
+}
+
+/* Rows that change cluster, gathered so that they can be fetched ahead. */
+typedef struct {
+    int32_t *offsets, *from, *to;
+    int count;
+} moves;
+
+static moves new_moves(kf_job *job, int64_t room) {
+    return (moves){SCRATCH(job, int32_t, room + LANES), SCRATCH(job, int32_t, room + LANES),
+                   SCRATCH(job, int32_t, room + LANES), 0};
+}
+
+INLINE void note_move(moves *m, int32_t offset, int32_t from, int32_t to) {
+    m->offsets[m->count] = offset, m->from[m->count] = from, m->to[m->count] = to;
+    m->count += from != to;
+}
+
+static void book_moves(const kf_rows *rows, const kf_ledger *ledger, int thread, double *buffer,
+                       int64_t first, moves *m) {
+    int count = m->count;
+    m->count = 0;
+    if (!ledger->totals)
+        return;
+    kf_binning binning = *ledger->binning;
+    double *records = records_of(ledger, thread);
+    reader r = read_list(rows, buffer, first, m->offsets, count);
+    for (int i = 0; i < count; i++) {
+        row x = binning.columns ? next_row(&r) : (row){0};
+        double *to = records + m->to[i] * binning.record;
+        if (m->from[i] < 0)
+            move_row(rows, &binning, x, first + m->offsets[i], to, NULL);
+        else
+            move_row(rows, &binning, x, first + m->offsets[i], to,
+                     records + m->from[i] * binning.record);
+    }
+}
+
+typedef struct {
+    const kf_ledger *ledger;
+    int threads;
+    int64_t size;
+} merge_pass;
+
+static void merge_task(void *context, int64_t task, int thread) {
+    (void)thread;
+    const merge_pass *pass = context;
+    int64_t record = pass->ledger->binning->record;
+    span part = span_of(task, pass->size, pass->ledger->k);
+    for (int other = 1; other < pass->threads; other++)
+        for (int64_t j = part.first; j < part.first + part.count; j++) {
+            double *total = records_of(pass->ledger, 0) + j * record;
+            double *partial = records_of(pass->ledger, other) + j * record;
+            if (partial[KF_TRAFFIC_FIELD] == 0)
+                continue;
+            for (int64_t at = 0; at < record; at += DOUBLES) {
+                add_part(total + at, NULL, dload(partial + at));
+                dstore(partial + at, dall(0));
+            }
+        }
+}
+
+/* Adds the other threads' changes to the totals. */
+static void merge_ledger(kf_job *job, const kf_ledger *ledger) {
+    if (!ledger->totals || job->threads == 1)
+        return;
+    merge_pass pass = {ledger, job->threads, task_size(ledger->binning->record * job->threads)};
+    kf_parallel(job, parts_of(ledger->k, pass.size), merge_task, &pass);
+}

@@ -1,0 +1,97 @@
+/* Turns exact sums into weights and correctly rounded means. */
+#pragma once
+
+#include "ledger.h"
+
+/* An unevaluated sum, good to about 106 bits. */
+typedef struct {
+    vd high, low;
+} double_double;
+
+/* Knuth's two-sum. */
+INLINE double_double add_exactly(double_double sum, vd value) {
+    vd high = sum.high + value, carried = high - sum.high;
+    return (double_double){high, sum.low + ((sum.high - (high - carried)) + (value - carried))};
+}
+
+INLINE double_double add_bins(const kf_binning *binning, const double *record, int64_t j) {
+    double_double sum = {dload(record + DOUBLES + j), dall(0)};
+    for (int64_t bin = 1; bin < binning->bins; bin++)
+        sum = add_exactly(sum, dload(record + DOUBLES + bin * binning->width + j));
+    return add_exactly((double_double){sum.high, dall(0)}, sum.low);
+}
+
+/* In every lane, and still times weight_scale. */
+INLINE double_double weight_in(const kf_rows *rows, const kf_binning *binning,
+                               const double *record) {
+    if (!rows->weights)
+        return (double_double){dall(record[KF_ROWS_FIELD]), dall(0)};
+    int64_t lane = binning->columns % DOUBLES;
+    double_double sum = add_bins(binning, record, binning->columns - lane);
+    return (double_double){dall(sum.high[lane] / binning->weight_unit),
+                           dall(sum.low[lane] / binning->weight_unit)};
+}
+
+static void cluster_weights(const kf_rows *rows, const kf_ledger *ledger, double *weights) {
+    const kf_binning *binning = ledger->binning;
+    for (int64_t j = 0; j < ledger->k; j++)
+        weights[j] = weight_in(rows, binning, ledger->totals + j * binning->record).high[0] /
+                     binning->weight_scale;
+}
+
+/* Stores the first `count` lanes at an index of an array of floats or doubles. */
+INLINE void store_result(void *array, int64_t index, vd v, int64_t count, bool floats) {
+    vf narrowed = narrow(v, v);
+    if (count >= DOUBLES && floats)
+        memcpy((float *)array + index, &narrowed, DOUBLES * sizeof(float));
+    else if (count >= DOUBLES)
+        dstore((double *)array + index, v);
+    else
+        UNROLLED(lane, DOUBLES - 1) {
+            if (lane < count && floats)
+                ((float *)array)[index + lane] = narrowed[lane];
+            else if (lane < count)
+                ((double *)array)[index + lane] = v[lane];
+        }
+}
+
+/* Writes nothing for a record without weight. */
+static void store_mean(const kf_rows *rows, const kf_binning *binning, const double *record,
+                       void *means, int64_t cluster, bool floats) {
+    double_double weight = weight_in(rows, binning, record);
+    if (weight.high[0] == 0)
+        return;
+    for (int64_t j = 0; j < rows->d; j += DOUBLES) {
+        double_double sum = add_bins(binning, record, j);
+        vd mean = sum.high / weight.high;
+        vd remainder = exact_fma(-mean, weight.high, sum.high) + (sum.low - mean * weight.low);
+        mean += remainder / weight.high;
+        store_result(means, cluster * rows->d + j, mean, rows->d - j, floats);
+    }
+}
+
+typedef struct {
+    const kf_rows *rows;
+    const kf_ledger *ledger;
+    void *means;
+    bool floats;
+    int64_t size;
+} means_pass;
+
+static void means_task(void *context, int64_t task, int thread) {
+    (void)thread;
+    const means_pass *pass = context;
+    const kf_binning *binning = pass->ledger->binning;
+    span part = span_of(task, pass->size, pass->ledger->k);
+    for (int64_t j = part.first; j < part.first + part.count; j++) {
+        const double *record = pass->ledger->totals + j * binning->record;
+        if (record[KF_TRAFFIC_FIELD] > 0)
+            store_mean(pass->rows, binning, record, pass->means, j, pass->floats);
+    }
+}
+
+static void means(kf_job *job, const kf_rows *rows, const kf_ledger *ledger, void *out,
+                  bool floats) {
+    means_pass pass = {rows, ledger, out, floats, task_size(4 * ledger->binning->record)};
+    kf_parallel(job, parts_of(ledger->k, pass.size), means_task, &pass);
+}

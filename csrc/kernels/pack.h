@@ -1,0 +1,192 @@
+/* Packs rows for a screen: 32-bit words of one float, two shorts or four bytes. */
+#pragma once
+
+#include "frame.h"
+#include "power.h"
+
+/* A packed row stands for step * its integers, or for its floats. */
+typedef struct {
+    int32_t *words;
+    float *step;
+    float *norm;  /* its squared length; for integers a little under */
+    float *error; /* at least its distance from the true row */
+} packed;
+
+struct kf_screen {
+    const kf_rows *rows;
+    kf_precision precision;
+    frame frame;
+    int64_t words; /* in a row */
+    int64_t block; /* rows in a block; never depends on the threads */
+    char *cache;   /* NULL, or every block, each packed on first use */
+    bool *ready;
+};
+
+/* The shorts of a row have about this length, so that every dot product fits 32 bits. */
+static const float SHORT_LENGTH = 32000;
+/* Steps never go below this, so that their products do not underflow. */
+static const float LEAST_STEP = 0x1p-50f;
+
+/* The relative rounding error of a norm, plus that of assembling a score from norms. */
+INLINE float norm_rounding(const kf_screen *s) {
+    return (float)(s->rows->d / LANES + 16) * 0x1p-24f;
+}
+
+/* A row's last vector spills into the next row, so the words end with a spare line. */
+INLINE int64_t packed_bytes(const kf_screen *s, int64_t count) {
+    return 4 * (round_up(count, 16) * (s->words + 3) + 16);
+}
+
+INLINE packed packed_at(void *memory, int64_t count) {
+    float *floats = memory;
+    int64_t room = round_up(count, 16);
+    return (packed){(int32_t *)memory + 3 * room, floats, floats + room, floats + 2 * room};
+}
+
+/* Room to pack one group of LANES rows. */
+typedef struct {
+    double *buffer;
+    float *floats;
+} pack_space;
+
+static pack_space new_pack_space(kf_job *job, const kf_screen *s) {
+    return (pack_space){SCRATCH(job, double, buffer_length(s->rows)),
+                        SCRATCH(job, float, LANES *round_up(s->rows->d, LANES))};
+}
+
+/* Rounds one row of floats to integers, and returns the sums of their squares by lane. */
+INLINE vf quantise(const float *floats, int64_t d, float inverse_step, int32_t *words, vf *misses,
+                   kf_precision precision) {
+    vf squares = {0}, missed = {0};
+    for (int64_t j = 0; j < d; j += LANES) {
+        vf scaled = vload(floats + j) * inverse_step, shifted = scaled + FLOAT_ROUNDER;
+        vf rounded = shifted - FLOAT_ROUNDER;
+        vi integers = (vi)shifted - (vi)vall(FLOAT_ROUNDER);
+        squares = vfma(rounded, rounded, squares);
+        if (precision == KF_SHORTS)
+            store_shorts((char *)words + 2 * j, integers);
+        else {
+            store_bytes((char *)words + j, integers + BYTE_BIAS);
+            missed = vfma(scaled - rounded, scaled - rounded, missed);
+        }
+    }
+    *misses = missed;
+    return squares;
+}
+
+INLINE void scatter(float *to, int64_t first, const int32_t *list, int count, vf values) {
+    if (!list)
+        vstore(to + first, values);
+    else
+        for (int lane = 0; lane < count; lane++)
+            to[list[first + lane]] = values[lane];
+}
+
+INLINE void pack_rows(const kf_screen *s, reader r, const int32_t *places, float *floats,
+                      packed out, kf_precision precision) {
+    int64_t d = s->rows->d, width = round_up(d, LANES), words = s->words;
+    frame f = s->frame;
+    float root_d = sqrtf((float)d), deflate = 1 - norm_rounding(s);
+    /* Rounding to float moves a row by under 2^-22 of its length, in any norm from p = 1. */
+    float rounding = s->rows->p < 2 ? 0x1p-22f * root_d : 0x1p-22f;
+    for (int64_t first = 0; first < r.count; first += LANES) {
+        int count = (int)lesser(LANES, r.count - first);
+        vf squares[LANES], other[LANES];
+        for (int lane = count; lane < LANES; lane++)
+            squares[lane] = other[lane] = vall(0);
+        for (int lane = 0; lane < count; lane++) {
+            row x = next_row(&r);
+            int64_t place = places ? places[first + lane] : first + lane;
+            vf sum = {0}, peak = {0};
+            for (int64_t j = 0; j < d; j += LANES) {
+                vf v = in_frame(f, x, j);
+                if (precision == KF_FLOATS)
+                    istore(out.words + place * words + j, (vi)v);
+                else
+                    vstore(floats + lane * width + j, v);
+                sum = vfma(v, v, sum), peak = vmax(peak, vabs(v));
+            }
+            squares[lane] = sum;
+            if (precision == KF_BYTES)
+                other[lane] = peak;
+        }
+        FOLD(squares, vadd)
+        vf length = vsqrt(squares[0]), error = length * rounding, step = {0}, norm = squares[0];
+        if (precision != KF_FLOATS) {
+            if (precision == KF_BYTES)
+                FOLD(other, vmax)
+            step = precision == KF_BYTES ? other[0] * (1.0f / 127) : length * (1 / SHORT_LENGTH);
+            step = vmax(step, vall(LEAST_STEP));
+            vf inverse = 1 / step;
+            for (int lane = 0; lane < count; lane++) {
+                int64_t place = places ? places[first + lane] : first + lane;
+                squares[lane] = quantise(floats + lane * width, d, inverse[lane],
+                                         out.words + place * words, &other[lane], precision);
+            }
+            FOLD(squares, vadd)
+            norm = squares[0] * (step * step) * deflate;
+            if (precision == KF_BYTES)
+                FOLD(other, vadd)
+            error += step * (precision == KF_BYTES ? vsqrt(other[0]) : vall(0.5f * root_d));
+        }
+        scatter(out.step, first, places, count, step);
+        scatter(out.norm, first, places, count, norm);
+        scatter(out.error, first, places, count, error);
+    }
+}
+
+/* Packs the reader's rows at ascending places, or one after another if `places` is NULL. */
+static void pack(const kf_screen *s, reader r, const int32_t *places, float *floats, packed out) {
+    switch (s->precision) {
+    case KF_BYTES: pack_rows(s, r, places, floats, out, KF_BYTES); break;
+    case KF_SHORTS: pack_rows(s, r, places, floats, out, KF_SHORTS); break;
+    case KF_FLOATS: pack_rows(s, r, places, floats, out, KF_FLOATS); break;
+    }
+}
+
+static kf_screen *new_screen(kf_job *job, kf_arena *arena, const kf_rows *rows,
+                             kf_precision precision, bool cached) {
+    kf_screen *s = TAKE(job, arena, kf_screen, 1);
+    if (failed(job))
+        return NULL;
+    *s = (kf_screen){rows, precision, .frame = find_frame(job, arena, rows)};
+    s->words = parts_of(rows->d, precision == KF_BYTES ? 4 : precision == KF_SHORTS ? 2 : 1);
+    s->block = MAX_BLOCK;
+    while (s->block > MIN_BLOCK &&
+           (s->block * rows->d * 2 > BLOCK_BYTES || s->block * 16 > rows->n))
+        s->block /= 2;
+    if (cached) {
+        int64_t blocks = parts_of(rows->n, s->block);
+        s->cache = kf_take(job, arena, blocks, (size_t)packed_bytes(s, s->block));
+        s->ready = TAKE_ZEROED(job, arena, bool, blocks);
+    }
+    return s;
+}
+
+/* One thread's access to packed blocks. */
+typedef struct {
+    pack_space space;
+    void *memory;
+} block_space;
+
+static block_space new_block_space(kf_job *job, const kf_screen *s) {
+    int64_t bytes = s->cache ? 0 : packed_bytes(s, s->block);
+    return (block_space){new_pack_space(job, s), TAKE_ZEROED(job, &job->scratch, char, bytes)};
+}
+
+/* A block in which at least the listed rows are packed. */
+static packed packed_block(const kf_screen *s, const block_space *w, int64_t block,
+                           const int32_t *list, int count) {
+    span part = span_of(block, s->block, s->rows->n);
+    packed out =
+        packed_at(s->cache ? s->cache + block * packed_bytes(s, s->block) : w->memory, s->block);
+    if (s->cache && s->ready[block])
+        return out;
+    if (s->cache || count == part.count)
+        list = NULL, count = (int)part.count;
+    pack(s, read_list(s->rows, w->space.buffer, part.first, list, count), list, w->space.floats,
+         out);
+    if (s->cache)
+        s->ready[block] = true;
+    return out;
+}

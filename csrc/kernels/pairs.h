@@ -1,0 +1,33 @@
+/* All distances between some rows and some points, in float64 register tiles. */
+#pragma once
+
+#include "exact.h"
+
+/* 8 sums, 2 vectors of points, a broadcast and a difference fit 16 registers. */
+enum { PAIR_ROWS = 4, PAIR_VECTORS = 2, PAIR_POINTS = PAIR_VECTORS * DOUBLES };
+
+/* A strip holds PAIR_POINTS points column by column. This puts one in its place. */
+INLINE void put_in_strips(double *strips, int64_t d, int64_t point, const double *values) {
+    double *to = strips + point / PAIR_POINTS * PAIR_POINTS * d + point % PAIR_POINTS;
+    for (int64_t j = 0; j < d; j++)
+        to[j * PAIR_POINTS] = values[j];
+}
+
+/* The costs between PAIR_ROWS rows, `width` apart, and one strip. */
+INLINE void pair_costs(const double *rows, int64_t width, const double *strip, int64_t d, double p,
+                       vd sums[PAIR_ROWS][PAIR_VECTORS], term_kind kind) {
+    UNROLLED(r, PAIR_ROWS)
+        UNROLLED(v, PAIR_VECTORS)
+            sums[r][v] = dall(0);
+    for (int64_t j = 0; j < d; j++, strip += PAIR_POINTS)
+        UNROLLED(r, PAIR_ROWS)
+            UNROLLED(v, PAIR_VECTORS) {
+                vd gap = rows[r * width + j] - dload(strip + v * DOUBLES);
+                sums[r][v] =
+                    kind == SQUARES ? dfma(gap, gap, sums[r][v]) : sums[r][v] + term(gap, p, kind);
+            }
+}
+
+INLINE vd roots(vd costs, double p, term_kind kind) {
+    return kind == SQUARES ? dsqrt(costs) : kind == MAGNITUDES ? costs : power(costs, 1 / p);
+}

@@ -1,0 +1,110 @@
+/* Centres packed for the score kernel: word by word, with the centres across the lanes. */
+#pragma once
+
+#include "bounds.h"
+
+typedef struct {
+    int vectors;      /* in a panel: 1 or TILE_VECTORS */
+    int64_t slots;    /* k, rounded up to whole panels */
+    int32_t *members; /* the centre in each of the first k slots */
+    int32_t *words;
+    int32_t *bias; /* undoes the rows' BYTE_BIAS */
+    float *scale;  /* -2 * step */
+    float *start;  /* what a score starts from: the norm, if any, or NO_SCORE for padding */
+    float *ratios; /* error over length */
+    float ratio;   /* the greatest */
+} panels;
+
+static panels new_panels(kf_job *job, kf_arena *arena, const kf_screen *s, int64_t k, int vectors) {
+    int64_t slots = round_up(k, vectors * LANES);
+    panels p = {.vectors = vectors, .slots = slots};
+    p.members = TAKE(job, arena, int32_t, k);
+    p.words = TAKE_ZEROED(job, arena, int32_t, slots * s->words);
+    p.bias = TAKE_ZEROED(job, arena, int32_t, slots);
+    p.scale = TAKE_ZEROED(job, arena, float, slots);
+    p.start = TAKE(job, arena, float, slots);
+    p.ratios = TAKE_ZEROED(job, arena, float, slots);
+    for (int32_t slot = 0; slot < slots && !failed(job); slot++) {
+        p.start[slot] = NO_SCORE;
+        if (slot < k)
+            p.members[slot] = slot;
+    }
+    return p;
+}
+
+/* The centres' values as a matrix that a reader can take. */
+static kf_rows centres_as_rows(const kf_centres *centres, const kf_rows *like) {
+    return (kf_rows){.data = (const char *)centres->values,
+                     .n = centres->k,
+                     .d = like->d,
+                     .row_stride = 8 * centres->width,
+                     .column_stride = 8,
+                     .dtype = KF_FLOAT64,
+                     .p = like->p};
+}
+
+static void put_in_panel(const kf_screen *s, const panels *p, int64_t slot, packed from,
+                         int place) {
+    int64_t size = p->vectors * LANES;
+    int32_t *to = p->words + slot / size * size * s->words + slot % size, bias = 0;
+    const int32_t *words = from.words + place * s->words;
+    bool biased = BYTE_BIAS && s->precision == KF_BYTES;
+    for (int64_t w = 0; w < s->words; w++) {
+        int32_t word = to[w * size] = biased ? words[w] ^ (int32_t)0x80808080 : words[w];
+        if (biased)
+            UNROLLED(byte, 4)
+                bias -= BYTE_BIAS * (int8_t)(word >> 8 * byte);
+    }
+    p->bias[slot] = bias;
+    p->scale[slot] = -2 * from.step[place];
+    /* A float score starts just above 0, which keeps it normal with an index in its low bits. */
+    p->start[slot] = s->precision == KF_FLOATS ? 0x1p-120f : from.norm[place];
+    /* Errors this small are part of every row's slack. */
+    float error = 1.01f * from.error[place];
+    p->ratios[slot] = error < 0x1p-32f ? 0 : error / (sqrtf(from.norm[place]) - error);
+}
+
+typedef struct {
+    const kf_screen *screen;
+    const panels *panels;
+    const kf_centres *centres;
+    kf_rows matrix;
+    bool all;
+    int64_t size;
+    per_thread buffers, floats, memory;
+} panel_pass;
+
+static void panel_task(void *context, int64_t task, int thread) {
+    const panel_pass *pass = context;
+    const panels *p = pass->panels;
+    packed out = packed_at(own(pass->memory, thread), LANES);
+    span part = span_of(task, pass->size, pass->centres->k);
+    for (int64_t slot = part.first; slot < part.first + part.count;) {
+        int32_t slots[LANES], members[LANES];
+        int count = 0;
+        for (; count < LANES && slot < part.first + part.count; slot++) {
+            slots[count] = (int32_t)slot, members[count] = p->members[slot];
+            count += pass->all || pass->centres->shifts[p->members[slot]] > 0;
+        }
+        reader r = read_list(&pass->matrix, own(pass->buffers, thread), 0, members, count);
+        pack(pass->screen, r, NULL, own(pass->floats, thread), out);
+        for (int i = 0; i < count; i++)
+            put_in_panel(pass->screen, p, slots[i], out, i);
+    }
+}
+
+/* Packs all the centres, or those that moved in their last update. */
+static void fill_panels(kf_job *job, const kf_screen *s, panels *p, const kf_centres *centres,
+                        bool all) {
+    panel_pass pass = {s,       p,
+                       centres, centres_as_rows(centres, s->rows),
+                       all,     .size = round_up(task_size(4 * s->rows->d), p->vectors * LANES)};
+    pass.buffers = take_buffers(job, &pass.matrix);
+    pass.floats = take_per_thread(job, LANES * round_up(s->rows->d, LANES), sizeof(float));
+    pass.memory = take_per_thread(job, packed_bytes(s, LANES), 1);
+    kf_parallel(job, parts_of(centres->k, pass.size), panel_task, &pass);
+    vf ratios = {0};
+    for (int64_t slot = 0; slot < p->slots && !failed(job); slot += LANES)
+        ratios = vmax(ratios, vload(p->ratios + slot));
+    p->ratio = greatest_lane(ratios);
+}

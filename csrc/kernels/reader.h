@@ -1,0 +1,222 @@
+/* Reads rows of any dtype and layout as doubles, a batch at a time. Nothing else touches X. */
+#pragma once
+
+#include "common.h"
+
+/* `length` values, padded with zeros to whole vectors. Valid until the reader's next row. */
+typedef struct {
+    const double *values;
+    int64_t length;
+} row;
+
+typedef struct {
+    const kf_rows *rows;
+    double *buffer;
+    int64_t first;
+    const int32_t *list; /* offsets from `first`, or NULL for consecutive rows */
+    int64_t count, loaded;
+    const double *next; /* the `waiting` rows that are loaded and not yet handed out */
+    int64_t waiting, width;
+} reader;
+
+INLINE int64_t padded_width(const kf_rows *rows) { return round_up(rows->d, DOUBLES); }
+
+INLINE int64_t item_size(kf_dtype dtype) {
+    static const int8_t sizes[] = {8, 4, 2, sizeof(long double), 1, 2, 4, 8, 1, 2, 4, 8};
+    return sizes[dtype];
+}
+
+INLINE bool row_major(const kf_rows *rows) {
+    return rows->column_stride == item_size(rows->dtype) && !rows->swapped;
+}
+
+INLINE int64_t batch_rows(const kf_rows *rows) {
+    int64_t least = row_major(rows) ? 1 : COLUMN_BATCH_ROWS;
+    return lesser(rows->n, greater(least, BATCH_VALUES / padded_width(rows)));
+}
+
+INLINE int64_t buffer_length(const kf_rows *rows) { return batch_rows(rows) * padded_width(rows); }
+
+static per_thread take_buffers(kf_job *job, const kf_rows *rows) {
+    return take_per_thread(job, buffer_length(rows), sizeof(double));
+}
+
+INLINE reader read_list(const kf_rows *rows, double *buffer, int64_t first, const int32_t *list,
+                        int64_t count) {
+    return (reader){rows, buffer, first, list, count, 0, NULL, 0, padded_width(rows)};
+}
+
+INLINE reader read_span(const kf_rows *rows, double *buffer, span part) {
+    return read_list(rows, buffer, part.first, NULL, part.count);
+}
+
+INLINE double weight_of(const kf_rows *rows, int64_t i) {
+    return rows->weights ? rows->weights[i] : 1;
+}
+
+INLINE double from_half(uint16_t half) {
+    uint64_t exponent = half >> 10 & 31, fraction = half & 1023;
+    uint64_t bits = (exponent == 31 ? 2047 : exponent + 1008) << 52 | fraction << 42;
+    double size;
+    memcpy(&size, &bits, sizeof size);
+    return (half >> 15 ? -1 : 1) * (exponent ? size : (double)fraction * 0x1p-24);
+}
+
+INLINE double element(const char *from, kf_dtype dtype) {
+#define READ(type, convert)                                                                        \
+    {                                                                                              \
+        type value;                                                                                \
+        memcpy(&value, from, sizeof value);                                                        \
+        return convert(value);                                                                     \
+    }
+    switch (dtype) {
+    case KF_FLOAT64: READ(double, (double))
+    case KF_FLOAT32: READ(float, (double))
+    case KF_FLOAT16: READ(uint16_t, from_half)
+    case KF_LONG_DOUBLE: READ(long double, (double))
+    case KF_INT8: READ(int8_t, (double))
+    case KF_INT16: READ(int16_t, (double))
+    case KF_INT32: READ(int32_t, (double))
+    case KF_INT64: READ(int64_t, (double))
+    case KF_UINT8: READ(uint8_t, (double))
+    case KF_UINT16: READ(uint16_t, (double))
+    case KF_UINT32: READ(uint32_t, (double))
+    default: READ(uint64_t, (double))
+    }
+#undef READ
+}
+
+static double swapped_element(const char *from, kf_dtype dtype) {
+    char bytes[sizeof(long double)] = {0};
+    for (int64_t i = 0, size = item_size(dtype); i < size; i++)
+        bytes[i] = from[size - 1 - i];
+    return element(bytes, dtype);
+}
+
+INLINE vd elements(const char *from, kf_dtype dtype) {
+    switch (dtype) {
+    case KF_FLOAT64: return dload((const void *)from);
+    case KF_FLOAT32: return widen_floats(from);
+    case KF_UINT8: return widen_bytes(from);
+    default: {
+        vd v = {0};
+        UNROLLED(lane, DOUBLES)
+            v[lane] = element(from + lane * item_size(dtype), dtype);
+        return v;
+    }
+    }
+}
+
+INLINE const char *address(const reader *r, int64_t position) {
+    int64_t offset = r->list ? r->list[position] : position;
+    return r->rows->data + (r->first + offset) * r->rows->row_stride;
+}
+
+INLINE void load_by_rows(const reader *r, int64_t count, kf_dtype dtype) {
+    const kf_rows *rows = r->rows;
+    int64_t size = item_size(dtype), d = rows->d, whole = d / DOUBLES * DOUBLES, width = r->width;
+    vl in_row = double_lane_numbers() < (double)(d - whole);
+    /* A row's last vector may reach into the rows after it, but not past the matrix. */
+    const char *end = rows->data + greater(0, (rows->n - 1) * rows->row_stride) + d * size;
+    for (int64_t i = 0; i < count; i++) {
+        const char *from = address(r, r->loaded + i);
+        double *to = r->buffer + i * width;
+        if (r->list && r->loaded + i + PREFETCH_ROWS < r->count) {
+            const char *later = address(r, r->loaded + i + PREFETCH_ROWS);
+            for (int64_t byte = 0; byte < lesser(d * size, PREFETCH_BYTES); byte += 64)
+                __builtin_prefetch(later + byte);
+            __builtin_prefetch(later + d * size - 1);
+        }
+        for (int64_t j = 0; j < whole; j += DOUBLES)
+            dstore(to + j, elements(from + j * size, dtype));
+        if (whole == d)
+            continue;
+        if (end - from >= width * size)
+            dstore(to + whole, (vd)((vl)elements(from + whole * size, dtype) & in_row));
+        else
+            for (int64_t j = whole; j < width; j++)
+                to[j] = j < d ? element(from + j * size, dtype) : 0;
+    }
+}
+
+INLINE void load_by_columns(const reader *r, int64_t count, kf_dtype dtype, bool swapped) {
+    int64_t d = r->rows->d, stride = r->rows->column_stride, width = r->width;
+    for (int64_t j = 0; j < width; j += DOUBLES) {
+        /* Lanes past the last column read it again, and are then cleared. */
+        int64_t offset[DOUBLES];
+        UNROLLED(lane, DOUBLES)
+            offset[lane] = lesser(j + lane, d - 1) * stride;
+        vl in_row = double_lane_numbers() < (double)(d - j);
+        const char *later = address(r, lesser(r->loaded + 2 * count, r->count) - 1);
+        UNROLLED(lane, DOUBLES)
+            __builtin_prefetch(later + offset[lane]);
+        for (int64_t i = 0; i < count; i++) {
+            const char *from = address(r, r->loaded + i);
+            vd v = {0};
+            UNROLLED(lane, DOUBLES)
+                v[lane] = swapped ? swapped_element(from + offset[lane], dtype)
+                                  : element(from + offset[lane], dtype);
+            dstore(r->buffer + i * width + j, (vd)((vl)v & in_row));
+        }
+    }
+}
+
+INLINE void load_typed(const reader *r, int64_t count, kf_dtype dtype) {
+    if (row_major(r->rows))
+        load_by_rows(r, count, dtype);
+    else
+        load_by_columns(r, count, dtype, false);
+}
+
+/* The reader comes by value, so that its caller's copy can stay in registers. */
+static __attribute__((noinline)) void load_batch(reader r, int64_t count) {
+#define TYPED(dtype)                                                                               \
+    case dtype: load_typed(&r, count, dtype); break;
+    if (r.rows->swapped)
+        load_by_columns(&r, count, r.rows->dtype, true);
+    else
+        switch (r.rows->dtype) {
+            TYPED(KF_FLOAT64)
+            TYPED(KF_FLOAT32)
+            TYPED(KF_FLOAT16)
+            TYPED(KF_LONG_DOUBLE)
+            TYPED(KF_INT8)
+            TYPED(KF_INT16)
+            TYPED(KF_INT32)
+            TYPED(KF_INT64)
+            TYPED(KF_UINT8)
+            TYPED(KF_UINT16)
+            TYPED(KF_UINT32)
+            TYPED(KF_UINT64)
+        }
+#undef TYPED
+}
+
+/* Whether the matrix already is what a batch would be. */
+INLINE bool readable_in_place(const kf_rows *rows) {
+    return rows->dtype == KF_FLOAT64 && row_major(rows) &&
+           rows->row_stride == 8 * padded_width(rows) && rows->d % DOUBLES == 0 &&
+           (uintptr_t)rows->data % 8 == 0;
+}
+
+INLINE row next_row(reader *r) {
+    if (__builtin_expect(r->waiting == 0, 0)) {
+        if (!r->list && readable_in_place(r->rows)) {
+            r->waiting = r->count;
+            r->next = (const void *)address(r, 0);
+        } else {
+            r->waiting = lesser(batch_rows(r->rows), r->count - r->loaded);
+            r->next = r->buffer;
+            load_batch(*r, r->waiting);
+        }
+        r->loaded += r->waiting;
+    }
+    r->waiting--;
+    r->next += r->width;
+    return (row){r->next - r->width, r->width};
+}
+
+static row read_one(const kf_rows *rows, double *buffer, int64_t i) {
+    reader r = read_span(rows, buffer, (span){i, 1});
+    return next_row(&r);
+}

@@ -1,0 +1,335 @@
+/* Greedy k-means++: each step scores a few trial seeds against the rows, and keeps the best.
+ *
+ * The screen brackets each trial's gain, and only trials whose brackets overlap the best are
+ * measured exactly. A row is skipped when its seed is over twice its radius from every trial. */
+#pragma once
+
+#include "exact.h"
+#include "score.h"
+#include "survey.h"
+
+/* A row of a block, and the trials that may be nearer than its seed. */
+typedef struct {
+    uint16_t row, trials;
+} hit;
+
+typedef struct {
+    float gains[KF_MAX_TRIALS], doubts[KF_MAX_TRIALS];
+    double exact_gains[KF_MAX_TRIALS];
+    double mass, summed_mass; /* weight times cost: now, and when last summed afresh */
+    int hits;
+} seed_block;
+
+struct kf_seeder {
+    kf_screen *screen;
+    int64_t blocks, seeds;
+    double weight_scale, cost_scale; /* costs are in the frame, weights at most 1 */
+    double *costs;                   /* to the nearest seed; 1 before the first */
+    float *radii;                    /* at least that distance */
+    int32_t *nearest;
+    hit *hits;
+    seed_block *summary;
+    packed packed_seeds;
+    float *safe_radii; /* by seed: its rows within this cannot be nearer to a trial */
+    panels narrow, wide;
+};
+
+/* Keeps sums of costs finite. Rows this far out are drawn first in any case. */
+static const double TOP_COST = 1e250;
+
+INLINE double mass_of(const kf_seeder *s, int64_t i, double cost) {
+    const double *weights = s->screen->rows->weights;
+    return weights ? weights[i] * s->weight_scale * cost : cost;
+}
+
+static void sum_mass(const kf_seeder *s, int64_t block) {
+    span part = span_of(block, s->screen->block, s->screen->rows->n);
+    double mass = 0;
+    for (int64_t i = part.first; i < part.first + part.count; i++)
+        mass += mass_of(s, i, s->costs[i]);
+    s->summary[block].mass = s->summary[block].summed_mass = mass;
+}
+
+static void start_task(void *context, int64_t block, int thread) {
+    (void)thread;
+    const kf_seeder *s = context;
+    span part = span_of(block, s->screen->block, s->screen->rows->n);
+    for (int64_t i = part.first; i < part.first + s->screen->block; i++) {
+        s->costs[i] = 1, s->radii[i] = 0, s->nearest[i] = 0;
+        s->hits[i] = (hit){(uint16_t)(i - part.first), UINT16_MAX};
+    }
+    s->summary[block].hits = (int)part.count;
+    sum_mass(s, block);
+}
+
+static kf_seeder *new_seeder(kf_job *job, kf_arena *arena, kf_screen *screen, int64_t k) {
+    kf_seeder *s = TAKE(job, arena, kf_seeder, 1);
+    if (failed(job))
+        return NULL;
+    const kf_rows *rows = screen->rows;
+    int64_t places = round_up(rows->n, screen->block);
+    *s = (kf_seeder){screen, places / screen->block,
+                     .cost_scale = pow(screen->frame.scale, rows->p)};
+    if (rows->weights) {
+        kf_rows weights = {(const char *)rows->weights, rows->n, 1, 8, 8, .dtype = KF_FLOAT64};
+        double largest = 1, finest;
+        range(job, &weights, &largest, &finest);
+        s->weight_scale = ldexp(0.5, -ilogb(fmax(largest, 0x1p-1000)));
+    }
+    s->costs = TAKE(job, arena, double, places);
+    s->radii = TAKE(job, arena, float, places);
+    s->nearest = TAKE(job, arena, int32_t, places);
+    s->hits = TAKE(job, arena, hit, places);
+    s->summary = TAKE(job, arena, seed_block, s->blocks);
+    s->safe_radii = TAKE(job, arena, float, k + LANES);
+    void *seeds = TAKE_ZEROED(job, arena, char, packed_bytes(screen, k + LANES));
+    s->narrow = new_panels(job, arena, screen, LANES, 1);
+    s->wide = new_panels(job, arena, screen, KF_MAX_TRIALS, TILE_VECTORS);
+    kf_parallel(job, s->blocks, start_task, s);
+    if (!failed(job))
+        s->packed_seeds = packed_at(seeds, k + LANES);
+    return s;
+}
+
+/* Where rounding leaves the target past the end, the last row with any mass is taken. */
+static int64_t draw_one(const kf_seeder *s, double target) {
+    int64_t block = 0, drawn = 0;
+    double before = 0, passed = 0;
+    for (int64_t b = 0; b < s->blocks && passed <= target; passed += s->summary[b++].mass)
+        if (s->summary[b].mass > 0)
+            block = b, before = passed;
+    span part = span_of(block, s->screen->block, s->screen->rows->n);
+    for (int64_t i = part.first; i < part.first + part.count && before <= target; i++) {
+        double mass = mass_of(s, i, s->costs[i]);
+        drawn = mass > 0 ? i : drawn;
+        before += mass;
+    }
+    return drawn;
+}
+
+static double draw(kf_seeder *s, const double *uniform, int64_t count, int64_t *drawn) {
+    double total = 0;
+    for (int64_t block = 0; block < s->blocks; block++)
+        total += s->summary[block].mass;
+    for (int64_t i = 0; i < count; i++)
+        drawn[i] = draw_one(s, uniform[i] * total);
+    return total;
+}
+
+typedef struct {
+    kf_seeder *seeder;
+    const kf_centres *trials;
+    const panels *panels;
+    margins margins;
+    block_space *spaces;
+    per_thread buffers;
+    unsigned chosen; /* one bit a trial */
+    bool accept;
+} trial_pass;
+
+INLINE void safe_radii_as(const trial_pass *pass, span seeds, score_kind kind, int vectors) {
+    const kf_seeder *s = pass->seeder;
+    best_two found[LANES];
+    for (int64_t j = seeds.first; j < seeds.first + seeds.count; j += LANES) {
+        int32_t list[LANES];
+        istore(list, lane_numbers() + (int32_t)j);
+        vf least =
+            score_tile(s->screen, &s->packed_seeds, list, LANES, pass->panels,
+                       (span){0, pass->panels->slots}, KF_MAX_TRIALS * 2 - 1, found, kind, vectors)
+                .best;
+        vf slack = slack_of(&pass->margins, vload(s->packed_seeds.error + j),
+                            vload(s->packed_seeds.norm + j));
+        vstore(s->safe_radii + j, lower_bound(&pass->margins, least, slack) / 2);
+    }
+}
+
+static void safe_radii_task(void *context, int64_t task, int thread) {
+    (void)thread;
+    const trial_pass *pass = context;
+    const kf_screen *screen = pass->seeder->screen;
+    WITH_SCORES(screen, pass->panels, safe_radii_as, pass,
+                span_of(task, screen->block, pass->seeder->seeds))
+}
+
+enum { TRIAL_VECTORS = KF_MAX_TRIALS / LANES };
+
+INLINE void screen_trials_as(const trial_pass *pass, int64_t block, const packed *rows,
+                             const int32_t *list, int count, score_kind kind, int vectors) {
+    const kf_seeder *s = pass->seeder;
+    const margins *m = &pass->margins;
+    int64_t base = block * s->screen->block;
+    int at_once = rows_at_once(vectors), hits = 0;
+    int used = vectors == 1 ? 1 : TRIAL_VECTORS;
+    vf gains[TRIAL_VECTORS] = {{0}}, doubts[TRIAL_VECTORS] = {{0}};
+    for (int first = 0; first < count; first += LANES) {
+        const int32_t *group = list + first;
+        vf norm = gather(rows->norm, group), slack = slack_of(m, gather(rows->error, group), norm);
+        vf limits = score_limit(m, gather(s->radii + base, group), slack) + norm * m->cancellation;
+        vf scores[LANES][TRIAL_VECTORS];
+        for (int r0 = 0; r0 < LANES; r0 += at_once)
+            for (int v0 = 0; v0 < used; v0 += vectors) {
+                vf some[MAX_ROWS][TILE_VECTORS];
+                score(s->screen, rows, group + r0, pass->panels, v0 * LANES, some, at_once, kind,
+                      vectors);
+                UNROLLED(r, at_once)
+                    UNROLLED(v, vectors < used ? vectors : used)
+                        scores[r0 + r][v0 + v] = some[r][v];
+            }
+        /* Most rows gain from no trial, and are dropped without a branch. */
+        int lanes[LANES], kept = 0, size = (int)lesser(LANES, count - first);
+        for (int lane = 0; lane < size; lane++) {
+            unsigned bits = 0;
+            UNROLLED(v, used)
+                bits |= bits_of(scores[lane][v] <= limits[lane]) << v * LANES;
+            s->hits[base + hits + kept] = (hit){(uint16_t)group[lane], (uint16_t)bits};
+            lanes[kept] = lane;
+            kept += bits != 0;
+        }
+        hits += kept;
+        for (int i = 0; i < kept; i++) {
+            int lane = lanes[i];
+            float cost = (float)s->costs[base + group[lane]];
+            float weight = (float)mass_of(s, base + group[lane], 1);
+            /* The score's error, and that of summing a block in float32. */
+            float doubt = weight * (limits[lane] - cost * (1 - 0x1p-13f));
+            UNROLLED(v, used) {
+                gains[v] = vfma(vmax(cost - scores[lane][v], vall(0)), vall(weight), gains[v]);
+                doubts[v] += (vf)((scores[lane][v] <= limits[lane]) & (vi)vall(doubt));
+            }
+        }
+    }
+    seed_block *summary = &s->summary[block];
+    summary->hits = hits;
+    memcpy(summary->gains, gains, sizeof gains);
+    memcpy(summary->doubts, doubts, sizeof doubts);
+}
+
+static void screen_trials_task(void *context, int64_t block, int thread) {
+    const trial_pass *pass = context;
+    const kf_seeder *s = pass->seeder;
+    span part = span_of(block, s->screen->block, s->screen->rows->n);
+    int32_t list[MAX_BLOCK + LANES];
+    int count = 0;
+    for (int i = 0; i < part.count; i += LANES) {
+        vi exposed =
+            vload(s->radii + part.first + i) > gather(s->safe_radii, s->nearest + part.first + i);
+        count = append(list, count, lane_numbers() + i,
+                       exposed & (lane_numbers() + i < (int32_t)part.count));
+    }
+    packed rows = {0};
+    if (count) {
+        pad_list(list, count);
+        rows = packed_block(s->screen, &pass->spaces[thread], block, list, count);
+    }
+    WITH_SCORES(s->screen, pass->panels, screen_trials_as, pass, block, &rows, list, count)
+}
+
+INLINE double cost_in_frame(const kf_seeder *s, row x, const kf_centres *trials, int trial) {
+    const kf_rows *rows = s->screen->rows;
+    double cost = exact_cost(rows, x, trials, trial);
+    if (well_scaled(cost) && well_scaled(s->cost_scale))
+        cost *= s->cost_scale;
+    else
+        cost = pow(exact_distance(rows, x, trials, trial) * s->screen->frame.scale, rows->p);
+    return cost < TOP_COST ? cost : TOP_COST;
+}
+
+INLINE void adopt(const kf_seeder *s, int64_t i, double cost) {
+    s->costs[i] = cost;
+    s->nearest[i] = (int32_t)s->seeds;
+    double radius = root(cost, s->screen->rows->p) * (1 + 0x1p-20);
+    s->radii[i] = cost < TOP_COST ? (float)radius : INFINITY;
+}
+
+/* Measures the chosen trials exactly on the rows they may win, and with `accept` gives them over.
+ */
+static void measure_task(void *context, int64_t block, int thread) {
+    const trial_pass *pass = context;
+    const kf_seeder *s = pass->seeder;
+    seed_block *summary = &s->summary[block];
+    int64_t base = block * s->screen->block;
+    int32_t list[MAX_BLOCK], count = 0;
+    unsigned trials[MAX_BLOCK];
+    for (int h = 0; h < summary->hits; h++) {
+        list[count] = s->hits[base + h].row;
+        trials[count] = s->hits[base + h].trials & pass->chosen;
+        count += trials[count] != 0;
+    }
+    memset(summary->exact_gains, 0, sizeof summary->exact_gains);
+    reader r = read_list(s->screen->rows, own(pass->buffers, thread), base, list, count);
+    for (int c = 0; c < count; c++) {
+        row x = next_row(&r);
+        int64_t i = base + list[c];
+        for (unsigned rest = trials[c]; rest; rest &= rest - 1) {
+            int trial = __builtin_ctz(rest);
+            double cost = cost_in_frame(s, x, pass->trials, trial);
+            if (cost >= s->costs[i] && s->seeds > 0)
+                continue;
+            summary->exact_gains[trial] += mass_of(s, i, s->costs[i] - cost);
+            if (pass->accept)
+                adopt(s, i, cost);
+        }
+    }
+    if (!pass->accept)
+        return;
+    /* Subtracting is exact enough while most of the mass remains. */
+    summary->mass -= summary->exact_gains[__builtin_ctz(pass->chosen)];
+    if (s->seeds == 0 || summary->mass < summary->summed_mass / 16)
+        sum_mass(s, block);
+}
+
+/* The trials whose gain may be the greatest. */
+static unsigned contenders(const kf_seeder *s, int64_t count) {
+    double gains[KF_MAX_TRIALS] = {0}, doubts[KF_MAX_TRIALS] = {0}, assured = -INFINITY;
+    for (int64_t block = 0; block < s->blocks; block++)
+        for (int t = 0; t < KF_MAX_TRIALS; t++)
+            gains[t] += s->summary[block].gains[t], doubts[t] += s->summary[block].doubts[t];
+    for (int t = 0; t < count; t++)
+        if (isfinite(gains[t] - doubts[t]))
+            assured = fmax(assured, gains[t] - doubts[t]);
+    unsigned chosen = 0;
+    for (int t = 0; t < count; t++)
+        chosen |= (unsigned)!(gains[t] + fabs(doubts[t]) < assured) << t;
+    return chosen;
+}
+
+static int best_trial(kf_job *job, kf_seeder *s, const kf_centres *trials) {
+    const kf_screen *screen = s->screen;
+    panels *p = trials->k <= LANES ? &s->narrow : &s->wide;
+    for (int64_t slot = trials->k; slot < p->slots; slot++)
+        p->start[slot] = NO_SCORE;
+    fill_panels(job, screen, p, trials, true);
+    trial_pass pass = {s, trials, p, screen_margins(screen, p->ratio, 5),
+                       .spaces = SCRATCH(job, block_space, job->threads)};
+    for (int thread = 0; thread < job->threads && !failed(job); thread++)
+        pass.spaces[thread] = new_block_space(job, screen);
+    kf_parallel(job, parts_of(s->seeds, screen->block), safe_radii_task, &pass);
+    kf_parallel(job, s->blocks, screen_trials_task, &pass);
+    if (failed(job))
+        return 0;
+    pass.chosen = contenders(s, trials->k);
+    int best = __builtin_ctz(pass.chosen);
+    if (pass.chosen == 1u << best)
+        return best;
+    pass.buffers = take_buffers(job, screen->rows);
+    kf_parallel(job, s->blocks, measure_task, &pass);
+    double gains[KF_MAX_TRIALS] = {0};
+    for (int64_t block = 0; block < s->blocks && !failed(job); block++)
+        for (int t = 0; t < KF_MAX_TRIALS; t++)
+            gains[t] += s->summary[block].exact_gains[t];
+    for (int t = best; t < trials->k; t++)
+        best = gains[t] > gains[best] ? t : best;
+    return best;
+}
+
+static void add_seed(kf_job *job, kf_seeder *s, const kf_centres *trials, int trial) {
+    const kf_screen *screen = s->screen;
+    trial_pass pass = {s, trials, .buffers = take_buffers(job, screen->rows), 1u << trial, true};
+    kf_parallel(job, s->blocks, measure_task, &pass);
+    kf_rows matrix = centres_as_rows(trials, screen->rows);
+    double *buffer = SCRATCH(job, double, buffer_length(&matrix));
+    float *floats = SCRATCH(job, float, LANES *round_up(matrix.d, LANES));
+    int32_t place = (int32_t)s->seeds++;
+    if (!failed(job))
+        pack(screen, read_span(&matrix, buffer, (span){trial, 1}), &place, floats, s->packed_seeds);
+}

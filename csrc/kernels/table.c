@@ -1,0 +1,38 @@
+/* Compiled once for each instruction set, as the table named by KF_BUILD. */
+#include "boxes.h"
+#include "centres.h"
+#include "costs.h"
+#include "means.h"
+#include "plain.h"
+#include "seeding.h"
+#include "survey.h"
+#include "tiles.h"
+#include "transform.h"
+
+const kf_kernels KF_BUILD = {
+    .name = KF_BUILD_NAME,
+    .lanes = LANES,
+    .panel = TILE_VECTORS * LANES,
+    .fast_bytes = FAST_BYTES,
+    .range = range,
+    .moments = moments,
+    .new_centres = new_centres,
+    .update_centres = update_centres,
+    .lay_out = lay_out,
+    .cluster_weights = cluster_weights,
+    .means = means,
+    .costs = costs,
+    .distances = distances,
+    .transform = transform,
+    .assign_plainly = assign_plainly,
+    .new_screen = new_screen,
+    .new_tiles = new_tiles,
+    .assign_by_tiles = assign_by_tiles,
+    .new_boxes = new_boxes,
+    .assign_by_boxes = assign_by_boxes,
+    .publish_labels = publish_labels,
+    .new_seeder = new_seeder,
+    .draw = draw,
+    .best_trial = best_trial,
+    .add_seed = add_seed,
+};

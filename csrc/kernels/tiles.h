@@ -1,0 +1,364 @@
+/* Assignment by tiles of similar centres, a block of rows at a time.
+ *
+ * A row keeps an upper bound on the distance to its centre and, for each tile, a lower bound on the
+ * distance to the tile's other centres (as in Yinyang k-means, Ding et al. 2015). After the bounds
+ * are loosened by how far the centres moved, each tile scores the rows it could still win. Rows
+ * whose two best scores are too close to call go to the arbiter. */
+#pragma once
+
+#include "arbiter.h"
+#include "grouping.h"
+#include "ledger.h"
+#include "score.h"
+
+struct kf_tiles {
+    kf_screen *screen;
+    const kf_centres *centres;
+    panels panels;
+    int64_t size, count; /* slots in a tile, and tiles */
+    int index_bits;
+    int32_t *tile_of;  /* by centre */
+    float *drift;      /* by centre, in the frame */
+    float *tile_drift; /* the greatest in each tile */
+    float *bounds;     /* NULL, or for each block: upper bounds, then each tile's lower bounds */
+    bool started;
+};
+
+static kf_tiles *new_tiles(kf_job *job, kf_arena *arena, kf_screen *screen,
+                           const kf_centres *centres, int64_t tile_size, bool bounded) {
+    kf_tiles *t = TAKE(job, arena, kf_tiles, 1);
+    if (failed(job))
+        return NULL;
+    int64_t k = centres->k;
+    *t = (kf_tiles){screen, centres, .size = tile_size, .count = parts_of(k, tile_size)};
+    t->panels =
+        new_panels(job, arena, screen, k, tile_size % (TILE_VECTORS * LANES) ? 1 : TILE_VECTORS);
+    t->index_bits = 64 - __builtin_clzll((uint64_t)tile_size - 1);
+    t->tile_of = TAKE(job, arena, int32_t, k);
+    t->drift = TAKE(job, arena, float, k);
+    t->tile_drift = TAKE(job, arena, float, t->count);
+    if (bounded) {
+        t->bounds =
+            TAKE(job, arena, float, round_up(screen->rows->n, screen->block) * (t->count + 1));
+        group_centres(job, centres, screen->frame, tile_size, t->panels.members);
+    }
+    for (int64_t slot = 0; slot < k && !failed(job); slot++)
+        t->tile_of[t->panels.members[slot]] = (int32_t)(slot / tile_size);
+    return t;
+}
+
+INLINE span tile_slots(const kf_tiles *t, int64_t tile) {
+    return span_of(tile, t->size, t->panels.slots);
+}
+
+/* What the tiles scored so far say about a row. */
+typedef struct {
+    float best[MAX_BLOCK];   /* the least score, with its slot in the tile */
+    float second[MAX_BLOCK]; /* the next in the same tile */
+    float rival[MAX_BLOCK];  /* the least in any other tile */
+    int32_t tile[MAX_BLOCK];
+} standings;
+
+/* One thread's state while it assigns a block. Arrays are indexed by the row within the block. */
+typedef struct {
+    _Alignas(64) standings lead;
+    float slack[MAX_BLOCK];
+    float reach[MAX_BLOCK]; /* a tile whose lower bound is under this may hold the nearest centre */
+    int32_t home[MAX_BLOCK];
+    int32_t active[MAX_BLOCK + LANES]; /* the rows whose bounds do not settle them */
+    int32_t list[MAX_BLOCK + 2 * LANES];
+    int32_t live[MAX_BLOCK / LANES]; /* where the vectors with active rows start */
+    int active_count, live_count;
+
+    const kf_tiles *tiles;
+    margins margins;
+    span part;
+    packed rows;
+    float *upper, *lower;
+    int32_t *labels;
+
+    float *spare_bounds;
+    int32_t *ends; /* of each tile's rows in `list` */
+    block_space space;
+    arbiter arbiter;
+    moves moves;
+} worker;
+
+INLINE float *lower_bounds(const worker *w, int64_t tile) {
+    return w->lower + tile * w->tiles->screen->block;
+}
+
+INLINE void activate(worker *w, int i, vi mask) {
+    w->active_count = append(w->active, w->active_count, lane_numbers() + i, mask);
+    w->live[w->live_count] = i;
+    w->live_count += bits_of(mask) != 0;
+    vstore(w->reach + i, vselect(mask, vall(INFINITY), vall(-INFINITY)));
+}
+
+static void activate_all(worker *w) {
+    for (int i = 0; i < w->part.count; i += LANES) {
+        activate(w, i, lane_numbers() + i < (int32_t)w->part.count);
+        vstore(w->upper + i, vall(-INFINITY));
+    }
+    /* Lanes past the last row keep these values, and so never become active. */
+    for (int64_t tile = 0; tile < w->tiles->count; tile++)
+        vstore(lower_bounds(w, tile) + (w->part.count - 1) / LANES * LANES, vall(0));
+}
+
+/* Each factor outweighs the rounding of the sum before it. */
+static void loosen_bounds(worker *w) {
+    const kf_tiles *t = w->tiles;
+    int count = (int)w->part.count, whole = count / LANES * LANES;
+    float *upper = w->upper, *least = w->reach;
+    for (int i = 0; i < whole; i += LANES)
+        vstore(upper + i, (vload(upper + i) + gather(t->drift, w->labels + i)) * (1 + 0x1p-22f));
+    for (int i = whole; i < count; i++)
+        upper[i] = (upper[i] + t->drift[w->labels[i]]) * (1 + 0x1p-22f);
+    for (int64_t tile = 0; tile < t->count; tile++) {
+        float *lower = lower_bounds(w, tile), drift = t->tile_drift[tile];
+        for (int i = 0; i < count; i += LANES) {
+            vf bound = vload(lower + i);
+            if (drift > 0)
+                vstore(lower + i, bound = (bound - drift) * (1 - 0x1p-22f));
+            vstore(least + i, tile == 0 ? bound : vmin(bound, vload(least + i)));
+        }
+    }
+    for (int i = 0; i < count; i += LANES)
+        activate(w, i, vload(least + i) < vload(upper + i));
+}
+
+INLINE void score_list_as(worker *w, int32_t tile, const int32_t *list, int count, score_kind kind,
+                          int vectors) {
+    const kf_tiles *t = w->tiles;
+    float *lower = lower_bounds(w, tile);
+    standings *lead = &w->lead;
+    best_two found[LANES];
+    UNROLLED(r, LANES)
+        found[r] = (best_two){vall(0), vall(0)};
+    for (int first = 0; first < count; first += LANES) {
+        int group = (int)lesser(LANES, count - first);
+        best_two two =
+            score_tile(t->screen, &w->rows, list + first, group, &t->panels, tile_slots(t, tile),
+                       (1 << t->index_bits) - 1, found, kind, vectors);
+        vf bound = lower_bound(&w->margins, two.best, gather(w->slack, list + first));
+        for (int lane = 0; lane < group; lane++) {
+            int32_t i = list[first + lane];
+            float score = two.best[lane];
+            lower[i] = bound[lane];
+            if (score < lead->best[i]) {
+                lead->rival[i] = lead->best[i], lead->best[i] = score;
+                lead->second[i] = two.second[lane], lead->tile[i] = tile;
+            } else
+                lead->rival[i] = score < lead->rival[i] ? score : lead->rival[i];
+        }
+    }
+}
+
+/* Scores listed rows against a tile. LANES valid entries must follow the list. */
+static void score_list(worker *w, int64_t tile, const int32_t *list, int count) {
+    WITH_SCORES(w->tiles->screen, &w->tiles->panels, score_list_as, w, (int32_t)tile, list, count)
+}
+
+/* Scoring each row's own tile first makes its upper bound tight. */
+static void score_home_tiles(worker *w) {
+    const kf_tiles *t = w->tiles;
+    memset(w->ends, 0, (size_t)t->count * sizeof *w->ends);
+    for (int a = 0; a < w->active_count; a++) {
+        int32_t i = w->active[a];
+        w->ends[w->home[i] = t->tile_of[w->labels[i]]]++;
+    }
+    for (int32_t tile = 0, start = 0; tile < t->count; tile++) {
+        start += w->ends[tile];
+        w->ends[tile] = start - w->ends[tile];
+    }
+    for (int a = 0; a < w->active_count; a++)
+        w->list[w->ends[w->home[w->active[a]]]++] = w->active[a];
+    pad_list(w->list, w->active_count);
+    for (int32_t tile = 0, start = 0; tile < t->count; start = w->ends[tile++])
+        if (w->ends[tile] > start)
+            score_list(w, tile, w->list + start, w->ends[tile] - start);
+}
+
+INLINE vf best_upper_bound(const worker *w, int i) {
+    return upper_bound(&w->margins, vload(w->lead.best + i), vload(w->slack + i),
+                       vload(w->rows.norm + i));
+}
+
+static void score_other_tiles(worker *w) {
+    for (int v = 0; v < w->live_count; v++) {
+        int i = w->live[v];
+        vstore(w->reach + i, vmin(best_upper_bound(w, i), vload(w->reach + i)));
+    }
+    for (int32_t tile = 0; tile < w->tiles->count; tile++) {
+        const float *lower = lower_bounds(w, tile);
+        int count = 0;
+        for (int v = 0, live = w->live_count; v < live; v++) {
+            int i = w->live[v];
+            vi wanted = (vload(lower + i) < vload(w->reach + i)) & (iload(w->home + i) != tile);
+            count = append(w->list, count, lane_numbers() + i, wanted);
+        }
+        if (count) {
+            pad_list(w->list, count);
+            score_list(w, tile, w->list, count);
+        }
+    }
+}
+
+INLINE void collect_as(worker *w, int32_t i, int *count, score_kind kind, int vectors) {
+    const kf_tiles *t = w->tiles;
+    vf limit = score_limit(&w->margins, vall(w->upper[i]), vall(w->slack[i]));
+    for (int64_t tile = 0; tile < t->count; tile++) {
+        if (lower_bounds(w, tile)[i] >= w->upper[i])
+            continue;
+        span slots = tile_slots(t, tile);
+        for (int64_t slot = slots.first; slot < slots.first + slots.count;
+             slot += vectors * LANES) {
+            vf scores[MAX_ROWS][TILE_VECTORS];
+            score(t->screen, &w->rows, &i, &t->panels, slot, scores, 1, kind, vectors);
+            UNROLLED(v, vectors) {
+                vi index = lane_numbers() + (int32_t)(slot + v * LANES);
+                *count = append(w->arbiter.candidates, *count, index,
+                                (scores[0][v] <= limit) & (index < (int32_t)t->centres->k));
+            }
+        }
+    }
+}
+
+/* Lists every centre that could be a row's nearest, and lets the arbiter decide. */
+static int32_t recheck(worker *w, int32_t i, row x) {
+    int count = 0;
+    WITH_SCORES(w->tiles->screen, &w->tiles->panels, collect_as, w, i, &count)
+    for (int c = 0; c < count; c++)
+        w->arbiter.candidates[c] = w->tiles->panels.members[w->arbiter.candidates[c]];
+    return judge(&w->arbiter, x, count);
+}
+
+INLINE void relabel(worker *w, int32_t i, int32_t label) {
+    note_move(&w->moves, i, w->labels[i], label);
+    w->labels[i] = label;
+}
+
+static void settle_rows(worker *w) {
+    const kf_tiles *t = w->tiles;
+    standings *lead = &w->lead;
+    int32_t *sure = w->active, *unsure = w->list, *slots = w->home;
+    int sure_count = 0, unsure_count = 0;
+    for (int v = 0; v < w->live_count; v++) {
+        int i = w->live[v];
+        vi active = vload(w->reach + i) > -INFINITY;
+        vf upper = best_upper_bound(w, i), slack = vload(w->slack + i);
+        vf second = lower_bound(&w->margins, vload(lead->second + i), slack);
+        vi clear =
+            (second >= upper) & (vload(lead->rival + i) > score_limit(&w->margins, upper, slack));
+        sure_count = append(sure, sure_count, lane_numbers() + i, active & clear);
+        unsure_count = append(unsure, unsure_count, lane_numbers() + i, active & ~clear);
+        vstore(w->upper + i, vselect(active, upper, vload(w->upper + i)));
+        vstore(lead->second + i, second);
+        istore(slots + i, (vi)vload(lead->best + i) & ((1 << t->index_bits) - 1));
+    }
+    for (int s = 0; s < sure_count; s++) {
+        int32_t i = sure[s];
+        lower_bounds(w, lead->tile[i])[i] = lead->second[i];
+        relabel(w, i, t->panels.members[lead->tile[i] * t->size + slots[i]]);
+    }
+    /* These keep lower bounds that cover their own centre too, which is safe whoever wins. */
+    reader r =
+        read_list(t->screen->rows, w->space.space.buffer, w->part.first, unsure, unsure_count);
+    for (int u = 0; u < unsure_count; u++)
+        relabel(w, unsure[u], recheck(w, unsure[u], next_row(&r)));
+}
+
+typedef struct {
+    kf_job *job;
+    const kf_tiles *tiles;
+    const kf_ledger *ledger;
+    worker *workers;
+    double patience;
+    _Alignas(64) int64_t rows_seen, wasted;
+} tiles_pass;
+
+static void check_patience(tiles_pass *pass, worker *w) {
+    int64_t seen = __atomic_add_fetch(&pass->rows_seen, w->part.count, __ATOMIC_RELAXED);
+    int64_t wasted = __atomic_add_fetch(&pass->wasted, w->arbiter.wasted, __ATOMIC_RELAXED);
+    w->arbiter.wasted = 0;
+    /* A bad stretch of rows is forgiven in proportion to the whole. */
+    if ((double)wasted >
+        pass->patience * (double)(seen + w->tiles->screen->rows->n / 8 + MAX_BLOCK))
+        kf_fail(pass->job, KF_TOO_COARSE);
+}
+
+static void tiles_task(void *context, int64_t block, int thread) {
+    tiles_pass *pass = context;
+    const kf_tiles *t = pass->tiles;
+    const kf_screen *s = t->screen;
+    worker *w = &pass->workers[thread];
+    bool pruning = t->bounds && t->started;
+    w->part = span_of(block, s->block, s->rows->n);
+    w->labels = pass->ledger->labels + w->part.first;
+    w->upper = t->bounds ? t->bounds + w->part.first * (t->count + 1) : w->spare_bounds;
+    w->lower = w->upper + s->block;
+    w->active_count = w->live_count = 0;
+    pruning ? loosen_bounds(w) : activate_all(w);
+    if (w->active_count == 0)
+        return;
+
+    w->rows = packed_block(s, &w->space, block, w->active, w->active_count);
+    for (int v = 0; v < w->live_count; v++) {
+        int i = w->live[v];
+        vstore(w->slack + i,
+               slack_of(&w->margins, vload(w->rows.error + i), vload(w->rows.norm + i)));
+        vstore(w->lead.best + i, vall(2 * NO_SCORE));
+    }
+    pad_list(w->active, w->active_count);
+    if (pruning && t->count > 1) {
+        score_home_tiles(w);
+        score_other_tiles(w);
+    } else
+        for (int64_t tile = 0; tile < t->count; tile++) {
+            if (tile % 16 == 15 && kf_stopped(pass->job, thread))
+                return;
+            score_list(w, tile, w->active, w->active_count);
+        }
+    settle_rows(w);
+    book_moves(s->rows, pass->ledger, thread, w->space.space.buffer, w->part.first, &w->moves);
+    check_patience(pass, w);
+}
+
+static void measure_drift(kf_tiles *t) {
+    memset(t->tile_drift, 0, (size_t)t->count * sizeof(float));
+    for (int64_t j = 0; j < t->centres->k; j++) {
+        double shift = t->centres->shifts[j];
+        /* Rounded up, also where the shift is denormal. */
+        double drift = (shift + 0x1p-1060) * t->screen->frame.scale * (1 + 0x1p-20) + 0x1p-100;
+        t->drift[j] = shift > 0 ? (float)drift : 0;
+        t->tile_drift[t->tile_of[j]] = fmaxf(t->tile_drift[t->tile_of[j]], t->drift[j]);
+    }
+}
+
+static void assign_by_tiles(kf_job *job, kf_tiles *t, kf_ledger *ledger, bool random_ties,
+                            double patience) {
+    const kf_screen *s = t->screen;
+    fill_panels(job, s, &t->panels, t->centres, !t->started);
+    measure_drift(t);
+    tiles_pass pass = {job, t, ledger, .patience = patience};
+    pass.workers = TAKE_ZEROED(job, &job->scratch, worker, job->threads);
+    for (int thread = 0; thread < job->threads && !failed(job); thread++) {
+        worker *w = &pass.workers[thread];
+        w->tiles = t;
+        w->margins = screen_margins(s, t->panels.ratio, t->index_bits);
+        w->spare_bounds = SCRATCH(job, float, t->bounds ? 0 : s->block * (t->count + 1));
+        w->ends = SCRATCH(job, int32_t, t->count);
+        w->space = new_block_space(job, s);
+        w->arbiter = new_arbiter(job, s->rows, t->centres, random_ties);
+        w->moves = new_moves(job, s->block);
+    }
+    kf_parallel(job, parts_of(s->rows->n, s->block), tiles_task, &pass);
+    t->started = true;
+    /* Every block that was begun has been booked, so the totals are whole even so. */
+    int too_coarse = job->status == KF_TOO_COARSE;
+    if (too_coarse)
+        job->status = KF_OK;
+    merge_ledger(job, ledger);
+    if (too_coarse)
+        kf_fail(job, KF_TOO_COARSE);
+}

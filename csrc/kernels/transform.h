@@ -1,0 +1,86 @@
+/* The distance from every row to every centre. */
+#pragma once
+
+#include "means.h"
+#include "pairs.h"
+
+typedef struct {
+    kf_job *job;
+    const kf_rows *rows;
+    const kf_centres *centres;
+    void *out;
+    bool floats;
+    int64_t size;
+    double *strips;
+    per_thread buffers, copies;
+} transform_pass;
+
+static void strip_task(void *context, int64_t task, int thread) {
+    (void)thread;
+    const transform_pass *pass = context;
+    span part = span_of(task, pass->size, round_up(pass->centres->k, PAIR_POINTS));
+    for (int64_t j = part.first; j < part.first + part.count; j++)
+        put_in_strips(pass->strips, pass->rows->d, j,
+                      centre_values(pass->centres, lesser(j, pass->centres->k - 1)));
+}
+
+/* Measures again, one by one, the pairs of a vector whose costs overflowed or underflowed. */
+static __attribute__((noinline)) vd careful_distances(const transform_pass *pass, row x,
+                                                      int64_t first) {
+    vd found = {0};
+    if (!is_finite(x))
+        kf_fail(pass->job, KF_NOT_FINITE);
+    for (int lane = 0; lane < DOUBLES && first + lane < pass->centres->k; lane++)
+        found[lane] = exact_distance(pass->rows, x, pass->centres, first + lane);
+    return found;
+}
+
+INLINE void transform_strip(const transform_pass *pass, const double *copies, span part,
+                            int64_t first, term_kind kind) {
+    int64_t d = pass->rows->d, width = pass->centres->width, k = pass->centres->k;
+    double p = pass->rows->p;
+    for (int64_t i = 0; i < part.count; i += PAIR_ROWS) {
+        vd sums[PAIR_ROWS][PAIR_VECTORS];
+        pair_costs(copies + i * width, width, pass->strips + first * d, d, p, sums, kind);
+        UNROLLED(r, PAIR_ROWS)
+            UNROLLED(v, PAIR_VECTORS) {
+                int64_t j = first + v * DOUBLES;
+                if (i + r >= part.count || j >= k)
+                    continue;
+                vd found = roots(sums[r][v], p, kind);
+                if (dany(~((sums[r][v] >= 0x1p-900) & (sums[r][v] <= 0x1p1000)))) {
+                    row x = {.values = copies + (i + r) * width, .length = width};
+                    found = careful_distances(pass, x, j);
+                }
+                store_result(pass->out, (part.first + i + r) * k + j, found, k - j, pass->floats);
+            }
+    }
+}
+
+static void transform_task(void *context, int64_t task, int thread) {
+    const transform_pass *pass = context;
+    span part = span_of(task, pass->size, pass->rows->n);
+    int64_t width = pass->centres->width;
+    double *copies = own(pass->copies, thread);
+    reader r = read_span(pass->rows, own(pass->buffers, thread), part);
+    for (int64_t i = 0; i < round_up(part.count, PAIR_ROWS); i++) {
+        const double *values = i < part.count ? next_row(&r).values : copies;
+        for (int64_t j = 0; j < width; j += DOUBLES)
+            dstore(copies + i * width + j, dload(values + j));
+    }
+    for (int64_t first = 0; first < pass->centres->k; first += PAIR_POINTS)
+        WITH_TERM(pass->rows->p, transform_strip, pass, copies, part, first);
+}
+
+static void transform(kf_job *job, const kf_rows *rows, const kf_centres *centres, void *out,
+                      bool floats) {
+    int64_t points = round_up(centres->k, PAIR_POINTS);
+    transform_pass pass = {job, rows, centres, out, floats, .buffers = take_buffers(job, rows)};
+    pass.strips = SCRATCH(job, double, points * rows->d);
+    pass.size = round_up(task_size(rows->d), PAIR_POINTS);
+    kf_parallel(job, parts_of(points, pass.size), strip_task, &pass);
+    /* The rows of a task, and its part of the result, stay in cache while the strips pass. */
+    pass.size = round_up(greater(16, 4 * BATCH_VALUES / (rows->d + points)), PAIR_ROWS);
+    pass.copies = take_per_thread(job, pass.size * centres->width, sizeof(double));
+    kf_parallel(job, parts_of(rows->n, pass.size), transform_task, &pass);
+}

@@ -1,0 +1,131 @@
+/* What the kernels offer. Each instruction set's build exports one kf_kernels table.
+ *
+ * Functions report failure through the job. Objects live in the arena they were made in, and keep
+ * pointers to the rows, centres and arrays they were made from. */
+#pragma once
+
+#include "job.h"
+
+typedef enum {
+    KF_FLOAT64,
+    KF_FLOAT32,
+    KF_FLOAT16,
+    KF_LONG_DOUBLE,
+    KF_INT8,
+    KF_INT16,
+    KF_INT32,
+    KF_INT64,
+    KF_UINT8,
+    KF_UINT16,
+    KF_UINT32,
+    KF_UINT64,
+} kf_dtype;
+
+/* A matrix as the user laid it out, and how to measure it. Never written to. */
+typedef struct {
+    const char *data;
+    int64_t n, d;
+    int64_t row_stride, column_stride; /* in bytes, of any sign and alignment */
+    kf_dtype dtype;
+    bool swapped;          /* bytes are in the other order */
+    const double *weights; /* NULL: every row weighs 1 */
+    double p;              /* a row's cost is the sum of |difference|^p */
+} kf_rows;
+
+/* k centres as the arbiter sees them. */
+typedef struct {
+    int64_t k, width;
+    double *values; /* k x width, padded with zeros */
+    double *shifts; /* how far each moved in the last update */
+} kf_centres;
+
+/* Exact per-cluster totals. Each cluster has a record of `record` doubles: its rows, how many rows
+ * came or went, padding, then `bins` partial sums of `width` columns. Records add exactly. */
+enum { KF_ROWS_FIELD, KF_TRAFFIC_FIELD };
+typedef struct {
+    int64_t columns; /* summed: d or none. With weights, the weight follows as one more column */
+    int64_t bins, width, record;
+    const double *splitters; /* 1.5 * 2^52 * each bin's grid, coarsest first */
+    double weight_scale;     /* a power of two that keeps weighted sums in range */
+    double weight_unit;      /* a power of two: the value of the weight's column */
+} kf_binning;
+
+/* Who is in which cluster. */
+typedef struct {
+    int64_t k;
+    int32_t *labels; /* -1 until assigned */
+    const kf_binning *binning;
+    double *totals; /* NULL to keep labels only. Else threads x (k + 1) records; the first k hold
+                       the totals between calls, and the others zeros */
+} kf_ledger;
+
+typedef enum { KF_BYTES, KF_SHORTS, KF_FLOATS } kf_precision;
+
+typedef struct kf_screen kf_screen;
+typedef struct kf_tiles kf_tiles;
+typedef struct kf_boxes kf_boxes;
+typedef struct kf_seeder kf_seeder;
+
+enum { KF_MAX_TRIALS = 16 };
+
+typedef struct {
+    const char *name;
+    int lanes, panel; /* centres in a vector, and in a register tile */
+    bool fast_bytes;
+
+    /* Surveys. range gives the largest magnitude and a number no greater than any value's lowest
+     * set bit; moments gives each column's weighted mean and variance. */
+    void (*range)(kf_job *, const kf_rows *, double *largest, double *finest);
+    void (*moments)(kf_job *, const kf_rows *, double *means, double *variances);
+
+    /* Centres start as zeros, and take their values from a k x d matrix. */
+    kf_centres *(*new_centres)(kf_job *, kf_arena *, const kf_rows *, int64_t k);
+    void (*update_centres)(kf_job *, kf_centres *, const kf_rows *matrix);
+
+    /* Fills in width and record. */
+    void (*lay_out)(const kf_rows *, kf_binning *);
+    void (*cluster_weights)(const kf_rows *, const kf_ledger *, double *weights);
+    /* Overwrites the mean of each cluster that has traffic and weight. `means` is k x d, of floats
+     * or doubles. */
+    void (*means)(kf_job *, const kf_rows *, const kf_ledger *, void *means, bool floats);
+
+    /* Exact measures against each row's labelled centre, or against all. */
+    void (*costs)(kf_job *, const kf_rows *, const kf_centres *, const int32_t *labels,
+                  double *per_cluster);
+    void (*distances)(kf_job *, const kf_rows *, const kf_centres *, const int32_t *labels,
+                      double *per_row);
+    void (*transform)(kf_job *, const kf_rows *, const kf_centres *, void *out, bool floats);
+
+    /* Three ways to move every row to its nearest centre, with identical results. Tiles and boxes
+     * must see every update of the centres. */
+    void (*assign_plainly)(kf_job *, const kf_rows *, const kf_centres *, kf_ledger *,
+                           bool random_ties);
+
+    kf_screen *(*new_screen)(kf_job *, kf_arena *, const kf_rows *, kf_precision, bool cached);
+    /* tile_size is a multiple of `lanes`. With `bounded`, bounds are kept between calls. */
+    kf_tiles *(*new_tiles)(kf_job *, kf_arena *, kf_screen *, const kf_centres *, int64_t tile_size,
+                           bool bounded);
+    /* Fails with KF_TOO_COARSE past `patience` wasted exact distances a row. The ledger stays
+     * consistent, but these tiles are spent. */
+    void (*assign_by_tiles)(kf_job *, kf_tiles *, kf_ledger *, bool random_ties, double patience);
+
+    /* Needs n < 2^31 and d <= 8. The binning may be NULL. */
+    kf_boxes *(*new_boxes)(kf_job *, kf_arena *, const kf_rows *, const kf_binning *);
+    /* `fresh` marks the first call with this ledger. Labels reach it only in publish_labels. */
+    void (*assign_by_boxes)(kf_job *, kf_boxes *, const kf_centres *, kf_ledger *, bool random_ties,
+                            bool fresh);
+    void (*publish_labels)(kf_job *, kf_boxes *, kf_ledger *);
+
+    /* k-means++. draw maps uniform numbers to rows by weight times cost, and returns the total of
+     * that; best_trial finds which of up to KF_MAX_TRIALS centres would lower the cost most; and
+     * add_seed accepts one of the trials last judged. */
+    kf_seeder *(*new_seeder)(kf_job *, kf_arena *, kf_screen *, int64_t k);
+    double (*draw)(kf_seeder *, const double *uniform, int64_t count, int64_t *drawn);
+    int (*best_trial)(kf_job *, kf_seeder *, const kf_centres *trials);
+    void (*add_seed)(kf_job *, kf_seeder *, const kf_centres *trials, int trial);
+} kf_kernels;
+
+enum { KF_MAX_BUILDS = 4 };
+
+/* Lists the builds that this CPU runs, fastest first, and returns how many there are. */
+int kf_supported(const kf_kernels *found[KF_MAX_BUILDS]);

@@ -1,0 +1,59 @@
+cc = meson.get_compiler('c')
+
+# Contraction would make exact results depend on the instruction set.
+common = ['-ffp-contract=off', '-fno-math-errno']
+
+# name: [vector header, vector bytes, flags]. dispatch.c checks for every feature named here.
+builds = {'baseline': ['baseline.h', 16, []]}
+if host_machine.cpu_family() == 'x86_64'
+  avx2 = ['-mavx2', '-mfma', '-mbmi', '-mpopcnt']
+  avx512 = avx2 + ['-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl']
+  vnni = avx512 + ['-mavx512vnni']
+  if get_option('emulate_avx512')
+    common += ['-DKF_EMULATE_AVX512', '-Wno-psabi', '-I' + meson.project_source_root() / 'tests']
+    avx512 = avx2
+    vnni = avx2
+  endif
+  builds += {
+    'avx2': ['avx2.h', 32, avx2],
+    'avx512': ['avx512.h', 64, avx512],
+    'avx512vnni': ['avx512.h', 64, vnni + ['-DKF_VNNI']],
+  }
+elif host_machine.cpu_family() == 'aarch64'
+  builds += {
+    'neon': ['neon.h', 16, []],
+    'neondot': ['neon.h', 16, ['-march=armv8.2-a+dotprod', '-DKF_DOTPROD']],
+  }
+endif
+
+libraries = []
+foreach name, build : builds
+  libraries += static_library(
+    name, 'kernels/table.c',
+    c_args: common + build[2] + [
+      '-DKF_BUILD=kf_' + name,
+      '-DKF_BUILD_NAME="@0@"'.format(name),
+      '-DKF_VECTOR_HEADER="@0@"'.format(build[0]),
+      '-DKF_VECTOR_BYTES=@0@'.format(build[1]),
+    ],
+    gnu_symbol_visibility: 'hidden',
+  )
+endforeach
+
+system = [
+  dependency('openmp', required: get_option('openmp')),
+  dependency('threads'),
+  cc.find_library('m', required: false),
+]
+runtime = static_library(
+  'runtime', 'dispatch.c', 'memory.c', 'threads.c',
+  c_args: common,
+  dependencies: system,
+  gnu_symbol_visibility: 'hidden',
+)
+
+kernels = declare_dependency(
+  link_with: [runtime] + libraries,
+  dependencies: system,
+  include_directories: '.',
+)

@@ -1,0 +1,84 @@
+/* AVX-512 F, BW, DQ and VL, with VNNI if KF_VNNI is set. See vector.h for the contract. */
+#ifdef KF_EMULATE_AVX512
+#include "emulated_avx512.h"
+#else
+#include <immintrin.h>
+#endif
+
+/* 16 sums, 2 vectors of centres, a broadcast and a product: 20 of 32 registers. */
+enum { TILE_ROWS = 8, TILE_VECTORS = 2 };
+
+INLINE vf vmin(vf a, vf b) { return _mm512_min_ps(a, b); }
+INLINE vf vmax(vf a, vf b) { return _mm512_max_ps(a, b); }
+INLINE vf vsqrt(vf a) { return _mm512_sqrt_ps(a); }
+INLINE vf vfma(vf a, vf b, vf c) { return _mm512_fmadd_ps(a, b, c); }
+INLINE vd dmin(vd a, vd b) { return _mm512_min_pd(a, b); }
+INLINE vd dmax(vd a, vd b) { return _mm512_max_pd(a, b); }
+INLINE vd dsqrt(vd a) { return _mm512_sqrt_pd(a); }
+INLINE vd dfma(vd a, vd b, vd c) { return _mm512_fmadd_pd(a, b, c); }
+INLINE vd exact_fma(vd a, vd b, vd c) { return dfma(a, b, c); }
+INLINE unsigned bits_of(vi mask) { return _mm512_movepi32_mask((__m512i)mask); }
+
+/* Through a register: compressing straight to memory is microcoded on Zen 4. */
+INLINE void compress(int32_t *to, vi values, vi mask) {
+    _mm512_storeu_si512(to, _mm512_maskz_compress_epi32((__mmask16)bits_of(mask), (__m512i)values));
+}
+
+INLINE vd widen_floats(const void *from) { return _mm512_cvtps_pd(_mm256_loadu_ps(from)); }
+INLINE vd widen_bytes(const void *from) {
+    return _mm512_cvtepi32_pd(_mm256_cvtepu8_epi32(_mm_loadl_epi64(from)));
+}
+INLINE vf narrow(vd a, vd b) {
+    return _mm512_insertf32x8(_mm512_castps256_ps512(_mm512_cvtpd_ps(a)), _mm512_cvtpd_ps(b), 1);
+}
+INLINE void store_shorts(void *to, vi v) {
+    _mm256_storeu_si256(to, _mm512_cvtsepi32_epi16((__m512i)v));
+}
+INLINE void store_bytes(void *to, vi v) { _mm_storeu_si128(to, _mm512_cvtepi32_epi8((__m512i)v)); }
+
+#ifdef KF_VNNI
+/* vpdpbusd takes its first bytes unsigned, so rows are stored plus 128. */
+enum { BYTE_BIAS = 128, FAST_BYTES = 1 };
+
+#if defined(__clang__) || defined(KF_EMULATE_AVX512)
+#define ACCUMULATE(name, sum, a, b)                                                                \
+    sum = (vi)_mm512_##name##_epi32((__m512i)sum, (__m512i)a, (__m512i)b)
+#else
+/* With the intrinsics gcc 12 copies every sum on every step, at under half the speed. */
+#define ACCUMULATE(name, sum, a, b) __asm__("vp" #name " %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b))
+#endif
+
+INLINE vi dot_shorts(vi sum, vi a, vi b) {
+    ACCUMULATE(dpwssd, sum, a, b);
+    return sum;
+}
+INLINE vi dot_bytes(vi sum, vi a, vi b) {
+    ACCUMULATE(dpbusd, sum, a, b);
+    return sum;
+}
+#else
+enum { BYTE_BIAS = 0, FAST_BYTES = 0 };
+
+INLINE vi dot_shorts(vi sum, vi a, vi b) {
+    return sum + (vi)_mm512_madd_epi16((__m512i)a, (__m512i)b);
+}
+
+/* As on AVX2, a's sign moves to b so that the byte multiply cannot saturate. */
+INLINE vi dot_bytes(vi sum, vi a, vi b) {
+    __m512i signed_b = _mm512_mask_sub_epi8((__m512i)b, _mm512_movepi8_mask((__m512i)a),
+                                            _mm512_setzero_si512(), (__m512i)b);
+    __m512i pairs = _mm512_maddubs_epi16(_mm512_abs_epi8((__m512i)a), signed_b);
+    return dot_shorts(sum, (vi)pairs, (vi)_mm512_set1_epi16(1));
+}
+#endif
+
+static const vi EVEN_LANES = {0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30};
+
+INLINE vf evens(vf a, vf b, bool last) {
+    (void)last;
+    return _mm512_permutex2var_ps(a, (__m512i)EVEN_LANES, b);
+}
+INLINE vf odds(vf a, vf b, bool last) {
+    (void)last;
+    return _mm512_permutex2var_ps(a, (__m512i)(EVEN_LANES + 1), b);
+}

@@ -1,0 +1,27 @@
+/* The helpers that plain C serves well enough in any 128-bit instruction set. */
+
+INLINE void compress(int32_t *to, vi values, vi mask) {
+    UNROLLED(lane, LANES) {
+        *to = values[lane];
+        to -= mask[lane];
+    }
+}
+
+INLINE vd widen_bytes(const void *from) {
+    const uint8_t *bytes = from;
+    return (vd){bytes[0], bytes[1]};
+}
+
+INLINE void store_bytes(void *to, vi v) {
+    UNROLLED(lane, LANES)
+        ((int8_t *)to)[lane] = (int8_t)v[lane];
+}
+
+INLINE vf evens(vf a, vf b, bool last) {
+    (void)last;
+    return (vf){a[0], a[2], b[0], b[2]};
+}
+INLINE vf odds(vf a, vf b, bool last) {
+    (void)last;
+    return (vf){a[1], a[3], b[1], b[3]};
+}

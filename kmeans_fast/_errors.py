@@ -1,0 +1,13 @@
+"""Exceptions and warnings."""
+
+
+class NotFittedError(ValueError, AttributeError):
+    """A method that needs centres was called before `fit`."""
+
+
+class ParameterError(ValueError, TypeError):
+    """A parameter has the wrong type or value."""
+
+
+class ConvergenceWarning(UserWarning):
+    """The data has fewer distinct rows than the clusters asked for."""

@@ -1,0 +1,192 @@
+"""Turns what users pass into arrays that the kernels read, without copying where possible."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from . import _kernels
+
+# Screens' error bounds hold up to here.
+MAX_COLUMNS = 2**22
+
+
+def _library(data: Any) -> str:
+    """The package that defines data's type or a base of it, found without importing any."""
+    for kind in type(data).__mro__:
+        package = kind.__module__.partition(".")[0]
+        if package in ("numpy", "pandas", "polars", "torch", "scipy"):
+            return package
+    return ""
+
+
+def column_names(data: Any) -> np.ndarray | None:
+    """A data frame's column names, if all are strings."""
+    columns = getattr(data, "columns", None)
+    if columns is None or not all(isinstance(name, str) for name in columns):
+        return None
+    return np.array(list(columns), dtype=object)
+
+
+def _refuse_column(name: str, column: Any, dtype: Any) -> ValueError:
+    return ValueError(f"{name} must hold real numbers, but column {column!r} holds {dtype}")
+
+
+def _from_pandas(frame: Any, name: str) -> np.ndarray:
+    dtypes = frame.dtypes
+    if all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in dtypes):
+        return frame.to_numpy()
+    for column, dtype in dtypes.items():
+        if dtype.kind not in "biuf" and dtype != np.dtype(object):
+            raise _refuse_column(name, column, dtype)
+    numeric = all(dtype.kind != "O" for dtype in dtypes)
+    return frame.to_numpy(np.float64 if numeric else object, na_value=np.nan)
+
+
+def _from_polars(frame: Any, name: str) -> np.ndarray:
+    for column, dtype in frame.collect_schema().items():
+        if not dtype.is_numeric() and dtype.to_python() is not bool:
+            raise _refuse_column(name, column, dtype)
+    return np.asarray(frame)
+
+
+def _from_torch(tensor: Any, name: str) -> np.ndarray:
+    if tensor.device.type != "cpu":
+        raise ValueError(f"{name} is on {tensor.device}; pass {name}.cpu()")
+    lacks_numpy_dtype = str(tensor.dtype) == "torch.bfloat16"
+    return (tensor.float() if lacks_numpy_dtype else tensor).detach().numpy()
+
+
+def _place(index: tuple[int, ...], columns: Any = None) -> str:
+    if len(index) != 2:
+        return f"row {index[0] if index else 0}"
+    row, column = index
+    return f"row {row}, column {column}" + ("" if columns is None else f" ({columns[column]!r})")
+
+
+def _from_objects(array: np.ndarray, name: str, columns: Any) -> np.ndarray:
+    try:
+        return array.astype(np.float64)
+    except (TypeError, ValueError, OverflowError):
+        for index, value in np.ndenumerate(array):
+            try:
+                float(np.nan if value is None else value)
+            except (TypeError, ValueError, OverflowError) as error:
+                kind = TypeError if isinstance(error, TypeError) else ValueError
+                raise kind(f"{name} has no number at {_place(index, columns)}: {error}") from None
+        raise
+
+
+def as_numbers(data: Any, name: str) -> np.ndarray:
+    """An array of any shape and of a real dtype."""
+    library, columns = _library(data), getattr(data, "columns", None)
+    if library == "pandas" and columns is not None:
+        data = _from_pandas(data, name)
+    elif library == "polars" and columns is not None:
+        data = _from_polars(data, name)
+    elif library == "torch":
+        data = _from_torch(data, name)
+    elif library == "scipy":
+        raise TypeError(f"{name} is sparse, which is not supported; pass {name}.toarray()")
+    elif library == "numpy" and np.any(getattr(data, "mask", False)):
+        first = np.unravel_index(np.argmax(data.mask), data.shape)
+        raise ValueError(f"{name} has a masked value at {_place(tuple(map(int, first)))}")
+    try:
+        array = np.asarray(data)
+    except ValueError as error:
+        raise ValueError(f"{name} must have rows of equal length: {error}") from None
+    if array.dtype.kind == "O":
+        return _from_objects(array, name, columns)
+    if array.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: {name} must hold real numbers")
+    if array.dtype.kind not in "biuf":
+        raise ValueError(f"{name} must hold real numbers, but its dtype is {array.dtype}")
+    return array
+
+
+def as_matrix(data: Any, name: str = "X") -> np.ndarray:
+    """A non-empty 2-D array of a real dtype. The kernels find NaN and infinity as they read."""
+    array = data if type(data) is np.ndarray and data.dtype.kind == "f" else as_numbers(data, name)
+    if array.ndim == 1:
+        raise ValueError(
+            f"{name} must be 2-D, but has shape {array.shape}. Reshape your data with "
+            f"{name}.reshape(-1, 1) for one column, or {name}.reshape(1, -1) for one row."
+        )
+    if array.ndim != 2:
+        raise ValueError(f"{name} must be 2-D, rows by columns, but has shape {array.shape}")
+    if array.size == 0:
+        lacking = "feature" if len(array) else "sample"
+        raise ValueError(
+            f"{name} has 0 {lacking}(s) (shape={array.shape}) while a minimum of 1 is required."
+        )
+    if array.shape[1] > MAX_COLUMNS:
+        raise ValueError(f"{name} has {array.shape[1]:,} columns; the limit is {MAX_COLUMNS:,}")
+    return array
+
+
+def result_dtype(array: np.ndarray) -> np.dtype:
+    return np.dtype(np.float32 if array.dtype.char == "f" else np.float64)
+
+
+def require_finite_values(array: np.ndarray, name: str, columns: Any = None) -> None:
+    """Refuse the first value of a matrix that is NaN or infinite in float64."""
+    step = max(1, 2**20 // array.shape[1])
+    for start in range(0, len(array), step):
+        with np.errstate(over="ignore"):
+            part = array[start : start + step].astype(np.float64)
+        bad = np.argwhere(~np.isfinite(part))
+        if len(bad):
+            row, column = map(int, bad[0])
+            what = "NaN" if np.isnan(part[row, column]) else "infinity"
+            place = _place((start + row, column), columns)
+            raise ValueError(f"{name} contains {what} at {place}") from None
+
+
+class locating_bad_values:
+    """Turns a kernel's report of NaN or infinity into an error that says where."""
+
+    def __init__(self, array: np.ndarray, original: Any, centres: np.ndarray | None = None) -> None:
+        self.array, self.original, self.centres = array, original, centres
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: type | None, *_: object) -> None:
+        if kind is _kernels.NotFinite:
+            require_finite_values(self.array, "X", column_names(self.original))
+            if self.centres is not None:
+                require_finite_values(self.centres, "cluster_centers_")
+
+
+def as_centres(data: Any, name: str, dtype: np.dtype | None = None) -> np.ndarray:
+    """A checked copy of some centres."""
+    array = as_matrix(data, name)
+    with np.errstate(over="ignore"):
+        centres = np.array(array, dtype or result_dtype(array), order="C")
+    if not np.isfinite(centres).all():
+        require_finite_values(centres, name)
+    return centres
+
+
+def as_weights(data: Any, n: int) -> np.ndarray | None:
+    """Contiguous float64 weights for n rows."""
+    if data is None:
+        return None
+    array = as_numbers(data, "sample_weight")
+    if array.ndim == 0:
+        array = np.full(n, array)
+    if array.shape != (n,):
+        raise ValueError(f"sample_weight.shape == {array.shape}, expected {(n,)}: one for each row")
+    weights = np.require(array, np.float64, "CA")
+    largest = float(weights.max())
+    if not (weights.min() >= 0 and largest < np.inf):
+        row = int(np.argmin((weights >= 0) & (weights < np.inf)))
+        raise ValueError(
+            f"sample_weight must be finite and not negative, but is {weights[row]} at row {row}"
+        )
+    if largest == 0:
+        raise ValueError("sample_weight must contain at least one non-zero weight")
+    if largest * n == np.inf:
+        raise ValueError("sample_weight is too large to sum in float64; scale it down")
+    return weights

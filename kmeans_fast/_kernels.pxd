@@ -1,0 +1,91 @@
+# The C interface. csrc/job.h and csrc/kmeans.h document it.
+from libc.stdint cimport int32_t, int64_t
+
+cdef extern from "kmeans.h" nogil:
+    const char *KF_VERSION
+
+    enum:
+        KF_OK, KF_NO_MEMORY, KF_INTERRUPTED, KF_NOT_FINITE, KF_TOO_COARSE
+        KF_ROWS_FIELD, KF_TRAFFIC_FIELD, KF_MAX_TRIALS, KF_MAX_BUILDS
+
+    ctypedef enum kf_dtype:
+        KF_FLOAT64, KF_FLOAT32, KF_FLOAT16, KF_LONG_DOUBLE
+        KF_INT8, KF_INT16, KF_INT32, KF_INT64, KF_UINT8, KF_UINT16, KF_UINT32, KF_UINT64
+
+    ctypedef enum kf_precision:
+        KF_BYTES, KF_SHORTS, KF_FLOATS
+
+    ctypedef struct kf_arena:
+        void *newest
+
+    ctypedef struct kf_job:
+        int threads
+        int (*interrupted)() noexcept nogil
+        kf_arena scratch
+        int status
+        double next_poll
+
+    ctypedef struct kf_rows:
+        const char *data
+        int64_t n, d, row_stride, column_stride
+        kf_dtype dtype
+        bint swapped
+        const double *weights
+        double p
+
+    ctypedef struct kf_centres:
+        int64_t k
+        double *shifts
+
+    ctypedef struct kf_binning:
+        int64_t columns, bins, record
+        const double *splitters
+        double weight_scale, weight_unit
+
+    ctypedef struct kf_ledger:
+        int64_t k
+        int32_t *labels
+        const kf_binning *binning
+        double *totals
+
+    ctypedef struct kf_screen
+    ctypedef struct kf_tiles
+    ctypedef struct kf_boxes
+    ctypedef struct kf_seeder
+
+    ctypedef struct kf_kernels:
+        const char *name
+        int lanes, panel
+        bint fast_bytes
+        void range(kf_job *, const kf_rows *, double *, double *) nogil
+        void moments(kf_job *, const kf_rows *, double *, double *) nogil
+        kf_centres *new_centres(kf_job *, kf_arena *, const kf_rows *, int64_t) nogil
+        void update_centres(kf_job *, kf_centres *, const kf_rows *) nogil
+        void lay_out(const kf_rows *, kf_binning *) nogil
+        void cluster_weights(const kf_rows *, const kf_ledger *, double *) nogil
+        void means(kf_job *, const kf_rows *, const kf_ledger *, void *, bint) nogil
+        void costs(kf_job *, const kf_rows *, const kf_centres *, const int32_t *, double *) nogil
+        void distances(
+            kf_job *, const kf_rows *, const kf_centres *, const int32_t *, double *
+        ) nogil
+        void transform(kf_job *, const kf_rows *, const kf_centres *, void *, bint) nogil
+        void assign_plainly(kf_job *, const kf_rows *, const kf_centres *, kf_ledger *, bint) nogil
+        kf_screen *new_screen(kf_job *, kf_arena *, const kf_rows *, kf_precision, bint) nogil
+        kf_tiles *new_tiles(
+            kf_job *, kf_arena *, kf_screen *, const kf_centres *, int64_t, bint
+        ) nogil
+        void assign_by_tiles(kf_job *, kf_tiles *, kf_ledger *, bint, double) nogil
+        kf_boxes *new_boxes(kf_job *, kf_arena *, const kf_rows *, const kf_binning *) nogil
+        void assign_by_boxes(
+            kf_job *, kf_boxes *, const kf_centres *, kf_ledger *, bint, bint
+        ) nogil
+        void publish_labels(kf_job *, kf_boxes *, kf_ledger *) nogil
+        kf_seeder *new_seeder(kf_job *, kf_arena *, kf_screen *, int64_t) nogil
+        double draw(kf_seeder *, const double *, int64_t, int64_t *) nogil
+        int best_trial(kf_job *, kf_seeder *, const kf_centres *) nogil
+        void add_seed(kf_job *, kf_seeder *, const kf_centres *, int) nogil
+
+    int kf_supported(const kf_kernels **)
+    void kf_release(kf_arena *)
+    int kf_openmp_threads()
+    void kf_survive_fork()

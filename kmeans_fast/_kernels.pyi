@@ -1,0 +1,80 @@
+from collections.abc import Sequence
+
+import numpy as np
+
+VERSION: str
+MAX_TRIALS: int
+ROWS_FIELD: int
+TRAFFIC_FIELD: int
+
+class NotFinite(ValueError):
+    """A kernel met NaN or infinity."""
+
+class TooCoarse(Exception):
+    """A screen left too much to the arbiter. The ledger is consistent, but the pass unfinished."""
+
+def instruction_sets() -> list[str]:
+    """The builds that this CPU runs, fastest first."""
+
+def use(name: str) -> None:
+    """Choose the build for matrices made from now on."""
+
+def build() -> tuple[str, int, int, bool]:
+    """Its name, the centres in a vector and in a register tile, and whether int8 is fastest."""
+
+def openmp_threads() -> int:
+    """OpenMP's limit for this thread, or 0 without OpenMP."""
+
+class Matrix:
+    """A non-empty 2-D array of real numbers, with contiguous float64 weights."""
+
+    threads: int
+    def __init__(
+        self, array: np.ndarray, weights: np.ndarray | None, p: float, threads: int
+    ) -> None: ...
+    def range(self) -> tuple[float, float]: ...
+    def moments(self) -> tuple[np.ndarray, np.ndarray]: ...
+    def costs(self, centres: Centres, labels: np.ndarray) -> np.ndarray: ...
+    def distances(self, centres: Centres, labels: np.ndarray) -> np.ndarray: ...
+    def transform(self, centres: Centres, dtype: np.dtype) -> np.ndarray: ...
+    def assign_plainly(self, centres: Centres, ledger: Ledger, random_ties: bool) -> None: ...
+
+class Centres:
+    def __init__(self, matrix: Matrix, values: np.ndarray) -> None: ...
+    def update(self, values: np.ndarray) -> None: ...
+    def shifts(self) -> np.ndarray: ...
+
+class Binning:
+    def __init__(
+        self,
+        matrix: Matrix,
+        columns: int,
+        splitters: Sequence[float],
+        weight_scale: float,
+        weight_unit: float,
+    ) -> None: ...
+
+class Ledger:
+    labels: np.ndarray
+    totals: np.ndarray
+    def __init__(self, matrix: Matrix, k: int, binning: Binning | None) -> None: ...
+    def weights(self) -> np.ndarray: ...
+    def means(self, out: np.ndarray) -> None: ...
+
+class Screen:
+    def __init__(self, matrix: Matrix, precision: str, cached: bool) -> None: ...
+
+class Tiles:
+    def __init__(self, screen: Screen, centres: Centres, tile_size: int, bounded: bool) -> None: ...
+    def assign(self, ledger: Ledger, random_ties: bool, patience: float) -> None: ...
+
+class Boxes:
+    def __init__(self, matrix: Matrix, binning: Binning | None) -> None: ...
+    def assign(self, centres: Centres, ledger: Ledger, random_ties: bool, fresh: bool) -> None: ...
+    def publish_labels(self, ledger: Ledger) -> None: ...
+
+class Seeder:
+    def __init__(self, screen: Screen, k: int) -> None: ...
+    def draw(self, uniform: np.ndarray) -> tuple[np.ndarray, float]: ...
+    def best_trial(self, trials: Centres) -> int: ...
+    def add_seed(self, trials: Centres, trial: int) -> None: ...

@@ -1,0 +1,338 @@
+# cython: language_level=3, boundscheck=False, wraparound=False, auto_pickle=False
+"""Binds the C kernels. Callers pass arrays of the right shapes; _kernels.pyi describes them."""
+
+from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
+
+import numpy as np
+
+cdef extern from "Python.h":
+    int check_signals "PyErr_CheckSignals"()
+
+VERSION = KF_VERSION.decode()
+MAX_TRIALS = KF_MAX_TRIALS
+ROWS_FIELD, TRAFFIC_FIELD = KF_ROWS_FIELD, KF_TRAFFIC_FIELD
+
+cdef dict DTYPES = {
+    ("f", np.dtype(np.longdouble).itemsize): KF_LONG_DOUBLE,
+    ("f", 8): KF_FLOAT64, ("f", 4): KF_FLOAT32, ("f", 2): KF_FLOAT16,
+    ("i", 1): KF_INT8, ("i", 2): KF_INT16, ("i", 4): KF_INT32, ("i", 8): KF_INT64,
+    ("u", 1): KF_UINT8, ("u", 2): KF_UINT16, ("u", 4): KF_UINT32, ("u", 8): KF_UINT64,
+    ("b", 1): KF_UINT8,
+}
+cdef dict PRECISIONS = {"int8": KF_BYTES, "int16": KF_SHORTS, "float32": KF_FLOATS}
+
+cdef const kf_kernels *builds[KF_MAX_BUILDS]
+cdef int build_count = kf_supported(builds)
+cdef const kf_kernels *current = builds[0]
+kf_survive_fork()
+
+
+class NotFinite(ValueError):
+    pass
+
+
+class TooCoarse(Exception):
+    pass
+
+
+def instruction_sets():
+    return [builds[i].name.decode() for i in range(build_count)]
+
+
+def use(name):
+    global current
+    current = builds[<int>instruction_sets().index(name)]
+
+
+def build():
+    return current.name.decode(), current.lanes, current.panel, current.fast_bytes
+
+
+def openmp_threads():
+    return kf_openmp_threads()
+
+
+cdef int interrupted() noexcept with gil:
+    return check_signals() != 0
+
+
+cdef int finish(kf_job *job) except -1:
+    kf_release(&job.scratch)
+    if job.status == KF_INTERRUPTED:
+        return -1  # The signal's handler has set the exception.
+    if job.status == KF_NO_MEMORY:
+        raise MemoryError("kmeans_fast could not allocate its working memory")
+    if job.status == KF_NOT_FINITE:
+        raise NotFinite("a value is NaN or infinite")
+    if job.status == KF_TOO_COARSE:
+        raise TooCoarse
+    return 0
+
+
+cdef void *address(array) except NULL:
+    cdef Py_buffer view
+    PyObject_GetBuffer(array, &view, PyBUF_STRIDES)
+    cdef void *data = view.buf
+    PyBuffer_Release(&view)
+    return data
+
+
+cdef int point_at(kf_rows *rows, array) except -1:
+    dtype = array.dtype
+    rows.data = <const char *>address(array)
+    rows.n, rows.d = array.shape
+    rows.row_stride, rows.column_stride = array.strides
+    rows.dtype = <kf_dtype><int>DTYPES[dtype.kind, dtype.itemsize]
+    rows.swapped = not dtype.isnative
+    if rows.d == 1:
+        rows.column_stride = dtype.itemsize
+    return 0
+
+
+cdef class Matrix:
+    cdef kf_rows rows
+    cdef const kf_kernels *kernels
+    cdef object array, weights
+    cdef readonly int threads
+
+    def __init__(self, array, weights, double p, int threads):
+        self.array, self.weights, self.threads, self.kernels = array, weights, threads, current
+        point_at(&self.rows, array)
+        if weights is not None:
+            self.rows.weights = <const double *>address(weights)
+        self.rows.p = p
+
+    cdef kf_job job(self):
+        cdef kf_job job
+        job.threads, job.status, job.next_poll = self.threads, KF_OK, 0
+        job.interrupted = interrupted
+        job.scratch.newest = NULL
+        return job
+
+    def range(self):
+        cdef kf_job job = self.job()
+        cdef double largest = 0, finest = 0
+        with nogil:
+            self.kernels.range(&job, &self.rows, &largest, &finest)
+        finish(&job)
+        return largest, finest
+
+    def moments(self):
+        out = np.empty((2, self.rows.d))
+        cdef double *means = <double *>address(out)
+        cdef kf_job job = self.job()
+        with nogil:
+            self.kernels.moments(&job, &self.rows, means, means + self.rows.d)
+        finish(&job)
+        return out[0], out[1]
+
+    def costs(self, Centres centres, const int32_t[::1] labels):
+        out = np.empty(centres.centres.k)
+        cdef double *to = <double *>address(out)
+        cdef kf_job job = self.job()
+        with nogil:
+            self.kernels.costs(&job, &self.rows, centres.centres, &labels[0], to)
+        finish(&job)
+        return out
+
+    def distances(self, Centres centres, const int32_t[::1] labels):
+        out = np.empty(self.rows.n)
+        cdef double *to = <double *>address(out)
+        cdef kf_job job = self.job()
+        with nogil:
+            self.kernels.distances(&job, &self.rows, centres.centres, &labels[0], to)
+        finish(&job)
+        return out
+
+    def transform(self, Centres centres, dtype):
+        out = np.empty((self.rows.n, centres.centres.k), dtype)
+        cdef void *to = address(out)
+        cdef bint floats = out.itemsize == 4
+        cdef kf_job job = self.job()
+        with nogil:
+            self.kernels.transform(&job, &self.rows, centres.centres, to, floats)
+        finish(&job)
+        return out
+
+    def assign_plainly(self, Centres centres, Ledger ledger, bint random_ties):
+        cdef kf_job job = self.job()
+        with nogil:
+            self.kernels.assign_plainly(
+                &job, &self.rows, centres.centres, &ledger.ledger, random_ties
+            )
+        finish(&job)
+
+
+cdef class Owner:
+    """Holds C memory that describes a matrix's rows."""
+
+    cdef kf_arena arena
+    cdef Matrix matrix
+
+    def __dealloc__(self):
+        kf_release(&self.arena)
+
+
+cdef class Centres(Owner):
+    cdef kf_centres *centres
+
+    def __init__(self, Matrix matrix, values):
+        self.matrix = matrix
+        cdef kf_job job = matrix.job()
+        self.centres = matrix.kernels.new_centres(&job, &self.arena, &matrix.rows, len(values))
+        finish(&job)
+        self.update(values)
+
+    def update(self, values):
+        cdef kf_rows rows = self.matrix.rows
+        point_at(&rows, values)
+        rows.weights = NULL
+        cdef kf_job job = self.matrix.job()
+        with nogil:
+            self.matrix.kernels.update_centres(&job, self.centres, &rows)
+        finish(&job)
+
+    def shifts(self):
+        out = np.empty(self.centres.k)
+        cdef double *to = <double *>address(out)
+        for j in range(self.centres.k):
+            to[j] = self.centres.shifts[j]
+        return out
+
+
+cdef class Binning:
+    cdef kf_binning binning
+    cdef object splitters
+
+    def __init__(self, Matrix matrix, columns, splitters, weight_scale, weight_unit):
+        self.splitters = np.array(splitters, np.float64)
+        self.binning.columns, self.binning.bins = columns, len(splitters)
+        self.binning.splitters = <const double *>address(self.splitters)
+        self.binning.weight_scale, self.binning.weight_unit = weight_scale, weight_unit
+        matrix.kernels.lay_out(&matrix.rows, &self.binning)
+
+
+cdef class Ledger:
+    cdef kf_ledger ledger
+    cdef Matrix matrix
+    cdef Binning binning
+    cdef readonly object labels, totals
+
+    def __init__(self, Matrix matrix, int64_t k, Binning binning):
+        self.matrix, self.binning, self.ledger.k = matrix, binning, k
+        self.labels = np.empty(matrix.rows.n, np.int32)
+        self.labels.fill(-1)
+        self.ledger.labels = <int32_t *>address(self.labels)
+        if binning is not None:
+            self.totals = np.zeros((matrix.threads, k + 1, binning.binning.record))[0, :k]
+            self.ledger.binning = &binning.binning
+            self.ledger.totals = <double *>address(self.totals)
+
+    def weights(self):
+        out = np.empty(self.ledger.k)
+        self.matrix.kernels.cluster_weights(&self.matrix.rows, &self.ledger, <double *>address(out))
+        return out
+
+    def means(self, out):
+        cdef void *to = address(out)
+        cdef bint floats = out.itemsize == 4
+        cdef kf_job job = self.matrix.job()
+        with nogil:
+            self.matrix.kernels.means(&job, &self.matrix.rows, &self.ledger, to, floats)
+        finish(&job)
+
+
+cdef class Screen(Owner):
+    cdef kf_screen *screen
+
+    def __init__(self, Matrix matrix, precision, bint cached):
+        self.matrix = matrix
+        cdef kf_precision chosen = <kf_precision><int>PRECISIONS[precision]
+        cdef kf_job job = matrix.job()
+        with nogil:
+            self.screen = matrix.kernels.new_screen(&job, &self.arena, &matrix.rows, chosen, cached)
+        finish(&job)
+
+
+cdef class Tiles(Owner):
+    cdef kf_tiles *tiles
+    cdef Screen screen
+    cdef Centres centres
+
+    def __init__(self, Screen screen, Centres centres, int64_t tile_size, bint bounded):
+        self.matrix, self.screen, self.centres = screen.matrix, screen, centres
+        cdef kf_job job = self.matrix.job()
+        with nogil:
+            self.tiles = self.matrix.kernels.new_tiles(
+                &job, &self.arena, screen.screen, centres.centres, tile_size, bounded
+            )
+        finish(&job)
+
+    def assign(self, Ledger ledger, bint random_ties, double patience):
+        cdef kf_job job = self.matrix.job()
+        with nogil:
+            self.matrix.kernels.assign_by_tiles(
+                &job, self.tiles, &ledger.ledger, random_ties, patience
+            )
+        finish(&job)
+
+
+cdef class Boxes(Owner):
+    cdef kf_boxes *boxes
+    cdef Binning binning
+
+    def __init__(self, Matrix matrix, Binning binning):
+        self.matrix, self.binning = matrix, binning
+        cdef const kf_binning *layout = NULL if binning is None else &binning.binning
+        cdef kf_job job = matrix.job()
+        with nogil:
+            self.boxes = matrix.kernels.new_boxes(&job, &self.arena, &matrix.rows, layout)
+        finish(&job)
+
+    def assign(self, Centres centres, Ledger ledger, bint random_ties, bint fresh):
+        cdef kf_job job = self.matrix.job()
+        with nogil:
+            self.matrix.kernels.assign_by_boxes(
+                &job, self.boxes, centres.centres, &ledger.ledger, random_ties, fresh
+            )
+        finish(&job)
+
+    def publish_labels(self, Ledger ledger):
+        cdef kf_job job = self.matrix.job()
+        with nogil:
+            self.matrix.kernels.publish_labels(&job, self.boxes, &ledger.ledger)
+        finish(&job)
+
+
+cdef class Seeder(Owner):
+    cdef kf_seeder *seeder
+    cdef Screen screen
+
+    def __init__(self, Screen screen, int64_t k):
+        self.matrix, self.screen = screen.matrix, screen
+        cdef kf_job job = self.matrix.job()
+        with nogil:
+            self.seeder = self.matrix.kernels.new_seeder(&job, &self.arena, screen.screen, k)
+        finish(&job)
+
+    def draw(self, const double[::1] uniform):
+        drawn = np.empty(uniform.shape[0], np.int64)
+        cdef int64_t *to = <int64_t *>address(drawn)
+        cdef double total
+        with nogil:
+            total = self.matrix.kernels.draw(self.seeder, &uniform[0], uniform.shape[0], to)
+        return drawn, total
+
+    def best_trial(self, Centres trials):
+        cdef int best
+        cdef kf_job job = self.matrix.job()
+        with nogil:
+            best = self.matrix.kernels.best_trial(&job, self.seeder, trials.centres)
+        finish(&job)
+        return best
+
+    def add_seed(self, Centres trials, int trial):
+        cdef kf_job job = self.matrix.job()
+        with nogil:
+            self.matrix.kernels.add_seed(&job, self.seeder, trials.centres, trial)
+        finish(&job)

@@ -1,0 +1,64 @@
+"""Checks on parameters' types and values."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from typing import Any, NoReturn
+
+import numpy as np
+
+from ._errors import ParameterError
+
+# Far more than any machine has cores, and few enough that starting them cannot end the process.
+MAX_THREADS = 1024
+
+
+def refuse(name: str, value: Any, expected: str) -> NoReturn:
+    raise ParameterError(f"The {name!r} parameter must be {expected}. Got {value!r} instead.")
+
+
+def is_integer(value: Any) -> bool:
+    return type(value) is int or (isinstance(value, numbers.Integral) and type(value) is not bool)
+
+
+def integer(name: str, value: Any, least: int = 1, alternative: str = "") -> int:
+    if not is_integer(value) or value < least:
+        refuse(name, value, f"{alternative}an integer of at least {least}")
+    return int(value)
+
+
+def real(
+    name: str, value: Any, least: float, below: float = math.inf, alternative: str = ""
+) -> float:
+    if not isinstance(value, numbers.Real) or not least <= float(value) < below:
+        limit = "" if below == math.inf else f" and below {below:g}"
+        refuse(name, value, f"{alternative}a finite number of at least {least:g}{limit}")
+    return float(value)
+
+
+def choice(name: str, value: Any, *options: str) -> str:
+    if not isinstance(value, str) or value not in options:
+        refuse(name, value, "one of " + ", ".join(map(repr, options)))
+    return value
+
+
+def is_auto(value: Any) -> bool:
+    return isinstance(value, str) and value == "auto"
+
+
+def thread_limit(n_threads: Any) -> int | None:
+    """None for the default. -1 means the default too, as `n_jobs=-1` does elsewhere."""
+    if n_threads is None or (is_integer(n_threads) and n_threads == -1):
+        return None
+    return min(integer("n_threads", n_threads, alternative="None or "), MAX_THREADS)
+
+
+def generator(random_state: Any) -> np.random.Generator:
+    if isinstance(random_state, np.random.Generator):
+        return random_state
+    if random_state is None or isinstance(random_state, np.random.RandomState):
+        source = np.random if random_state is None else random_state
+        return np.random.default_rng(source.randint(2**63, dtype=np.int64))
+    others = "None, a NumPy Generator or RandomState, or "
+    return np.random.default_rng(integer("random_state", random_state, 0, others))

@@ -1,0 +1,116 @@
+"""The classical ways to choose starting centres."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from . import _kernels, _parameters
+from ._input import as_matrix, as_weights, locating_bad_values
+from ._rows import CHUNK_ROWS, Rows
+
+
+def require_enough_rows(n: int, k: int) -> None:
+    if n < k:
+        raise ValueError(f"n_samples={n} should be >= n_clusters={k}.")
+
+
+def random_rows(rows: Rows, k: int, rng: np.random.Generator) -> np.ndarray:
+    """k rows drawn by weight without replacement; with it, if too few have any weight."""
+    if rows.weights is None:
+        return rng.choice(rows.n, k, replace=False)
+    # The first k to arrive, when each row's time is exponential at the rate of its weight.
+    found, times = np.empty(0, np.int64), np.empty(0)
+    for start in range(0, rows.n, CHUNK_ROWS):
+        weights = rows.weights[start : start + CHUNK_ROWS]
+        positive = np.flatnonzero(weights)
+        arrivals = -np.log(weights[positive]) - rng.gumbel(size=len(positive))
+        found, times = np.concatenate([found, start + positive]), np.concatenate([times, arrivals])
+        if len(found) > k:
+            first = np.argpartition(times, k)[:k]
+            found, times = found[first], times[first]
+    return np.resize(found[np.argsort(times)], k)
+
+
+def greedy_rows(
+    rows: Rows,
+    k: int,
+    rng: np.random.Generator,
+    trials: int | None = None,
+    on_step: Callable[[], object] = lambda: None,
+) -> np.ndarray:
+    """Greedy k-means++ (Arthur and Vassilvitskii 2007)."""
+    trials = trials or 2 + int(math.log(k))
+    seeder = rows.seeder(k)
+    chosen = np.empty(k, np.int64)
+    for step in range(k):
+        drawn, total_cost = seeder.draw(rng.random(trials if step else 1))
+        if total_cost == 0:  # Every row lies on a seed.
+            spare = random_rows(rows, k, rng)
+            chosen[step:] = spare[np.argsort(np.isin(spare, chosen[:step]), kind="stable")][
+                : k - step
+            ]
+            break
+        while True:
+            heat, drawn = drawn[: _kernels.MAX_TRIALS], drawn[_kernels.MAX_TRIALS :]
+            centres = rows.load(rows.take(heat))
+            best = seeder.best_trial(centres) if step else 0
+            if len(drawn) == 0:
+                break
+            drawn = np.append(heat[best], drawn)
+        chosen[step] = heat[best]
+        if step < k - 1:
+            seeder.add_seed(centres, best)
+        on_step()
+    return chosen
+
+
+def kmeans_plusplus(
+    X: Any,
+    n_clusters: int,
+    *,
+    sample_weight: Any = None,
+    x_squared_norms: Any = None,
+    random_state: Any = None,
+    n_local_trials: int | None = None,
+    n_threads: int | None = None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Choose starting centres by greedy k-means++.
+
+    Parameters
+    ----------
+    X : array-like of shape (n_samples, n_features)
+    n_clusters : int
+    sample_weight : array-like of shape (n_samples,), optional
+    x_squared_norms
+        Accepted for scikit-learn's signature, and not needed.
+    random_state : int, Generator or RandomState, optional
+    n_local_trials : int, optional
+        Rows tried for each centre; 2 + log(n_clusters) by default. 1 is the plain k-means++.
+    n_threads : int, optional
+
+    Returns
+    -------
+    centers : ndarray of shape (n_clusters, n_features)
+    indices : ndarray of shape (n_clusters,)
+        The rows of X that were chosen.
+
+    Examples
+    --------
+    >>> centers, indices = kmeans_plusplus([[0.0], [0.0], [9.0]], 2, random_state=0)
+    >>> sorted(centers.ravel().tolist())
+    [0.0, 9.0]
+    """
+    k = _parameters.integer("n_clusters", n_clusters)
+    if n_local_trials is not None:
+        n_local_trials = _parameters.integer("n_local_trials", n_local_trials, 1, "None or ")
+    array = as_matrix(X)
+    require_enough_rows(len(array), k)
+    weights = as_weights(sample_weight, len(array))
+    with locating_bad_values(array, X):
+        rows = Rows(array, weights, k, repeated=True, n_threads=_parameters.thread_limit(n_threads))
+        indices = greedy_rows(rows, k, _parameters.generator(random_state), n_local_trials)
+    return rows.take(indices), indices

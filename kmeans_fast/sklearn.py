@@ -1,0 +1,70 @@
+"""The same estimator on scikit-learn's base classes. Needs the `sklearn` extra."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn import base, exceptions
+from sklearn.utils._param_validation import InvalidParameterError
+from sklearn.utils.validation import validate_data
+
+from . import _estimator, _parameters
+from ._errors import ParameterError
+
+__all__ = ["KMeans"]
+
+
+class KMeans(
+    _estimator.KMeans,
+    base.ClassNamePrefixFeaturesOutMixin,
+    base.TransformerMixin,
+    base.ClusterMixin,
+    base.BaseEstimator,
+):
+    """A drop-in for `sklearn.cluster.KMeans`. See `kmeans_fast.KMeans` for the parameters.
+
+    `algorithm` and `copy_x` are accepted and change nothing: every path gives Lloyd's result, and
+    X is never written to.
+    """
+
+    _not_fitted_error = exceptions.NotFittedError
+    _convergence_warning = exceptions.ConvergenceWarning
+    __repr__ = base.BaseEstimator.__repr__
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        init: Any = "auto",
+        n_init: int | str = "auto",
+        max_iter: int = 300,
+        tol: float | str = "auto",
+        tie_break: str = "random",
+        random_state: Any = None,
+        n_threads: int | None = None,
+        verbose: int = 0,
+        copy_x: bool = True,
+        algorithm: str = "lloyd",
+    ) -> None:
+        vars(self).update((name, value) for name, value in locals().items() if name != "self")
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        try:
+            _parameters.choice("algorithm", vars(self)["algorithm"], "lloyd", "elkan")
+            if not isinstance(copy_x := vars(self)["copy_x"], bool | np.bool_):
+                _parameters.refuse("copy_x", copy_x, "a bool")
+            return super().fit(X, y, sample_weight)
+        except ParameterError as error:
+            raise InvalidParameterError(str(error).replace(" must", " of KMeans must", 1)) from None
+
+    # set_output wraps only the methods that a class defines itself.
+    def transform(self, X: Any) -> Any:
+        return super().transform(X)
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.cluster_centers_)
+
+    def _check_names(self, X: Any) -> None:
+        validate_data(self, X, reset=False, skip_check_array=True)

@@ -1,0 +1,56 @@
+# Each target installs what it needs into .venv. It needs Python 3.11 or later and a C compiler.
+PYTHON ?= python3
+VENV := $(CURDIR)/.venv
+export PATH := $(VENV)/bin:$(PATH)
+RUN := $(VENV)/bin/python
+PIP := $(RUN) -m pip --quiet
+# -P keeps the source folder, which has no compiled kernels, off the import path.
+PYTEST := $(RUN) -P -m pytest
+C_FILES := $(wildcard csrc/*.[ch] csrc/*/*.[ch] tests/*.h)
+
+.PHONY: demo test lint format bench microbench test-slow test-sanitized test-no-openmp \
+	test-avx512 test-neon test-install
+
+demo: $(VENV)/installed
+	$(RUN) examples/demo.py
+
+test: lint
+	$(PYTEST) -q
+
+lint: $(VENV)/installed $(VENV)/group-test $(VENV)/group-lint
+	$(RUN) -m ruff check
+	$(RUN) -m ruff format --check
+	$(RUN) -m mypy
+	$(VENV)/bin/clang-format --dry-run --Werror $(C_FILES)
+
+format: $(VENV)/group-lint
+	$(RUN) -m ruff check --fix --exit-zero --quiet
+	$(RUN) -m ruff format
+	$(VENV)/bin/clang-format -i $(C_FILES)
+
+# For example: make bench ARGS="predict --workloads sift noise"
+bench: $(VENV)/installed $(VENV)/group-test $(VENV)/group-bench
+	$(RUN) -m bench $(ARGS)
+
+microbench: $(VENV)/installed $(VENV)/group-test $(VENV)/group-bench
+	$(PYTEST) bench/test_kernels.py
+
+test-slow: $(VENV)/installed $(VENV)/group-test
+	$(PYTEST) -q -m slow
+
+# These build the kernels another way, and test that build.
+test-sanitized test-no-openmp test-avx512 test-neon test-install: $(VENV)/installed $(VENV)/group-test
+	bash tests/variant.sh $(@:test-%=%) $(ARGS)
+
+$(RUN):
+	$(PYTHON) -m venv $(VENV)
+	$(PIP) install --upgrade pip
+
+$(VENV)/group-%: pyproject.toml | $(RUN)
+	$(PIP) install --group $*
+	@touch $@
+
+# An editable install: importing the package rebuilds whatever has changed.
+$(VENV)/installed: $(VENV)/group-build
+	$(PIP) install --no-build-isolation --editable . -Cbuild-dir=build/dev -Csetup-args=-Dwerror=true
+	@touch $@

@@ -1,0 +1,48 @@
+"""Forces an instruction set, a path or threads on whatever runs inside."""
+
+import math
+from contextlib import contextmanager
+from unittest import mock
+
+from kmeans_fast import _kernels, _machine, _paths
+
+INSTRUCTION_SETS = _kernels.instruction_sets()
+
+
+@contextmanager
+def instruction_set(name):
+    before = _kernels.build()[0]
+    _kernels.use(name)
+    try:
+        yield
+    finally:
+        _kernels.use(before)
+
+
+def every_path(d, p=2):
+    """For the instruction set in use."""
+    _, lanes, panel, _ = _kernels.build()
+    paths = [_paths.Path("plain")] + [_paths.Path("boxes")] * (d <= 8)
+    for precision in ["float32", "int16", "int8"] if p == 2 else ["float32"]:
+        paths += [
+            _paths.Path("tiles", precision, True, lanes, True),
+            _paths.Path("tiles", precision, False, panel, True),
+            _paths.Path("tiles", precision, True, 3 * panel, True),
+            _paths.Path("tiles", precision, False, 2 * panel, False),
+        ]
+    return paths
+
+
+@contextmanager
+def path(chosen):
+    """The screen never steps up."""
+    with (
+        mock.patch.object(_paths, "choose_path", lambda *_: chosen),
+        mock.patch.object(_paths, "tiles_path", lambda *_: chosen),
+        mock.patch.object(_paths, "patience", lambda *_: math.inf),
+    ):
+        yield
+
+
+def threads_on_small_jobs():
+    return mock.patch.object(_machine, "WORK_PER_THREAD", 1)

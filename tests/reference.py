@@ -1,0 +1,57 @@
+"""Short, obviously right versions of what the kernels do, and data that is hard on them."""
+
+from fractions import Fraction
+
+import numpy as np
+
+
+def distances(X, centres, p=2):
+    gaps = np.abs(np.asarray(X, np.float64)[:, None] - np.asarray(centres, np.float64))
+    unit = np.where(gaps.max(axis=2) > 0, gaps.max(axis=2), 1)
+    return unit * ((gaps / unit[..., None]) ** p).sum(axis=2) ** (1 / p)
+
+
+def assert_nearest(X, centres, labels, p=2):
+    found = distances(X, centres, p)
+    assert (found[np.arange(len(found)), labels] <= found.min(axis=1) * (1 + 1e-13)).all()
+
+
+def exact_mean(X, weights=None):
+    """The correctly rounded mean of some rows."""
+    weights = [Fraction(1)] * len(X) if weights is None else [Fraction(w) for w in weights.tolist()]
+    sums = [sum(w * Fraction(x) for w, x in zip(weights, c, strict=True)) for c in X.T.tolist()]
+    return np.array([float(total / sum(weights)) for total in sums])
+
+
+def blobs(n, d, count, seed=0, spread=1.0):
+    rng = np.random.default_rng(seed)
+    means = rng.uniform(-10, 10, (count, d))
+    return means[rng.integers(count, size=n)] + spread * rng.standard_normal((n, d))
+
+
+def _with_outliers(rng, X):
+    X[rng.integers(len(X), size=3)] *= np.array([[1e6], [1e15], [1e30]])
+    return X
+
+
+# Each turns standard normal rows into something that strains a screen.
+STRAINS = {
+    "plain": lambda rng, X: X,
+    "blobs": lambda rng, X: blobs(*X.shape, 7, rng.integers(99), 0.5),
+    "lattice": lambda rng, X: np.round(X),
+    "near ties": lambda rng, X: np.round(X) + 1e-7 * rng.standard_normal(X.shape),
+    "duplicates": lambda rng, X: X[rng.integers(min(len(X), 20), size=len(X))],
+    "offset": lambda rng, X: X + 1e7,
+    "two offsets": lambda rng, X: X + 1e6 * rng.choice([-1, 1], (len(X), 1)),
+    "outliers": _with_outliers,
+    "uneven columns": lambda rng, X: X * 10.0 ** rng.integers(-6, 7, X.shape[1]),
+    "heavy tails": lambda rng, X: X / rng.standard_normal((len(X), 1)) ** 3,
+    "float32 denormals": lambda rng, X: X * 1e-42,
+    "huge": lambda rng, X: X * 1e36,
+    "mostly zero": lambda rng, X: X * (rng.random(X.shape) < 0.1),
+}
+
+
+def strained(name, n, d, seed=0, dtype=np.float64):
+    rng = np.random.default_rng(seed)
+    return STRAINS[name](rng, rng.standard_normal((n, d))).astype(dtype)

@@ -1,0 +1,32 @@
+"""Every example in the docstrings, the README and the manual runs."""
+
+import doctest
+import importlib
+import re
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+
+
+def having(text, paths):
+    return [path for path in sorted(paths) if text in path.read_text()]
+
+
+@pytest.mark.parametrize("path", having(">>>", ROOT.glob("kmeans_fast/*.py")), ids=lambda p: p.name)
+def test_docstrings(path):
+    failed, attempted = doctest.testmod(importlib.import_module(f"kmeans_fast.{path.stem}"))
+    assert attempted
+    assert not failed
+
+
+@pytest.mark.parametrize(
+    "page", having("```python", [ROOT / "README.md", *ROOT.glob("docs/*.md")]), ids=lambda p: p.name
+)
+def test_pages(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for example in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL):
+        exec(compile(example, page.name, "exec"), names)
+    assert names

@@ -1,0 +1,98 @@
+"""Every path on every instruction set gives the arbiter's labels and the same bits."""
+
+import forcing
+import numpy as np
+import pytest
+import reference
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kmeans_fast import _paths
+from kmeans_fast._rows import Partition, Rows
+
+
+def steps(X, start, weights=None, count=4):
+    """The labels and centres of a few Lloyd steps."""
+    partition = Partition(Rows(X, weights, len(start), repeated=True, n_threads=2), start)
+    trace = []
+    for _ in range(count):
+        trace.append((partition.centres, partition.labels().copy(), partition.weights()))
+        partition.assign(partition.relocated())
+    return trace
+
+
+def assert_paths_agree(X, k, weights=None):
+    start = X[np.random.default_rng(k).integers(len(X), size=k)]
+    with forcing.instruction_set("baseline"), forcing.path(_paths.Path("plain")):
+        expected = steps(X, start, weights)
+    for centres, labels, _ in expected[::3]:
+        reference.assert_nearest(X, centres, labels)
+    for path in forcing.every_path(X.shape[1]):
+        with forcing.path(path):
+            np.testing.assert_equal(steps(X, start, weights), expected, err_msg=str(path))
+
+
+@given(
+    n=st.integers(1, 700),
+    d=st.one_of(st.integers(1, 9), st.integers(1, 70)),
+    k=st.integers(1, 110),
+    strain=st.sampled_from(list(reference.STRAINS)),
+    dtype=st.sampled_from([np.float32, np.float64]),
+    weighted=st.booleans(),
+)
+def test_ragged_shapes(isa, n, d, k, strain, dtype, weighted):
+    weights = np.random.default_rng(n).random(n) if weighted else None
+    assert_paths_agree(reference.strained(strain, n, d, n + d, dtype), k, weights)
+
+
+@pytest.mark.parametrize("strain", reference.STRAINS)
+@pytest.mark.parametrize(("n", "d", "dtype"), [(9000, 2, "f8"), (5000, 3, "f4"), (1500, 37, "f4")])
+def test_hard_data_on_threads(isa, strain, n, d, dtype):
+    with forcing.threads_on_small_jobs():
+        assert_paths_agree(reference.strained(strain, n, d, dtype=dtype), 50)
+
+
+@pytest.mark.parametrize("scale", [1e-320, 1e-170, 1e150, 1e306])
+def test_extreme_magnitudes(isa, scale):
+    assert_paths_agree(reference.strained("plain", 300, 3) * scale, 20)
+
+
+def test_wide_rows(isa):
+    assert_paths_agree(reference.strained("mostly zero", 150, 2048, dtype="f4"), 18)
+
+
+@pytest.mark.parametrize("d", [2, 20])
+def test_bounds_survive_centres_that_jump(isa, d):
+    rng = np.random.default_rng(0)
+    X = reference.blobs(1500, d, 30)
+    for path in forcing.every_path(d):
+        with forcing.path(path):
+            partition = Partition(Rows(X, None, 40, repeated=True), X[:40])
+            for jump in [1e-9, 1e30, 0.1, 1, 1e200, 3, 0]:
+                centres = X[:40].copy()
+                centres[rng.integers(40, size=3)] += jump
+                partition.assign(centres)
+                reference.assert_nearest(X, centres, partition.labels())
+
+
+def test_a_coarse_screen_steps_up(isa):
+    X = reference.strained("two offsets", 6000, 40)
+    rows = Rows(X, None, 32, repeated=True)
+    partition = Partition(rows, X[:32])
+    assert rows.precision == "float32"
+    reference.assert_nearest(X, X[:32], partition.labels())
+    assert partition.sizes().tolist() == np.bincount(partition.labels()).tolist()
+
+
+@given(
+    n=st.integers(10**4, 10**10),
+    d=st.integers(5, 4000),
+    k=st.integers(2, 10**6),
+    spare=st.integers(20, 3000),
+)
+def test_tiles_stay_within_their_budget(n, d, k, spare):
+    path = _paths.tiles_path(_paths.Shape(n, d, k, 2, True, n * spare), "int16")
+    cache = path.cached * (12 + 2 * d)
+    bounds = path.bounded * 4 * (1 + -(-k // path.tile_size))
+    assert cache + bounds <= spare
+    assert path.tile_size <= _paths.MAX_TILE

@@ -1,0 +1,76 @@
+import math
+
+import forcing
+import numpy as np
+import pytest
+import reference
+from hypothesis import given
+from hypothesis import strategies as st
+
+import kmeans_fast as kf
+
+
+def plain_greedy(X, k, weights, trials, seed, p=2):
+    rng, costs, chosen = np.random.default_rng(seed), np.ones(len(X)), []
+    for step in range(k):
+        mass = np.cumsum(weights * costs)
+        drawn = np.searchsorted(mass, rng.random(trials if step else 1) * mass[-1], "right")
+        after = reference.distances(X, X[drawn], p).T ** p
+        after = np.minimum(after, costs) if step else after
+        best = np.argmax([math.fsum(weights * (costs - trial)) for trial in after])
+        chosen.append(drawn[best])
+        costs = after[best]
+    return chosen
+
+
+@given(
+    n=st.integers(200, 900),
+    d=st.integers(1, 40),
+    k=st.integers(1, 25),
+    trials=st.sampled_from([1, 3, 8, 9, 16, 40]),
+    strain=st.sampled_from(["plain", "blobs", "offset", "two offsets", "uneven columns", "huge"]),
+)
+def test_equals_the_plain_greedy_algorithm(isa, n, d, k, trials, strain):
+    X, weights = reference.strained(strain, n, d), np.random.default_rng(0).random(n)
+    expected = plain_greedy(X, k, weights, trials, n)
+    for path in [path for path in forcing.every_path(d) if path.method == "tiles"][::2]:
+        with forcing.path(path._replace(cached=bool(n % 2))):
+            centres, indices = kf.kmeans_plusplus(
+                X, k, sample_weight=weights, n_local_trials=trials, random_state=n
+            )
+        assert indices.tolist() == expected
+        assert centres.tolist() == X[expected].tolist()
+
+
+def test_weights_steer_seeding():
+    for seed in range(20):
+        model = kf.KMeans(2, random_state=seed).fit([[0], [10], [500]], None, [1e6, 1e6, 1e-6])
+        assert sorted(model.cluster_centers_.ravel()) == pytest.approx([0, 10], abs=1e-6)
+
+
+@pytest.mark.parametrize("init", ["auto", "k-means++", "random", np.array([[0.0], [1e6], [2e6]])])
+def test_a_row_of_weight_zero_is_never_a_centre(init):
+    X, weights = np.vstack([reference.blobs(60, 1, 2), [[1e6]]]), np.r_[np.ones(60), 0]
+    for seed in range(10):
+        model = kf.KMeans(3, init=init, n_init=1, random_state=seed).fit(X, sample_weight=weights)
+        assert model.cluster_centers_.max() < 100
+        assert model.labels_[-1] == model.cluster_centers_.argmax()
+
+
+def test_random_init_draws_by_weight():
+    from kmeans_fast._rows import Rows
+    from kmeans_fast._seeding import random_rows
+
+    rows = Rows(np.eye(4), np.array([1.0, 0, 3, 6]), 2, repeated=True)
+    rng = np.random.default_rng(0)
+    first = np.bincount([random_rows(rows, 2, rng)[0] for _ in range(2000)]) / 2000
+    assert first == pytest.approx([0.1, 0, 0.3, 0.6], abs=0.03)
+
+
+def test_seeds_are_distinct_rows_even_among_duplicates():
+    assert sorted(kf.kmeans_plusplus([[1], [1], [1], [2]], 4)[1]) == [0, 1, 2, 3]
+
+
+def test_far_outliers_become_seeds():
+    X = reference.strained("outliers", 3000, 12)
+    assert np.abs(X).argmax() // 12 in kf.kmeans_plusplus(X, 5, random_state=0)[1]

@@ -1,0 +1,67 @@
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+import reference
+import sklearn.exceptions
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils._param_validation import InvalidParameterError
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import kmeans_fast as kf
+from kmeans_fast.sklearn import KMeans
+
+X = reference.blobs(300, 3, 4)
+
+# scikit-learn excuses its own KMeans from these: a random start depends on how rows are listed.
+EXCUSED = {
+    f"check_sample_weight_equivalence_on_{kind}_data": "the start is random"
+    for kind in ("dense", "sparse")
+}
+
+
+@parametrize_with_checks([KMeans(2)], expected_failed_checks=lambda _: EXCUSED)
+def test_estimator_checks(estimator, check):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        check(estimator)
+
+
+@pytest.mark.parametrize("estimator", [kf.KMeans, KMeans])
+def test_clone_pipeline_and_grid_search(estimator):
+    assert clone(estimator(3, tol=0).fit(X)).get_params() == estimator(3, tol=0).get_params()
+    pipeline = make_pipeline(StandardScaler(), estimator(random_state=0))
+    search = GridSearchCV(pipeline, {"kmeans__n_clusters": [1, 4]}).fit(X)
+    assert search.best_params_ == {"kmeans__n_clusters": 4}
+    assert len(set(search.predict(X))) == 4
+
+
+def test_same_parameters_as_the_base():
+    assert KMeans().get_params() == kf.KMeans().get_params() | {
+        "algorithm": "lloyd",
+        "copy_x": True,
+    }
+
+
+def test_set_output():
+    frame = pd.DataFrame(X, columns=list("abc"), index=np.arange(300) + 7)
+    model = KMeans(2, algorithm="elkan", copy_x=False).set_output(transform="pandas")
+    for result in (model.fit_transform(frame), model.transform(frame)):
+        assert list(result.columns) == ["kmeans0", "kmeans1"]
+        assert result.index.equals(frame.index)
+
+
+def test_sklearn_exceptions_and_warnings():
+    with pytest.raises(sklearn.exceptions.NotFittedError):
+        KMeans().predict(X)
+    for params in [{"algorithm": "full"}, {"n_clusters": 0}, {"copy_x": 2}]:
+        with pytest.raises(InvalidParameterError, match="parameter of KMeans must be"):
+            KMeans(**params).fit(X)
+    with pytest.warns(sklearn.exceptions.ConvergenceWarning):
+        KMeans(2).fit(np.zeros((3, 1)))
+    with pytest.warns(UserWarning, match="does not have valid feature names"):
+        KMeans(2).fit(pd.DataFrame(X, columns=list("abc"))).predict(X)

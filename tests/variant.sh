@@ -1,0 +1,81 @@
+#!/usr/bin/env bash
+# Builds the kernels another way and tests that build. The Makefile calls it; further arguments go
+# to pytest.
+set -euo pipefail
+variant=$1 && shift
+root=$PWD
+out=$root/build/$variant
+packages=$(python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
+kernel_tests=(tests/test_{paths,sums,arbiter,seeding,estimator}.py)
+
+build() {
+    meson setup --reconfigure "$out/meson" -Dwerror=true "$@" >/dev/null
+    meson compile -C "$out/meson"
+    rm -rf "$out/site" && mkdir "$out/site" && cp -r kmeans_fast "$out/site"
+    cp "$out"/meson/_kernels.*so "$out/site/kmeans_fast"
+}
+
+# -S skips the editable install, so the build above is the one imported.
+run_tests() { PYTHONPATH=$out/site:$packages python -S -P -m pytest -q "$@"; }
+
+case $variant in
+sanitized)
+    build -Db_sanitize=address,undefined -Db_lundef=false -Doptimization=1 \
+        -Dc_args=-fno-sanitize-recover=all
+    LD_PRELOAD=$(cc -print-file-name=libasan.so) ASAN_OPTIONS=detect_leaks=0 run_tests -s "$@"
+    ;;
+no-openmp)
+    build -Dopenmp=disabled
+    PYTHONPATH=$out/site:$packages python -S -P -c \
+        'import kmeans_fast as kf; print(kf.info()); assert not kf.info()["openmp"]'
+    run_tests "$@"
+    ;;
+avx512) # For CPUs without it. Needs Debian's libsimde-dev.
+    build -Demulate_avx512=true -Doptimization=1
+    run_tests -k avx512 "$@"
+    ;;
+neon) # Needs Debian's gcc-aarch64-linux-gnu and qemu-user.
+    arm=$out/root
+    if [ ! -e "$out/packages" ]; then
+        # An Arm Python, unpacked beside the build without installing anything.
+        mkdir -p "$out"/apt/{lists,archives}/partial && touch "$out/apt/status"
+        apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64
+            -o Dir::State::lists="$out/apt/lists" -o Dir::State::status="$out/apt/status"
+            -o Dir::Cache="$out/apt" -o APT::Sandbox::User="$(id -un)")
+        "${apt[@]}" update
+        "${apt[@]}" install -y --download-only --no-install-recommends python3 libgomp1 libstdc++6
+        for package in "$out"/apt/archives/*.deb; do dpkg-deb -x "$package" "$arm"; done
+        version=$(basename "$(readlink "$arm/usr/bin/python3")" | tr -d 'a-z')
+        python -m pip install -q --target "$out/packages" --platform manylinux_2_28_aarch64 \
+            --platform manylinux2014_aarch64 --python-version "$version" --only-binary :all: \
+            numpy scipy joblib tqdm pytest hypothesis
+    fi
+    cat >"$out/cross.ini" <<INI
+[binaries]
+c = 'aarch64-linux-gnu-gcc'
+ar = 'aarch64-linux-gnu-ar'
+cython = 'cython'
+python = '$(command -v python)'
+[host_machine]
+system = 'linux'
+cpu_family = 'aarch64'
+cpu = 'aarch64'
+endian = 'little'
+INI
+    build --cross-file "$out/cross.ini"
+    PYTHONPATH=$out/site:$out/packages qemu-aarch64 -cpu max -L "$arm" "$arm/usr/bin/python3" \
+        -P -m pytest -q "${kernel_tests[@]}" -k neon --hypothesis-profile emulated "$@"
+    ;;
+install) # From a wheel, an sdist and a git URL, outside the checkout, on the oldest NumPy too.
+    work=$(mktemp -d) && trap 'rm -rf "$work"' EXIT
+    python -m pip install -q build
+    python -m build --outdir "$work" . >/dev/null
+    cd "$work"
+    for source in "$(echo ./*.whl) numpy==1.26.*" ./*.tar.gz "git+file://$root"; do
+        python -m venv --clear venv
+        read -ra requirements <<<"$source"
+        venv/bin/python -m pip install -q --no-cache-dir "${requirements[@]}"
+        echo "== $source" && venv/bin/python "$root/examples/demo.py"
+    done
+    ;;
+esac

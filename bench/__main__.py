@@ -1,0 +1,82 @@
+"""The benchmark command."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+import kmeans_fast as kf
+
+from . import scaling, shapes, small
+from .compare import US, compare
+from .contenders import JOBS
+from .measure import Trial
+from .workloads import RECIPES, Workload, available
+
+SUITES = {
+    "iterate": "20 iterations from the same start",
+    "avx2": "the same on AVX2 alone, against scikit-learn",
+    "converge": "k-means++, then iterations until each library's default tolerance",
+    "seed": "k-means++ alone",
+    "predict": "labels for given centres",
+    "shapes": "20 iterations on random shapes",
+    "small": "tiny calls, and the import",
+    "scaling": "threads and rows",
+}
+
+
+def parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        "python -m bench",
+        epilog="suites:\n" + "\n".join(f"  {name:10}{text}" for name, text in SUITES.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("suite", nargs="?", choices=SUITES, default="iterate", metavar="SUITE")
+    parser.add_argument("--workloads", nargs="+", choices=RECIPES, default=list(RECIPES))
+    parser.add_argument("--peers", nargs="*", help="default: all that do the suite's job")
+    parser.add_argument("--data", type=Path, help="your own .npy file, instead of the workloads")
+    parser.add_argument("-k", type=int, default=100, help="clusters to find in --data")
+    parser.add_argument("--seeds", type=int, default=1, help="random starts to average over")
+    parser.add_argument("--seed", type=int, default=0, help="of the random shapes")
+    parser.add_argument("--draws", type=int, default=40, help="how many random shapes")
+    parser.add_argument("--limit", type=float, default=3600, help="seconds a peer's call may take")
+    return parser.parse_args()
+
+
+def workloads(args: argparse.Namespace) -> Iterator[Workload]:
+    if args.data:
+        return iter([Workload(args.data.name, args.data, args.k)])
+    return available(args.workloads)
+
+
+def trials(args: argparse.Namespace, job: str) -> Iterator[tuple[str, Trial]]:
+    avx2 = {"KMEANS_FAST_ISA": "avx2", "OPENBLAS_CORETYPE": "Haswell"}
+    for workload in workloads(args):
+        X = np.load(workload.path, mmap_mode="r")
+        trial = Trial(job, "", str(workload.path), workload.k, seeds=args.seeds)
+        trial.environment = avx2 if args.suite == "avx2" else {}
+        yield f"{workload.name} {len(X):,} x {X.shape[1]} {X.dtype}, k={workload.k}", trial
+
+
+def main() -> None:
+    args = parse()
+    print(f"{SUITES[args.suite]}; kmeans_fast {kf.info()}", flush=True)
+    if args.suite == "small":
+        return small.run()
+    if args.suite == "scaling":
+        return scaling.run(list(workloads(args)))
+    job = args.suite if args.suite in JOBS else "iterate"
+    known = [name for name in JOBS[job] if name != US]
+    usual = {"avx2": ["sklearn"], "shapes": ["faiss", "sklearn"]}.get(args.suite, known)
+    peers = usual if args.peers is None else args.peers
+    if unknown := set(peers) - set(known):
+        raise SystemExit(f"unknown peers {sorted(unknown)}; this suite has {known}")
+    if args.suite == "shapes":
+        return compare(shapes.random_trials(args.seed, args.draws), peers, [], args.limit)
+    return compare(trials(args, job), peers, [] if job == "seed" else ["sklearn"], args.limit)
+
+
+main()

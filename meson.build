@@ -11,7 +11,7 @@ subdir('csrc')
 python.extension_module(
   '_kernels', 'kmeans_fast/_kernels.pyx',
   dependencies: kernels,
-  c_args: ['-DKF_VERSION="@0@"'.format(meson.project_version())],
+  c_args: ['-DKF_VERSION="@0@"'.format(meson.project_version()), '-Wno-unused-function'],
   limited_api: '3.11',
   install: true,
   subdir: 'kmeans_fast',

@@ -72,7 +72,7 @@ def faiss_iterate(problem: Problem, **params: Any) -> np.ndarray:
     weights = None if problem.weights is None else single(problem.weights)
     model.train(X, weights=weights, init_centroids=single(problem.start))
     model.assign(X)
-    return model.centroids
+    return np.asarray(model.centroids)
 
 
 def superkmeans_iterate(problem: Problem, quantizer: str) -> np.ndarray:
@@ -120,10 +120,17 @@ def fastkmeanspp_seed(problem: Problem) -> np.ndarray:
     return KMeans(problem.k, random_state=problem.seed)._init_centroids(single(problem.X))
 
 
+def fitted_centres(problem: Problem) -> np.ndarray:
+    if "centres" not in vars(problem):
+        vars(problem)["centres"] = fit(problem, "kmeans_fast", init=problem.start, max_iter=2)
+    return vars(problem)["centres"]
+
+
 def predict(problem: Problem, library: str) -> None:
     if "model" not in vars(problem):  # The warm-up makes it, untimed.
-        model = estimator(library)(problem.k, init=problem.start, n_init=1, max_iter=1)
-        vars(problem)["model"] = model.fit(problem.start)
+        centres = fitted_centres(problem)
+        model = estimator(library)(problem.k, init=centres, n_init=1, max_iter=1)
+        vars(problem)["model"] = model.fit(centres)
     vars(problem)["model"].predict(problem.X)
 
 
@@ -131,7 +138,7 @@ def faiss_predict(problem: Problem) -> None:
     import faiss
 
     index = faiss.IndexFlatL2(problem.X.shape[1])
-    index.add(single(problem.start))
+    index.add(single(fitted_centres(problem)))
     index.search(single(problem.X), 1)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import inspect
 import warnings
 from typing import Any, ClassVar, Self
@@ -167,12 +166,12 @@ class KMeans:
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The constructor's arguments."""
-        return {name: getattr(self, name) for name in _defaults(type(self))}
+        return {name: getattr(self, name) for name in self._defaults()}
 
     def set_params(self, **params: Any) -> Self:
         """Change some of the constructor's arguments."""
-        for name in params.keys() - _defaults(type(self)).keys():
-            valid = ", ".join(_defaults(type(self)))
+        for name in params.keys() - self._defaults().keys():
+            valid = ", ".join(self._defaults())
             raise ValueError(f"Invalid parameter {name!r} for KMeans. Valid parameters: {valid}.")
         vars(self).update(params)
         return self
@@ -182,7 +181,7 @@ class KMeans:
             f"{name}="
             + (f"<array {value.shape}>" if hasattr(value, "shape") and value.shape else repr(value))
             for name, value in self.get_params().items()
-            if repr(value) != repr(_defaults(type(self))[name])
+            if repr(value) != repr(self._defaults()[name])
         ]
         return f"{type(self).__name__}({', '.join(changed)})"
 
@@ -273,7 +272,6 @@ class KMeans:
             state["feature_names_in_"] = names
         self.__dict__ = state
 
-
-@functools.cache
-def _defaults(cls: type) -> dict[str, Any]:
-    return {name: p.default for name, p in inspect.signature(cls).parameters.items()}
+    @classmethod
+    def _defaults(cls) -> dict[str, Any]:
+        return {name: p.default for name, p in inspect.signature(cls).parameters.items()}

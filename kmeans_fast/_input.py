@@ -178,7 +178,7 @@ def as_weights(data: Any, n: int) -> np.ndarray | None:
         array = np.full(n, array)
     if array.shape != (n,):
         raise ValueError(f"sample_weight.shape == {array.shape}, expected {(n,)}: one for each row")
-    weights = np.require(array, np.float64, "CA")
+    weights = np.require(array, np.float64, ["C", "A"])
     largest = float(weights.max())
     if not (weights.min() >= 0 and largest < np.inf):
         row = int(np.argmin((weights >= 0) & (weights < np.inf)))

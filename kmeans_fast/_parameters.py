@@ -19,7 +19,7 @@ def refuse(name: str, value: Any, expected: str) -> NoReturn:
 
 
 def is_integer(value: Any) -> bool:
-    return type(value) is int or (isinstance(value, numbers.Integral) and type(value) is not bool)
+    return isinstance(value, int | np.integer) and not isinstance(value, bool)
 
 
 def integer(name: str, value: Any, least: int = 1, alternative: str = "") -> int:

@@ -10,13 +10,14 @@ from . import _kernels
 # Below this many steps a pass, packing the rows and centres costs more than it saves.
 PLAIN_WORK = 12_000
 # Sorting repays itself from this many rows a centre, by number of columns.
-BOX_ROWS_PER_CENTRE = {1: 0, 2: 0, 3: 20, 4: 100}
+BOX_ROWS_PER_CENTRE = {1: 0, 2: 10, 3: 30, 4: 120, 5: 1500}
 BOX_LEAST_ROWS = 2_000
 BOX_CENTRES_FOR_ONE_PASS = 128
-# Integer screens need this many columns to repay rounding the rows.
+# int16 needs this many columns to repay rounding the rows.
 INT16_COLUMNS = 5
-INT8_COLUMNS = 32
-# Their error bounds hold up to these.
+# int8 is worth trying where it repays this many exact re-checks a row.
+INT8_PATIENCE = 0.1
+# The integer screens' error bounds hold up to these.
 INT8_MAX_COLUMNS = 2_048
 INT16_MAX_COLUMNS = 65_536
 # A score keeps its place in the tile in its low bits, so larger tiles blur it.
@@ -24,7 +25,10 @@ MAX_TILE = 4_096
 # Without bounds, a tile is as large as stays in the L2 cache, up to this.
 UNBOUNDED_TILE = 256
 TILE_VALUES = 64 * 1024
+# With this many centres, packing rows on every pass costs less than coarser bounds would.
+CENTRES_TO_REPAY_PACKING = 512
 
+BOUND_BYTES = 4.5  # A float, and its share of a block's padding.
 FINER = {"int8": "int16", "int16": "float32"}
 
 
@@ -65,24 +69,30 @@ def first_precision(shape: Shape) -> str:
         return "float32"
     if not shape.repeated and shape.k <= 2 * lanes:
         return "float32"
-    return "int8" if fast_bytes and INT8_COLUMNS <= d <= INT8_MAX_COLUMNS else "int16"
+    bytes_pay = fast_bytes and patience("int8", shape.k, d) >= INT8_PATIENCE
+    return "int8" if bytes_pay and d <= INT8_MAX_COLUMNS else "int16"
 
 
 def tiles_path(shape: Shape, precision: str) -> Path:
-    """Spends the budget on packed rows first, then on as many tiles' bounds as fit."""
+    """Splits the budget between packed rows and as many tiles' bounds as fit."""
     n, d, k, _, repeated, budget = shape
     _, lanes, panel, _ = _kernels.build()
     smallest = lanes if k <= lanes else panel
     row_bytes = 12 + 4 * math.ceil(d / {"int8": 4, "int16": 2, "float32": 1}[precision])
-    least_bounds = 4 * (1 + min(4, math.ceil(k / smallest)))
+    # With many centres in few columns, bounds for the smallest tiles cost more than they save.
+    finest = math.ceil(k / smallest / max(1, round(5 * math.sqrt(k / (d + 4)) / smallest)))
+    least_bounds = BOUND_BYTES * (1 + (finest if k >= CENTRES_TO_REPAY_PACKING else min(finest, 4)))
     cached = repeated and n * (row_bytes + least_bounds) <= budget
-    tiles = (budget // n - cached * row_bytes) // 4 - 1
+    tiles = min(finest, int((budget / n - cached * row_bytes) / BOUND_BYTES) - 1)
     if repeated and tiles * MAX_TILE >= k:
         return Path("tiles", precision, cached, smallest * math.ceil(k / tiles / smallest), True)
     size = min(k, UNBOUNDED_TILE, TILE_VALUES // d + 1)
     return Path("tiles", precision, cached, smallest * math.ceil(size / smallest), False)
 
 
-def patience(precision: str, k: int) -> float:
+def patience(precision: str, k: int, d: int) -> float:
     """Wasted exact distances a row at which the next finer screen is faster."""
-    return {"int8": 0.1 + k / 400, "int16": 0.3 + k / 50}.get(precision, math.inf)
+    recheck_cycles = 400 + 1.5 * d
+    if precision == "int8":
+        return d * (k / 400 + 0.05) / recheck_cycles
+    return 0.3 + d * (k / 100 + 0.3) / recheck_cycles if precision == "int16" else math.inf

@@ -81,7 +81,9 @@ class Rows:
                 None  # Both would not fit the budget, and sorting costs less than seeding.
             )
         shape = self.shape(k, reserved=0 if self._boxes is None else 32)._replace(repeated=True)
-        path = _paths.tiles_path(shape, self.precision or _paths.first_precision(shape))
+        path = _paths.tiles_path(
+            shape._replace(k=1), self.precision or _paths.first_precision(shape)
+        )
         return _kernels.Seeder(self.screen(path), k)
 
     def take(self, indices: np.ndarray) -> np.ndarray:
@@ -141,7 +143,7 @@ class Partition:
             screen = self.rows.screen(path)
             self._tiles = _kernels.Tiles(screen, self._loaded, path.tile_size, path.bounded)
         try:
-            patience = _paths.patience(path.precision, self.k)
+            patience = _paths.patience(path.precision, self.k, self.rows.d)
             self._tiles.assign(self._ledger, self.rows.random_ties, patience)
         except _kernels.TooCoarse:
             self._tiles = None

@@ -47,7 +47,9 @@ class KMeans(
         copy_x: bool = True,
         algorithm: str = "lloyd",
     ) -> None:
-        vars(self).update((name, value) for name, value in locals().items() if name != "self")
+        for name, value in list(locals().items()):
+            if name != "self":
+                setattr(self, name, value)
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         try:

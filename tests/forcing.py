@@ -37,9 +37,9 @@ def every_path(d, p=2):
 def path(chosen):
     """The screen never steps up."""
     with (
-        mock.patch.object(_paths, "choose_path", lambda *_: chosen),
-        mock.patch.object(_paths, "tiles_path", lambda *_: chosen),
-        mock.patch.object(_paths, "patience", lambda *_: math.inf),
+        mock.patch.object(_paths, "choose_path", return_value=chosen),
+        mock.patch.object(_paths, "tiles_path", return_value=chosen),
+        mock.patch.object(_paths, "patience", return_value=math.inf),
     ):
         yield
 

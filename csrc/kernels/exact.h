@@ -44,6 +44,13 @@ INLINE double exact_cost(const kf_rows *rows, row x, const kf_centres *centres, 
                           : sum_powers(x, c, rows->p);
 }
 
+INLINE bool same_values(const double *a, const double *b, int64_t length) {
+    for (int64_t j = 0; j < length; j += DOUBLES)
+        if (dany(dload(a + j) != dload(b + j)))
+            return false;
+    return true;
+}
+
 /* Whether overflow and underflow took nothing from a cost. */
 INLINE bool well_scaled(double cost) { return cost >= 0x1p-900 && cost <= 0x1p1000; }
 
@@ -54,7 +61,9 @@ INLINE double root(double cost, double p) {
 /* The distance times `zoom`, a power of two, at any magnitude: terms are taken relative to the
  * largest difference. */
 static double rescaled_distance(row x, const double *c, double p, double zoom) {
-    double before = fmin(zoom, 1), unit = 0;
+    if (same_values(x.values, c, x.length))
+        return 0;
+    double before = zoom < 1 ? zoom : 1, unit = 0;
     vd largest = {0};
     for (int64_t j = 0; j < x.length; j += DOUBLES)
         largest = dmax(dabs(dload(x.values + j) * before - dload(c + j) * before), largest);
@@ -69,13 +78,6 @@ INLINE double exact_distance(const kf_rows *rows, row x, const kf_centres *centr
     double cost = exact_cost(rows, x, centres, j);
     return well_scaled(cost) ? root(cost, rows->p)
                              : rescaled_distance(x, centre_values(centres, j), rows->p, 1);
-}
-
-static bool same_values(const double *a, const double *b, int64_t length) {
-    for (int64_t j = 0; j < length; j += DOUBLES)
-        if (dany(dload(a + j) != dload(b + j)))
-            return false;
-    return true;
 }
 
 static bool is_finite(row x) {

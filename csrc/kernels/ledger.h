@@ -92,7 +92,7 @@ INLINE double *record_at(const kf_binning *binning, double *records, int32_t lab
 /* Rows that change cluster, gathered so that they can be fetched ahead. */
 typedef struct {
     int32_t *offsets, *from, *to;
-    int count;
+    int64_t count;
 } moves;
 
 static moves new_moves(kf_job *job, int64_t room) {
@@ -107,7 +107,7 @@ INLINE void note_move(moves *m, int32_t offset, int32_t from, int32_t to) {
 
 static void book_moves(const kf_rows *rows, const kf_ledger *ledger, int thread, double *buffer,
                        int64_t first, moves *m) {
-    int count = m->count;
+    int64_t count = m->count;
     m->count = 0;
     if (!ledger->totals)
         return;

@@ -65,10 +65,9 @@ INLINE vf quantise(const float *floats, int64_t d, float inverse_step, int32_t *
         squares = vfma(rounded, rounded, squares);
         if (precision == KF_SHORTS)
             store_shorts((char *)words + 2 * j, integers);
-        else {
+        else
             store_bytes((char *)words + j, integers + BYTE_BIAS);
-            missed = vfma(scaled - rounded, scaled - rounded, missed);
-        }
+        missed = vfma(scaled - rounded, scaled - rounded, missed);
     }
     *misses = missed;
     return squares;
@@ -125,9 +124,8 @@ INLINE void pack_rows(const kf_screen *s, reader r, const int32_t *places, float
             }
             FOLD(squares, vadd)
             norm = squares[0] * (step * step) * deflate;
-            if (precision == KF_BYTES)
-                FOLD(other, vadd)
-            error += step * (precision == KF_BYTES ? vsqrt(other[0]) : vall(0.5f * root_d));
+            FOLD(other, vadd)
+            error += step * vsqrt(other[0]);
         }
         scatter(out.step, first, places, count, step);
         scatter(out.norm, first, places, count, norm);

@@ -112,21 +112,26 @@ INLINE const char *address(const reader *r, int64_t position) {
     return r->rows->data + (r->first + offset) * r->rows->row_stride;
 }
 
+INLINE void prefetch_row(const char *from, int64_t bytes) {
+    for (int64_t byte = 0; byte < lesser(bytes, PREFETCH_BYTES); byte += 64)
+        __builtin_prefetch(from + byte);
+    __builtin_prefetch(from + bytes - 1);
+}
+
 INLINE void load_by_rows(const reader *r, int64_t count, kf_dtype dtype) {
     const kf_rows *rows = r->rows;
     int64_t size = item_size(dtype), d = rows->d, whole = d / DOUBLES * DOUBLES, width = r->width;
     vl in_row = double_lane_numbers() < (double)(d - whole);
     /* A row's last vector may reach into the rows after it, but not past the matrix. */
     const char *end = rows->data + greater(0, (rows->n - 1) * rows->row_stride) + d * size;
+    int64_t ahead = d * size <= 128 ? PREFETCH_ROWS : d * size <= 512 ? PREFETCH_ROWS / 4 : 1;
+    for (int64_t i = 0; r->list && r->loaded == 0 && i < lesser(ahead, r->count); i++)
+        prefetch_row(address(r, i), d * size);
     for (int64_t i = 0; i < count; i++) {
         const char *from = address(r, r->loaded + i);
         double *to = r->buffer + i * width;
-        if (r->list && r->loaded + i + PREFETCH_ROWS < r->count) {
-            const char *later = address(r, r->loaded + i + PREFETCH_ROWS);
-            for (int64_t byte = 0; byte < lesser(d * size, PREFETCH_BYTES); byte += 64)
-                __builtin_prefetch(later + byte);
-            __builtin_prefetch(later + d * size - 1);
-        }
+        if (r->list && r->loaded + i + ahead < r->count)
+            prefetch_row(address(r, r->loaded + i + ahead), d * size);
         for (int64_t j = 0; j < whole; j += DOUBLES)
             dstore(to + j, elements(from + j * size, dtype));
         if (whole == d)

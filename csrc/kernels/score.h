@@ -8,83 +8,82 @@
 
 typedef enum { BYTE_DOTS, SHORT_DOTS, FLOAT_SQUARES, FLOAT_MAGNITUDES, FLOAT_POWERS } score_kind;
 
-INLINE score_kind score_kind_of(const kf_screen *s) {
-    return s->precision == KF_BYTES    ? BYTE_DOTS
-           : s->precision == KF_SHORTS ? SHORT_DOTS
-                                       : (score_kind)(FLOAT_SQUARES + term_of(s->rows->p));
-}
+/* What a kernel reads. It is passed by value, so that no store can seem to change it. */
+typedef struct {
+    packed rows;
+    int64_t words;
+    float p;
+    const int32_t *panels, *bias;
+    const float *scale, *start;
+} operands;
 
-/* Calls an inline function with the kind of score and the panel's vectors as constants. */
-#define WITH_VECTORS(p, kind, function, ...)                                                       \
-    case kind:                                                                                     \
-        if ((p)->vectors == 1)                                                                     \
-            function(__VA_ARGS__, kind, 1);                                                        \
-        else                                                                                       \
-            function(__VA_ARGS__, kind, TILE_VECTORS);                                             \
-        break;
-#define WITH_SCORES(screen, p, ...)                                                                \
-    switch (score_kind_of(screen)) {                                                               \
-        WITH_VECTORS(p, BYTE_DOTS, __VA_ARGS__)                                                    \
-        WITH_VECTORS(p, SHORT_DOTS, __VA_ARGS__)                                                   \
-        WITH_VECTORS(p, FLOAT_SQUARES, __VA_ARGS__)                                                \
-        WITH_VECTORS(p, FLOAT_MAGNITUDES, __VA_ARGS__)                                             \
-        WITH_VECTORS(p, FLOAT_POWERS, __VA_ARGS__)                                                 \
-    }
+INLINE operands operands_of(const kf_screen *s, packed rows, const panels *p) {
+    return (operands){rows, s->words, (float)s->rows->p, p->words, p->bias, p->scale, p->start};
+}
 
 /* Narrow panels take more rows at once, to keep as many sums in flight. */
 enum { MAX_ROWS = LANES < 8 ? LANES : 8 };
 INLINE int rows_at_once(int vectors) { return vectors == 1 ? MAX_ROWS : TILE_ROWS; }
 
-/* Scores `count` listed rows against the panel that starts at `slot`. */
-INLINE void score(const kf_screen *s, const packed *rows, const int32_t *list, const panels *p,
-                  int64_t slot, vf out[MAX_ROWS][TILE_VECTORS], int count, score_kind kind,
-                  int vectors) {
-    int64_t words = s->words;
-    float exponent = (float)s->rows->p;
-    const int32_t *panel = p->words + slot * words, *x[MAX_ROWS];
+/* Lists of rows have this many entries to spare, for padding and for looking ahead. */
+enum { LIST_ROOM = LOOK_AHEAD + 2 * LANES };
+
+/* Repeats a list's last entry, so that it can be taken in whole groups. */
+INLINE void pad_list(int32_t *list, int64_t count) { istore(list + count, iall(list[count - 1])); }
+
+INLINE vi accumulate(vi sum, vi word, vi centres, float p, score_kind kind) {
+    if (kind == BYTE_DOTS)
+        return dot_bytes(sum, word, centres);
+    if (kind == SHORT_DOTS)
+        return dot_shorts(sum, word, centres);
+    return (vi)add_rough_term((vf)sum, (vf)word - (vf)centres, p,
+                              (term_kind)(kind - FLOAT_SQUARES));
+}
+
+/* Scores `count` listed rows against the panel that starts at `slot`. If they may be `cold`, it
+ * prefetches the rows that are about one trip to memory further down the list. */
+INLINE void score(operands o, const int32_t *list, int count, bool cold, int64_t slot,
+                  vf out[MAX_ROWS][TILE_VECTORS], score_kind kind, int vectors) {
+    const int32_t *panel = o.panels + slot * o.words, *x[MAX_ROWS];
+    const int32_t *later = list + (o.words > 64 ? MAX_ROWS : LOOK_AHEAD);
     vi sums[MAX_ROWS][TILE_VECTORS];
-    vf float_sums[MAX_ROWS][TILE_VECTORS];
     UNROLLED(r, count) {
-        x[r] = rows->words + list[r] * words;
+        x[r] = o.rows.words + list[r] * o.words;
         UNROLLED(v, vectors) {
-            sums[r][v] =
-                BYTE_BIAS && kind == BYTE_DOTS ? iload(p->bias + slot + v * LANES) : iall(0);
-            float_sums[r][v] = vload(p->start + slot + v * LANES);
+            int64_t at = slot + v * LANES;
+            sums[r][v] = kind >= FLOAT_SQUARES            ? (vi)vload(o.start + at)
+                         : kind == BYTE_DOTS && BYTE_BIAS ? iload(o.bias + at)
+                                                          : iall(0);
         }
     }
     int64_t w = 0;
     do {
-        vi centres[TILE_VECTORS];
-        UNROLLED(v, vectors)
-            centres[v] = iload(panel + v * LANES);
-        UNROLLED(r, count) {
-            vi word = iall(x[r][w]);
-            UNROLLED(v, vectors) {
-                if (kind == BYTE_DOTS)
-                    sums[r][v] = dot_bytes(sums[r][v], word, centres[v]);
-                else if (kind == SHORT_DOTS)
-                    sums[r][v] = dot_shorts(sums[r][v], word, centres[v]);
-                else
-                    float_sums[r][v] = add_rough_term(float_sums[r][v], (vf)word - (vf)centres[v],
-                                                      exponent, (term_kind)(kind - FLOAT_SQUARES));
-            }
-        }
-        panel += vectors * LANES;
-    } while (++w < words);
+        if (cold)
+            UNROLLED(r, count)
+                __builtin_prefetch(o.rows.words + later[r] * o.words + w);
+        int64_t line_end = lesser(o.words, w + 16);
+        do {
+            vi centres[TILE_VECTORS];
+            UNROLLED(v, vectors)
+                centres[v] = iload(panel + v * LANES);
+            UNROLLED(r, count)
+                UNROLLED(v, vectors)
+                    sums[r][v] = accumulate(sums[r][v], iall(x[r][w]), centres[v], o.p, kind);
+            panel += vectors * LANES;
+        } while (++w < line_end);
+    } while (w < o.words);
     UNROLLED(r, count)
         UNROLLED(v, vectors) {
+            int64_t at = slot + v * LANES;
             if (kind == BYTE_DOTS || kind == SHORT_DOTS)
-                out[r][v] = vfma(to_floats(sums[r][v]) * vload(p->scale + slot + v * LANES),
-                                 vall(rows->step[list[r]]),
-                                 vload(p->start + slot + v * LANES) + rows->norm[list[r]]);
+                out[r][v] =
+                    vfma(to_floats(sums[r][v]) * vload(o.scale + at), vall(o.rows.step[list[r]]),
+                         vload(o.start + at) + o.rows.norm[list[r]]);
             else
-                out[r][v] = kind == FLOAT_POWERS ? vmin(float_sums[r][v], vall(TOP_SCORE))
-                                                 : float_sums[r][v];
+                out[r][v] =
+                    kind == FLOAT_POWERS ? vmin((vf)sums[r][v], vall(TOP_SCORE)) : (vf)sums[r][v];
         }
 }
-
-/* Repeats a list's last entry, so that it can be taken in whole groups. */
-INLINE void pad_list(int32_t *list, int count) { istore(list + count, iall(list[count - 1])); }
 
 typedef struct {
     vf best, second;
@@ -110,27 +109,109 @@ INLINE best_two fold_two(const best_two found[LANES]) {
     return v[0];
 }
 
-/* The two least scores of up to LANES listed rows over a tile's slots. A score carries its slot
- * within the tile in the bits of `index_mask`, so that a plain minimum finds both. */
-INLINE best_two score_tile(const kf_screen *s, const packed *rows, const int32_t *list, int count,
-                           const panels *p, span tile, int32_t index_mask, best_two found[LANES],
-                           score_kind kind, int vectors) {
-    int at_once = rows_at_once(vectors);
-    for (int32_t offset = 0; offset < tile.count; offset += vectors * LANES)
-        for (int first = 0; first < count; first += at_once) {
-            vf scores[MAX_ROWS][TILE_VECTORS];
-            score(s, rows, list + first, p, tile.first + offset, scores, at_once, kind, vectors);
-            vi index = lane_numbers() + offset;
-            UNROLLED(r, at_once) {
-                best_two two = {vall(NO_SCORE), vall(NO_SCORE)};
-                UNROLLED(v, vectors) {
-                    vf marked = (vf)(((vi)scores[r][v] & ~index_mask) | (index + v * LANES));
-                    vf worse = vmax(two.best, marked);
-                    two.second = v == 0 ? two.second : v == 1 ? worse : vmin(two.second, worse);
-                    two.best = v == 0 ? marked : vmin(two.best, marked);
-                }
-                found[first + r] = offset == 0 ? two : merge_two(found[first + r], two);
+/* Some listed rows, and the slots to score them against. LANES valid entries follow the list. */
+typedef struct {
+    const int32_t *list;
+    int64_t count;
+    bool cold;
+    span slots;
+} bout;
+
+/* Rows whose lane-wise results wait in the L1 cache to be folded. Folding them at once would leave
+ * the processor waiting on a long chain after every few rows. */
+enum { FOLD_ROWS = 32 };
+
+INLINE void keep_best_two(operands o, const int32_t *list, int64_t count, bool cold, int64_t slot,
+                          vi index, int32_t index_mask, best_two *found, bool merge,
+                          score_kind kind, int vectors) {
+    for (int64_t first = 0; first < count; first += rows_at_once(vectors)) {
+        vf scores[MAX_ROWS][TILE_VECTORS];
+        score(o, list + first, rows_at_once(vectors), cold, slot, scores, kind, vectors);
+        UNROLLED(r, rows_at_once(vectors)) {
+            best_two two = {vall(NO_SCORE), vall(NO_SCORE)};
+            UNROLLED(v, vectors) {
+                vf marked = (vf)(((vi)scores[r][v] & ~index_mask) | (index + v * LANES));
+                vf worse = vmax(two.best, marked);
+                two.second = v == 0 ? two.second : v == 1 ? worse : vmin(two.second, worse);
+                two.best = v == 0 ? marked : vmin(two.best, marked);
             }
+            found[first + r] = merge ? merge_two(found[first + r], two) : two;
         }
-    return fold_two(found);
+    }
+}
+
+/* Each row's two least scores. A score carries its place among the slots in the bits of
+ * `index_mask`, so that a plain minimum finds both. Fills whole vectors of `best` and `second`. */
+INLINE void best_scores_as(operands o, bout b, int32_t index_mask, float *best, float *second,
+                           score_kind kind, int vectors) {
+    best_two found[FOLD_ROWS];
+    for (int64_t first = 0; first < b.count; first += FOLD_ROWS) {
+        int64_t count = lesser(FOLD_ROWS, b.count - first);
+        keep_best_two(o, b.list + first, count, b.cold, b.slots.first, lane_numbers(), index_mask,
+                      found, false, kind, vectors);
+        for (int32_t at = vectors * LANES; at < b.slots.count; at += vectors * LANES)
+            keep_best_two(o, b.list + first, count, false, b.slots.first + at, lane_numbers() + at,
+                          index_mask, found, true, kind, vectors);
+        for (int64_t i = round_up(count, rows_at_once(vectors)); i % LANES; i++)
+            found[i] = found[0];
+        for (int64_t i = 0; i < count; i += LANES) {
+            best_two two = fold_two(found + i);
+            vstore(best + first + i, two.best), vstore(second + first + i, two.second);
+        }
+    }
+}
+
+/* Every score, row after row. Fills whole groups of MAX_ROWS rows unless there is only one row. */
+INLINE void all_scores_as(operands o, bout b, float *out, score_kind kind, int vectors) {
+    vf scores[MAX_ROWS][TILE_VECTORS];
+    for (int64_t at = 0; at < b.slots.count; at += vectors * LANES) {
+        if (b.count == 1) {
+            score(o, b.list, 1, false, b.slots.first + at, scores, kind, vectors);
+            UNROLLED(v, vectors)
+                vstore(out + at + v * LANES, scores[0][v]);
+            continue;
+        }
+        for (int64_t first = 0; first < b.count; first += rows_at_once(vectors)) {
+            score(o, b.list + first, rows_at_once(vectors), b.cold, b.slots.first + at, scores,
+                  kind, vectors);
+            UNROLLED(r, rows_at_once(vectors))
+                UNROLLED(v, vectors)
+                    vstore(out + (first + r) * b.slots.count + at + v * LANES, scores[r][v]);
+        }
+    }
+}
+
+typedef struct {
+    void (*best)(const operands *, const bout *, int32_t index_mask, float *best, float *second);
+    void (*all)(const operands *, const bout *, float *out);
+} scorer;
+
+/* Each kind and width of panel gets functions of its own, and so all the registers. */
+#define SCORER(name, kind, vectors)                                                                \
+    static void best_##name(const operands *o, const bout *b, int32_t mask, float *best,           \
+                            float *second) {                                                       \
+        best_scores_as(*o, *b, mask, best, second, kind, vectors);                                 \
+    }                                                                                              \
+    static void all_##name(const operands *o, const bout *b, float *out) {                         \
+        all_scores_as(*o, *b, out, kind, vectors);                                                 \
+    }
+#define SCORERS(kind)                                                                              \
+    SCORER(narrow_##kind, kind, 1)                                                                 \
+    SCORER(wide_##kind, kind, TILE_VECTORS)                                                        \
+    static const scorer kind##_SCORERS[] = {{best_narrow_##kind, all_narrow_##kind},               \
+                                            {best_wide_##kind, all_wide_##kind}};
+
+SCORERS(BYTE_DOTS)
+SCORERS(SHORT_DOTS)
+SCORERS(FLOAT_SQUARES)
+SCORERS(FLOAT_MAGNITUDES)
+SCORERS(FLOAT_POWERS)
+
+static scorer scorer_for(const kf_screen *s, const panels *p) {
+    const scorer *pair = s->precision == KF_BYTES    ? BYTE_DOTS_SCORERS
+                         : s->precision == KF_SHORTS ? SHORT_DOTS_SCORERS
+                         : s->rows->p == 2           ? FLOAT_SQUARES_SCORERS
+                         : s->rows->p == 1           ? FLOAT_MAGNITUDES_SCORERS
+                                                     : FLOAT_POWERS_SCORERS;
+    return pair[p->vectors > 1];
 }

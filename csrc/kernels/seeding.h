@@ -55,7 +55,7 @@ static void start_task(void *context, int64_t block, int thread) {
     const kf_seeder *s = context;
     span part = span_of(block, s->screen->block, s->screen->rows->n);
     for (int64_t i = part.first; i < part.first + s->screen->block; i++) {
-        s->costs[i] = 1, s->radii[i] = 0, s->nearest[i] = 0;
+        s->costs[i] = 1, s->radii[i] = -INFINITY, s->nearest[i] = 0;
         s->hits[i] = (hit){(uint16_t)(i - part.first), UINT16_MAX};
     }
     s->summary[block].hits = (int)part.count;
@@ -121,85 +121,95 @@ typedef struct {
     const kf_centres *trials;
     const panels *panels;
     margins margins;
+    scorer scorer;
     block_space *spaces;
     per_thread buffers;
     unsigned chosen; /* one bit a trial */
     bool accept;
 } trial_pass;
 
-INLINE void safe_radii_as(const trial_pass *pass, span seeds, score_kind kind, int vectors) {
-    const kf_seeder *s = pass->seeder;
-    best_two found[LANES];
-    for (int64_t j = seeds.first; j < seeds.first + seeds.count; j += LANES) {
-        int32_t list[LANES];
-        istore(list, lane_numbers() + (int32_t)j);
-        vf least =
-            score_tile(s->screen, &s->packed_seeds, list, LANES, pass->panels,
-                       (span){0, pass->panels->slots}, KF_MAX_TRIALS * 2 - 1, found, kind, vectors)
-                .best;
-        vf slack = slack_of(&pass->margins, vload(s->packed_seeds.error + j),
-                            vload(s->packed_seeds.norm + j));
-        vstore(s->safe_radii + j, lower_bound(&pass->margins, least, slack) / 2);
-    }
-}
-
 static void safe_radii_task(void *context, int64_t task, int thread) {
     (void)thread;
     const trial_pass *pass = context;
-    const kf_screen *screen = pass->seeder->screen;
-    WITH_SCORES(screen, pass->panels, safe_radii_as, pass,
-                span_of(task, screen->block, pass->seeder->seeds))
+    const kf_seeder *s = pass->seeder;
+    span seeds = span_of(task, MAX_BLOCK, s->seeds);
+    int32_t list[MAX_BLOCK + LIST_ROOM];
+    float best[MAX_BLOCK], second[MAX_BLOCK];
+    for (int i = 0; i < seeds.count; i += LANES)
+        istore(list + i, lane_numbers() + i + (int32_t)seeds.first);
+    operands o = operands_of(s->screen, s->packed_seeds, pass->panels);
+    pass->scorer.best(&o, &(bout){list, seeds.count, false, {0, pass->panels->slots}}, 31, best,
+                      second);
+    for (int64_t i = 0, j = seeds.first; i < seeds.count; i += LANES, j += LANES) {
+        vf slack = slack_of(&pass->margins, vload(o.rows.error + j), vload(o.rows.norm + j));
+        vstore(s->safe_radii + j, lower_bound(&pass->margins, vload(best + i), slack) / 2);
+    }
 }
 
-enum { TRIAL_VECTORS = KF_MAX_TRIALS / LANES };
+enum { TRIAL_VECTORS = KF_MAX_TRIALS / LANES, TRIAL_ROWS = 128, MAX_TRIAL_SLOTS = 32 };
 
-INLINE void screen_trials_as(const trial_pass *pass, int64_t block, const packed *rows,
-                             const int32_t *list, int count, score_kind kind, int vectors) {
-    const kf_seeder *s = pass->seeder;
-    const margins *m = &pass->margins;
-    int64_t base = block * s->screen->block;
-    int at_once = rows_at_once(vectors), hits = 0;
-    int used = vectors == 1 ? 1 : TRIAL_VECTORS;
-    vf gains[TRIAL_VECTORS] = {{0}}, doubts[TRIAL_VECTORS] = {{0}};
-    for (int first = 0; first < count; first += LANES) {
-        const int32_t *group = list + first;
-        vf norm = gather(rows->norm, group), slack = slack_of(m, gather(rows->error, group), norm);
-        vf limits = score_limit(m, gather(s->radii + base, group), slack) + norm * m->cancellation;
-        vf scores[LANES][TRIAL_VECTORS];
-        for (int r0 = 0; r0 < LANES; r0 += at_once)
-            for (int v0 = 0; v0 < used; v0 += vectors) {
-                vf some[MAX_ROWS][TILE_VECTORS];
-                score(s->screen, rows, group + r0, pass->panels, v0 * LANES, some, at_once, kind,
-                      vectors);
-                UNROLLED(r, at_once)
-                    UNROLLED(v, vectors < used ? vectors : used)
-                        scores[r0 + r][v0 + v] = some[r][v];
-            }
-        /* Most rows gain from no trial, and are dropped without a branch. */
-        int lanes[LANES], kept = 0, size = (int)lesser(LANES, count - first);
-        for (int lane = 0; lane < size; lane++) {
-            unsigned bits = 0;
-            UNROLLED(v, used)
-                bits |= bits_of(scores[lane][v] <= limits[lane]) << v * LANES;
-            s->hits[base + hits + kept] = (hit){(uint16_t)group[lane], (uint16_t)bits};
-            lanes[kept] = lane;
-            kept += bits != 0;
+/* Finds which of some scored rows a trial may win, and the score below which it may. */
+INLINE int find_hits(const trial_pass *pass, int64_t base, packed rows, bout b, const float *scores,
+                     float *limits, int32_t *places, int vectors) {
+    const margins m = pass->margins;
+    const float *radii = pass->seeder->radii + base;
+    int count = 0;
+    for (int first = 0; first < b.count; first += LANES) {
+        const int32_t *group = b.list + first;
+        vf norm, error, radius, least[LANES];
+        if (group[LANES - 1] == group[0] + LANES - 1 && first + LANES <= b.count)
+            norm = vload(rows.norm + *group), error = vload(rows.error + *group),
+            radius = vload(radii + *group);
+        else
+            norm = gather(rows.norm, group), error = gather(rows.error, group),
+            radius = gather(radii, group);
+        vf limit = score_limit(&m, radius, slack_of(&m, error, norm)) + norm * m.cancellation;
+        UNROLLED(r, LANES) {
+            least[r] = vload(scores + (first + r) * b.slots.count);
+            UNROLLED(v, vectors - 1)
+                least[r] =
+                    vmin(least[r], vload(scores + (first + r) * b.slots.count + (v + 1) * LANES));
         }
-        hits += kept;
-        for (int i = 0; i < kept; i++) {
-            int lane = lanes[i];
-            float cost = (float)s->costs[base + group[lane]];
-            float weight = (float)mass_of(s, base + group[lane], 1);
+        FOLD(least, vmin)
+        vstore(limits + first, limit);
+        vi place = lane_numbers() + first;
+        count = append(places, count, place, (least[0] <= limit) & (place < (int32_t)b.count));
+    }
+    return count;
+}
+
+INLINE void screen_trials(const trial_pass *pass, int64_t block, packed rows, const int32_t *list,
+                          int count, int vectors) {
+    const kf_seeder *s = pass->seeder;
+    operands o = operands_of(s->screen, rows, pass->panels);
+    int64_t base = block * s->screen->block;
+    hit *hits = s->hits + base;
+    vf gains[TRIAL_VECTORS] = {{0}}, doubts[TRIAL_VECTORS] = {{0}};
+    for (int first = 0; first < count; first += TRIAL_ROWS) {
+        float scores[TRIAL_ROWS * MAX_TRIAL_SLOTS], limits[TRIAL_ROWS];
+        int32_t places[TRIAL_ROWS + LANES];
+        bout b = {list + first, lesser(TRIAL_ROWS, count - first), true, {0, pass->panels->slots}};
+        bout whole = {b.list, round_up(b.count, LANES), b.cold, b.slots};
+        pass->scorer.all(&o, &whole, scores);
+        int found = find_hits(pass, base, rows, b, scores, limits, places, vectors);
+        for (int h = 0; h < found; h++) {
+            int32_t place = places[h], i = b.list[place];
+            float cost = (float)s->costs[base + i], weight = (float)mass_of(s, base + i, 1);
             /* The score's error, and that of summing a block in float32. */
-            float doubt = weight * (limits[lane] - cost * (1 - 0x1p-13f));
-            UNROLLED(v, used) {
-                gains[v] = vfma(vmax(cost - scores[lane][v], vall(0)), vall(weight), gains[v]);
-                doubts[v] += (vf)((scores[lane][v] <= limits[lane]) & (vi)vall(doubt));
+            vf doubt = vall(weight * (limits[place] - cost * (1 - 0x1p-13f)));
+            unsigned trials = 0;
+            UNROLLED(v, vectors) {
+                vf score = vload(scores + place * b.slots.count + v * LANES);
+                vi may_win = score <= limits[place];
+                gains[v] = vfma(vmax(cost - score, vall(0)), vall(weight), gains[v]);
+                doubts[v] += (vf)(may_win & (vi)doubt);
+                trials |= bits_of(may_win) << v * LANES;
             }
+            *hits++ = (hit){(uint16_t)i, (uint16_t)trials};
         }
     }
     seed_block *summary = &s->summary[block];
-    summary->hits = hits;
+    summary->hits = (int)(hits - (s->hits + base));
     memcpy(summary->gains, gains, sizeof gains);
     memcpy(summary->doubts, doubts, sizeof doubts);
 }
@@ -208,20 +218,25 @@ static void screen_trials_task(void *context, int64_t block, int thread) {
     const trial_pass *pass = context;
     const kf_seeder *s = pass->seeder;
     span part = span_of(block, s->screen->block, s->screen->rows->n);
-    int32_t list[MAX_BLOCK + LANES];
-    int count = 0;
-    for (int i = 0; i < part.count; i += LANES) {
-        vi exposed =
-            vload(s->radii + part.first + i) > gather(s->safe_radii, s->nearest + part.first + i);
+    const float *radii = s->radii + part.first, *safe_radii = s->safe_radii;
+    const int32_t *nearest = s->nearest + part.first;
+    int32_t list[MAX_BLOCK + LIST_ROOM], count = 0;
+    /* Places past the last row have a radius of minus infinity. */
+    for (int i = 0; i < part.count; i += LANES)
         count = append(list, count, lane_numbers() + i,
-                       exposed & (lane_numbers() + i < (int32_t)part.count));
-    }
+                       vload(radii + i) > gather(safe_radii, nearest + i));
+    /* Skipping a few rows costs more than scoring them. */
+    if (8 * count > 7 * part.count)
+        for (count = 0; count < part.count; count++)
+            list[count] = count;
+    memset(list + count, 0, LIST_ROOM * sizeof *list);
     packed rows = {0};
-    if (count) {
-        pad_list(list, count);
+    if (count)
         rows = packed_block(s->screen, &pass->spaces[thread], block, list, count);
-    }
-    WITH_SCORES(s->screen, pass->panels, screen_trials_as, pass, block, &rows, list, count)
+    if (pass->panels->vectors == 1)
+        screen_trials(pass, block, rows, list, count, 1);
+    else
+        screen_trials(pass, block, rows, list, count, TRIAL_VECTORS);
 }
 
 INLINE double cost_in_frame(const kf_seeder *s, row x, const kf_centres *trials, int trial) {
@@ -299,11 +314,15 @@ static int best_trial(kf_job *job, kf_seeder *s, const kf_centres *trials) {
     for (int64_t slot = trials->k; slot < p->slots; slot++)
         p->start[slot] = NO_SCORE;
     fill_panels(job, screen, p, trials, true);
-    trial_pass pass = {s, trials, p, screen_margins(screen, p->ratio, 5),
+    trial_pass pass = {s,
+                       trials,
+                       p,
+                       screen_margins(screen, p->ratio, 5),
+                       scorer_for(screen, p),
                        .spaces = SCRATCH(job, block_space, job->threads)};
     for (int thread = 0; thread < job->threads && !failed(job); thread++)
         pass.spaces[thread] = new_block_space(job, screen);
-    kf_parallel(job, parts_of(s->seeds, screen->block), safe_radii_task, &pass);
+    kf_parallel(job, parts_of(s->seeds, MAX_BLOCK), safe_radii_task, &pass);
     kf_parallel(job, s->blocks, screen_trials_task, &pass);
     if (failed(job))
         return 0;

@@ -17,12 +17,16 @@ struct kf_tiles {
     panels panels;
     int64_t size, count; /* slots in a tile, and tiles */
     int index_bits;
-    int32_t *tile_of;  /* by centre */
-    float *drift;      /* by centre, in the frame */
-    float *tile_drift; /* the greatest in each tile */
-    float *bounds;     /* NULL, or for each block: upper bounds, then each tile's lower bounds */
+    int32_t *slot_of, *tile_of; /* by centre */
+    float *drift;               /* by centre, in the frame */
+    float *tile_drift;          /* the greatest in each tile */
+    float *bounds; /* NULL, or for each block: upper bounds, then each tile's lower bounds */
     bool started;
 };
+
+/* Arrays a multiple of 4 KB apart would fight over the same cache sets. */
+enum { BLOCK_ROOM = MAX_BLOCK + 16 };
+INLINE int64_t bounds_stride(const kf_screen *s) { return s->block + 16; }
 
 static kf_tiles *new_tiles(kf_job *job, kf_arena *arena, kf_screen *screen,
                            const kf_centres *centres, int64_t tile_size, bool bounded) {
@@ -34,16 +38,20 @@ static kf_tiles *new_tiles(kf_job *job, kf_arena *arena, kf_screen *screen,
     t->panels =
         new_panels(job, arena, screen, k, tile_size % (TILE_VECTORS * LANES) ? 1 : TILE_VECTORS);
     t->index_bits = 64 - __builtin_clzll((uint64_t)tile_size - 1);
+    t->slot_of = TAKE(job, arena, int32_t, k);
     t->tile_of = TAKE(job, arena, int32_t, k);
     t->drift = TAKE(job, arena, float, k);
     t->tile_drift = TAKE(job, arena, float, t->count);
     if (bounded) {
         t->bounds =
-            TAKE(job, arena, float, round_up(screen->rows->n, screen->block) * (t->count + 1));
+            TAKE(job, arena, float,
+                 parts_of(screen->rows->n, screen->block) * bounds_stride(screen) * (t->count + 1));
         group_centres(job, centres, screen->frame, tile_size, t->panels.members);
     }
-    for (int64_t slot = 0; slot < k && !failed(job); slot++)
+    for (int64_t slot = 0; slot < k && !failed(job); slot++) {
+        t->slot_of[t->panels.members[slot]] = (int32_t)slot;
         t->tile_of[t->panels.members[slot]] = (int32_t)(slot / tile_size);
+    }
     return t;
 }
 
@@ -53,40 +61,43 @@ INLINE span tile_slots(const kf_tiles *t, int64_t tile) {
 
 /* What the tiles scored so far say about a row. */
 typedef struct {
-    float best[MAX_BLOCK];   /* the least score, with its slot in the tile */
-    float second[MAX_BLOCK]; /* the next in the same tile */
-    float rival[MAX_BLOCK];  /* the least in any other tile */
-    int32_t tile[MAX_BLOCK];
+    float best[BLOCK_ROOM];   /* the least score, with its slot in the tile */
+    float second[BLOCK_ROOM]; /* the next in the same tile */
+    float rival[BLOCK_ROOM];  /* the least in any other tile */
+    int32_t tile[BLOCK_ROOM];
 } standings;
 
 /* One thread's state while it assigns a block. Arrays are indexed by the row within the block. */
 typedef struct {
     _Alignas(64) standings lead;
-    float slack[MAX_BLOCK];
-    float reach[MAX_BLOCK]; /* a tile whose lower bound is under this may hold the nearest centre */
-    int32_t home[MAX_BLOCK];
-    int32_t active[MAX_BLOCK + LANES]; /* the rows whose bounds do not settle them */
-    int32_t list[MAX_BLOCK + 2 * LANES];
+    float slack[BLOCK_ROOM];
+    float
+        reach[BLOCK_ROOM]; /* a tile whose lower bound is under this may hold the nearest centre */
+    int32_t home[BLOCK_ROOM];
+    int32_t active[MAX_BLOCK + LIST_ROOM]; /* the rows whose bounds do not settle them */
+    int32_t list[MAX_BLOCK + LIST_ROOM];
     int32_t live[MAX_BLOCK / LANES]; /* where the vectors with active rows start */
-    int active_count, live_count;
+    int64_t active_count, live_count;
+    bool cold; /* until the active rows have been scored once */
 
     const kf_tiles *tiles;
     margins margins;
     span part;
-    packed rows;
+    scorer scorer;
+    operands operands;
     float *upper, *lower;
+    int64_t stride; /* between tiles' bounds */
     int32_t *labels;
 
     float *spare_bounds;
+    float *scores; /* of one row in one tile */
     int32_t *ends; /* of each tile's rows in `list` */
     block_space space;
     arbiter arbiter;
     moves moves;
 } worker;
 
-INLINE float *lower_bounds(const worker *w, int64_t tile) {
-    return w->lower + tile * w->tiles->screen->block;
-}
+INLINE float *lower_bounds(const worker *w, int64_t tile) { return w->lower + tile * w->stride; }
 
 INLINE void activate(worker *w, int i, vi mask) {
     w->active_count = append(w->active, w->active_count, lane_numbers() + i, mask);
@@ -127,36 +138,45 @@ static void loosen_bounds(worker *w) {
         activate(w, i, vload(least + i) < vload(upper + i));
 }
 
-INLINE void score_list_as(worker *w, int32_t tile, const int32_t *list, int count, score_kind kind,
-                          int vectors) {
-    const kf_tiles *t = w->tiles;
-    float *lower = lower_bounds(w, tile);
-    standings *lead = &w->lead;
-    best_two found[LANES];
-    UNROLLED(r, LANES)
-        found[r] = (best_two){vall(0), vall(0)};
-    for (int first = 0; first < count; first += LANES) {
-        int group = (int)lesser(LANES, count - first);
-        best_two two =
-            score_tile(t->screen, &w->rows, list + first, group, &t->panels, tile_slots(t, tile),
-                       (1 << t->index_bits) - 1, found, kind, vectors);
-        vf bound = lower_bound(&w->margins, two.best, gather(w->slack, list + first));
-        for (int lane = 0; lane < group; lane++) {
-            int32_t i = list[first + lane];
-            float score = two.best[lane];
-            lower[i] = bound[lane];
-            if (score < lead->best[i]) {
-                lead->rival[i] = lead->best[i], lead->best[i] = score;
-                lead->second[i] = two.second[lane], lead->tile[i] = tile;
-            } else
-                lead->rival[i] = score < lead->rival[i] ? score : lead->rival[i];
-        }
-    }
+/* Enters a tile's two best scores for LANES consecutive rows. */
+INLINE void enter_scores(standings *lead, int32_t i, int32_t tile, vf best, vf second) {
+    vf before = vload(lead->best + i);
+    vi leads = best < before;
+    vstore(lead->rival + i, vselect(leads, before, vmin(best, vload(lead->rival + i))));
+    vstore(lead->best + i, vmin(best, before));
+    vstore(lead->second + i, vselect(leads, second, vload(lead->second + i)));
+    istore(lead->tile + i, iselect(leads, iall(tile), iload(lead->tile + i)));
 }
 
-/* Scores listed rows against a tile. LANES valid entries must follow the list. */
-static void score_list(worker *w, int64_t tile, const int32_t *list, int count) {
-    WITH_SCORES(w->tiles->screen, &w->tiles->panels, score_list_as, w, (int32_t)tile, list, count)
+INLINE void enter_score(standings *lead, int32_t i, int32_t tile, float best, float second) {
+    if (best < lead->best[i]) {
+        lead->rival[i] = lead->best[i], lead->best[i] = best;
+        lead->second[i] = second, lead->tile[i] = tile;
+    } else
+        lead->rival[i] = best < lead->rival[i] ? best : lead->rival[i];
+}
+
+/* Scores rows, listed in ascending order, against a tile. LANES valid entries follow the list. */
+static void score_list(worker *w, int32_t tile, const int32_t *list, int64_t count) {
+    const kf_tiles *t = w->tiles;
+    const margins m = w->margins;
+    float *lower = lower_bounds(w, tile), best[BLOCK_ROOM], second[BLOCK_ROOM], bounds[BLOCK_ROOM];
+    bout b = {list, count, w->cold, tile_slots(t, tile)};
+    w->scorer.best(&w->operands, &b, (1 << t->index_bits) - 1, best, second);
+    /* Where the list starts with consecutive rows, they go a vector at a time. */
+    int64_t done = 0;
+    for (; done + LANES <= count && list[done + LANES - 1] == list[done] + LANES - 1;
+         done += LANES) {
+        int32_t i = list[done];
+        vstore(lower + i, lower_bound(&m, vload(best + done), vload(w->slack + i)));
+        enter_scores(&w->lead, i, tile, vload(best + done), vload(second + done));
+    }
+    for (int64_t at = done; at < count; at += LANES)
+        vstore(bounds + at, lower_bound(&m, vload(best + at), gather(w->slack, list + at)));
+    for (int64_t at = done; at < count; at++) {
+        lower[list[at]] = bounds[at];
+        enter_score(&w->lead, list[at], tile, best[at], second[at]);
+    }
 }
 
 /* Scoring each row's own tile first makes its upper bound tight. */
@@ -181,7 +201,7 @@ static void score_home_tiles(worker *w) {
 
 INLINE vf best_upper_bound(const worker *w, int i) {
     return upper_bound(&w->margins, vload(w->lead.best + i), vload(w->slack + i),
-                       vload(w->rows.norm + i));
+                       vload(w->operands.rows.norm + i));
 }
 
 static void score_other_tiles(worker *w) {
@@ -204,68 +224,76 @@ static void score_other_tiles(worker *w) {
     }
 }
 
-INLINE void collect_as(worker *w, int32_t i, int *count, score_kind kind, int vectors) {
+/* Lists every centre that could be a row's nearest, and lets the arbiter decide. */
+static int32_t recheck(worker *w, int32_t i, row x) {
     const kf_tiles *t = w->tiles;
     vf limit = score_limit(&w->margins, vall(w->upper[i]), vall(w->slack[i]));
+    int32_t *candidates = w->arbiter.candidates, count = 0;
     for (int64_t tile = 0; tile < t->count; tile++) {
         if (lower_bounds(w, tile)[i] >= w->upper[i])
             continue;
-        span slots = tile_slots(t, tile);
-        for (int64_t slot = slots.first; slot < slots.first + slots.count;
-             slot += vectors * LANES) {
-            vf scores[MAX_ROWS][TILE_VECTORS];
-            score(t->screen, &w->rows, &i, &t->panels, slot, scores, 1, kind, vectors);
-            UNROLLED(v, vectors) {
-                vi index = lane_numbers() + (int32_t)(slot + v * LANES);
-                *count = append(w->arbiter.candidates, *count, index,
-                                (scores[0][v] <= limit) & (index < (int32_t)t->centres->k));
-            }
+        bout b = {&i, 1, false, tile_slots(t, tile)};
+        w->scorer.all(&w->operands, &b, w->scores);
+        for (int32_t at = 0; at < b.slots.count; at += LANES) {
+            vi slots = lane_numbers() + at + (int32_t)b.slots.first;
+            vi near = (vload(w->scores + at) <= limit) & (slots < (int32_t)t->centres->k);
+            count = append(candidates, count, slots, near);
         }
     }
-}
-
-/* Lists every centre that could be a row's nearest, and lets the arbiter decide. */
-static int32_t recheck(worker *w, int32_t i, row x) {
-    int count = 0;
-    WITH_SCORES(w->tiles->screen, &w->tiles->panels, collect_as, w, i, &count)
     for (int c = 0; c < count; c++)
-        w->arbiter.candidates[c] = w->tiles->panels.members[w->arbiter.candidates[c]];
+        candidates[c] = t->panels.members[candidates[c]];
     return judge(&w->arbiter, x, count);
 }
 
-INLINE void relabel(worker *w, int32_t i, int32_t label) {
-    note_move(&w->moves, i, w->labels[i], label);
-    w->labels[i] = label;
+/* Sets the active rows' upper bounds and winning slots, and lists those that are too close to call.
+ * Each row's second score becomes its lower bound for its best tile. */
+static int call_winners(worker *w, int32_t *slots, int32_t *unsure) {
+    const margins m = w->margins;
+    standings *lead = &w->lead;
+    int32_t index_mask = (1 << w->tiles->index_bits) - 1, size = (int32_t)w->tiles->size;
+    int count = 0;
+    for (int64_t v = 0; v < w->live_count; v++) {
+        int i = w->live[v];
+        vi active = vload(w->reach + i) > -INFINITY;
+        vf best = vload(lead->best + i), slack = vload(w->slack + i);
+        vf upper = upper_bound(&m, best, slack, vload(w->operands.rows.norm + i));
+        vf second = vload(lead->second + i);
+        vi close = vmin(second, vload(lead->rival + i)) <= score_limit(&m, upper, slack);
+        vstore(w->upper + i, vselect(active, upper, vload(w->upper + i)));
+        vstore(lead->second + i, lower_bound(&m, second, slack));
+        istore(slots + i, iload(lead->tile + i) * size + ((vi)best & index_mask));
+        if (bits_of(active & close))
+            count = append(unsure, count, lane_numbers() + i, active & close);
+    }
+    return count;
 }
 
 static void settle_rows(worker *w) {
     const kf_tiles *t = w->tiles;
     standings *lead = &w->lead;
-    int32_t *sure = w->active, *unsure = w->list, *slots = w->home;
-    int sure_count = 0, unsure_count = 0;
-    for (int v = 0; v < w->live_count; v++) {
-        int i = w->live[v];
-        vi active = vload(w->reach + i) > -INFINITY;
-        vf upper = best_upper_bound(w, i), slack = vload(w->slack + i);
-        vf second = lower_bound(&w->margins, vload(lead->second + i), slack);
-        vi clear =
-            (second >= upper) & (vload(lead->rival + i) > score_limit(&w->margins, upper, slack));
-        sure_count = append(sure, sure_count, lane_numbers() + i, active & clear);
-        unsure_count = append(unsure, unsure_count, lane_numbers() + i, active & ~clear);
-        vstore(w->upper + i, vselect(active, upper, vload(w->upper + i)));
-        vstore(lead->second + i, second);
-        istore(slots + i, (vi)vload(lead->best + i) & ((1 << t->index_bits) - 1));
-    }
-    for (int s = 0; s < sure_count; s++) {
-        int32_t i = sure[s];
-        lower_bounds(w, lead->tile[i])[i] = lead->second[i];
-        relabel(w, i, t->panels.members[lead->tile[i] * t->size + slots[i]]);
-    }
-    /* These keep lower bounds that cover their own centre too, which is safe whoever wins. */
+    int32_t *slots = w->home, *unsure = w->list, *moved = w->moves.offsets, *labels = w->labels;
+    int unsure_count = call_winners(w, slots, unsure);
     reader r =
         read_list(t->screen->rows, w->space.space.buffer, w->part.first, unsure, unsure_count);
-    for (int u = 0; u < unsure_count; u++)
-        relabel(w, unsure[u], recheck(w, unsure[u], next_row(&r)));
+    for (int u = 0; u < unsure_count; u++) {
+        int32_t i = unsure[u];
+        slots[i] = t->slot_of[recheck(w, i, next_row(&r))];
+        /* A lower bound that covers the whole tile is safe whoever has won. */
+        lead->second[i] = lower_bounds(w, lead->tile[i])[i];
+    }
+    const int32_t *members = t->panels.members;
+    int count = 0;
+    for (int64_t a = 0; a < w->active_count; a++) {
+        int32_t i = w->active[a];
+        lower_bounds(w, lead->tile[i])[i] = lead->second[i];
+        moved[count] = i;
+        count += members[slots[i]] != labels[i];
+    }
+    for (int m = 0; m < count; m++) {
+        w->moves.from[m] = labels[moved[m]];
+        w->moves.to[m] = labels[moved[m]] = members[slots[moved[m]]];
+    }
+    w->moves.count = count;
 }
 
 typedef struct {
@@ -295,29 +323,35 @@ static void tiles_task(void *context, int64_t block, int thread) {
     bool pruning = t->bounds && t->started;
     w->part = span_of(block, s->block, s->rows->n);
     w->labels = pass->ledger->labels + w->part.first;
-    w->upper = t->bounds ? t->bounds + w->part.first * (t->count + 1) : w->spare_bounds;
-    w->lower = w->upper + s->block;
+    w->upper = t->bounds ? t->bounds + block * w->stride * (t->count + 1) : w->spare_bounds;
+    w->lower = w->upper + w->stride;
     w->active_count = w->live_count = 0;
     pruning ? loosen_bounds(w) : activate_all(w);
     if (w->active_count == 0)
         return;
 
-    w->rows = packed_block(s, &w->space, block, w->active, w->active_count);
+    w->operands.rows = packed_block(s, &w->space, block, w->active, w->active_count);
     for (int v = 0; v < w->live_count; v++) {
         int i = w->live[v];
-        vstore(w->slack + i,
-               slack_of(&w->margins, vload(w->rows.error + i), vload(w->rows.norm + i)));
+        vstore(w->slack + i, slack_of(&w->margins, vload(w->operands.rows.error + i),
+                                      vload(w->operands.rows.norm + i)));
         vstore(w->lead.best + i, vall(2 * NO_SCORE));
+        __builtin_prefetch(w->operands.rows.step + i);
     }
     pad_list(w->active, w->active_count);
+    w->cold = s->cache && t->started;
+    for (int a = 0; w->cold && a < lesser(w->active_count, LOOK_AHEAD); a++)
+        __builtin_prefetch(w->operands.rows.words + w->active[a] * s->words);
     if (pruning && t->count > 1) {
         score_home_tiles(w);
+        w->cold = false;
         score_other_tiles(w);
     } else
-        for (int64_t tile = 0; tile < t->count; tile++) {
+        for (int32_t tile = 0; tile < t->count; tile++) {
             if (tile % 16 == 15 && kf_stopped(pass->job, thread))
                 return;
             score_list(w, tile, w->active, w->active_count);
+            w->cold = false;
         }
     settle_rows(w);
     book_moves(s->rows, pass->ledger, thread, w->space.space.buffer, w->part.first, &w->moves);
@@ -344,9 +378,12 @@ static void assign_by_tiles(kf_job *job, kf_tiles *t, kf_ledger *ledger, bool ra
     pass.workers = TAKE_ZEROED(job, &job->scratch, worker, job->threads);
     for (int thread = 0; thread < job->threads && !failed(job); thread++) {
         worker *w = &pass.workers[thread];
-        w->tiles = t;
+        w->tiles = t, w->stride = bounds_stride(s);
         w->margins = screen_margins(s, t->panels.ratio, t->index_bits);
-        w->spare_bounds = SCRATCH(job, float, t->bounds ? 0 : s->block * (t->count + 1));
+        w->spare_bounds = SCRATCH(job, float, t->bounds ? 0 : w->stride * (t->count + 1));
+        w->scorer = scorer_for(s, &t->panels);
+        w->operands = operands_of(s, (packed){0}, &t->panels);
+        w->scores = SCRATCH(job, float, t->size);
         w->ends = SCRATCH(job, int32_t, t->count);
         w->space = new_block_space(job, s);
         w->arbiter = new_arbiter(job, s->rows, t->centres, random_ties);

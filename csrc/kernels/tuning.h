@@ -10,13 +10,16 @@ enum {
     BATCH_VALUES = 1024,
     COLUMN_BATCH_ROWS = 16,
     /* How far ahead scattered rows are prefetched. */
-    PREFETCH_ROWS = 12,
-    PREFETCH_BYTES = 2048,
+    PREFETCH_ROWS = 32,
+    PREFETCH_BYTES = 4096,
 
     /* A block's packed rows stay in the L2 cache while the tiles pass over them. */
     BLOCK_BYTES = 192 << 10,
     MIN_BLOCK = 128,
     MAX_BLOCK = 1024,
+
+    /* How many narrow packed rows ahead the score kernel prefetches. */
+    LOOK_AHEAD = 24,
 
     /* Rows that place a screen's origin and scale. */
     FRAME_SAMPLE = 64,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -55,6 +56,12 @@ def fit(problem: Problem, library: str, **params: Any) -> np.ndarray:
 
 def iterate(problem: Problem, library: str, **params: Any) -> np.ndarray:
     return fit(problem, library, init=problem.start, n_init=1, max_iter=ITERATIONS, tol=0, **params)
+
+
+def without_options(job: Callable[..., np.ndarray], problem: Problem) -> np.ndarray:
+    plain = copy.copy(problem)
+    plain.options = {}
+    return job(plain, "kmeans_fast")
 
 
 def elkan(problem: Problem) -> np.ndarray:
@@ -142,6 +149,55 @@ def faiss_predict(problem: Problem) -> None:
     index.search(single(problem.X), 1)
 
 
+def numpy_loop(problem: Problem) -> np.ndarray:
+    """What one would write with SciPy: medians for Manhattan, means for Minkowski."""
+    from scipy.spatial.distance import cdist
+
+    X, centres, p = problem.X, problem.start.copy(), problem.options.get("p")
+    metric = {"metric": "minkowski", "p": p} if p else {"metric": "cityblock"}
+    for iteration in range(ITERATIONS + 1):
+        parts = np.array_split(X, 1 + len(X) * problem.k // 2**18)
+        labels = np.concatenate([cdist(part, centres, **metric).argmin(axis=1) for part in parts])
+        order = np.argsort(labels, kind="stable")
+        clusters = np.split(X[order], np.cumsum(np.bincount(labels)))
+        for j, members in enumerate(clusters):
+            if len(members) and iteration < ITERATIONS:
+                centres[j] = members.mean(axis=0) if p else np.median(members, axis=0)
+    return centres
+
+
+def pyclustering_medians(problem: Problem) -> np.ndarray:
+    from pyclustering.cluster.kmedians import kmedians
+    from pyclustering.utils.metric import distance_metric, type_metric
+
+    metric = distance_metric(type_metric.MANHATTAN)
+    start = problem.start.tolist()
+    model = kmedians(problem.X, start, tolerance=1e-12, metric=metric, itermax=ITERATIONS)
+    return np.array(model.process().get_medians())
+
+
+def sparsekmeans_iterate(problem: Problem, algorithm: str) -> None:
+    import graphblas
+    import scipy.sparse
+    import sparsekmeans
+
+    # It takes no starting centres, so its seeding is replaced.
+    start = graphblas.io.from_scipy_sparse(scipy.sparse.csr_matrix(problem.start))
+    model = getattr(sparsekmeans, algorithm)(n_clusters=problem.k, max_iter=ITERATIONS, tol=0)
+    model._initialize_centroids = lambda X: start
+    model.fit(scipy.sparse.csr_matrix(problem.X))
+
+
+def e_means(problem: Problem) -> np.ndarray:
+    import faiss
+    from faiss.contrib.e_means import NumpyEmeans
+
+    X = single(problem.X)
+    centres = NumpyEmeans(X.shape[1], problem.k, seed=problem.seed).train(X)[0]
+    faiss.knn(X, centres, 1)
+    return centres
+
+
 JOBS: dict[str, dict[str, Contender]] = {
     "iterate": {
         "kmeans_fast": partial(iterate, library="kmeans_fast"),
@@ -153,6 +209,32 @@ JOBS: dict[str, dict[str, Contender]] = {
         "intelex": partial(iterate, library="intelex"),
         "sklearn-elkan": elkan,
         "mlpack": mlpack_iterate,
+    },
+    "manhattan": {
+        "kmeans_fast": partial(iterate, library="kmeans_fast"),
+        "numpy": numpy_loop,
+        "pyclustering": pyclustering_medians,
+    },
+    "minkowski": {"kmeans_fast": partial(iterate, library="kmeans_fast"), "numpy": numpy_loop},
+    "cosine": {
+        "kmeans_fast": partial(iterate, library="kmeans_fast"),
+        "euclidean": partial(without_options, iterate),
+        "faiss": partial(faiss_iterate, spherical=True),
+    },
+    "trim": {
+        "kmeans_fast": partial(iterate, library="kmeans_fast"),
+        "untrimmed": partial(without_options, iterate),
+    },
+    "sparse": {
+        "kmeans_fast": partial(iterate, library="kmeans_fast"),
+        "sklearn": partial(iterate, library="sklearn"),
+        "sparsekmeans": partial(sparsekmeans_iterate, algorithm="LloydKmeans"),
+        "sparsekmeans-elkan": partial(sparsekmeans_iterate, algorithm="ElkanKmeans"),
+    },
+    "default": {
+        "kmeans_fast": partial(fit, library="kmeans_fast"),
+        "e-means": e_means,
+        "sklearn": partial(fit, library="sklearn"),
     },
     "converge": {
         "kmeans_fast": partial(fit, library="kmeans_fast", init="k-means++"),

@@ -20,7 +20,7 @@ import numpy as np
 from .contenders import JOBS, Problem
 
 # Quick calls are repeated for this long, and the fastest counts.
-REPEAT_SECONDS = 0.6
+REPEAT_SECONDS = 1.0
 
 
 @dataclass

@@ -30,13 +30,19 @@ typedef struct {
     bool swapped;          /* bytes are in the other order */
     const double *weights; /* NULL: every row weighs 1 */
     double p;              /* a row's cost is the sum of |difference|^p */
+    bool unit;             /* rows are scaled to length 1 as they are read; zero rows stay zero */
+    /* Sparse rows, in CSR form with sorted, distinct columns. `data` holds their values. */
+    const int64_t *row_starts; /* NULL for dense rows */
+    const int32_t *columns;
+    int64_t longest; /* the most values in a row */
 } kf_rows;
 
 /* k centres as the arbiter sees them. */
 typedef struct {
     int64_t k, width;
-    double *values; /* k x width, padded with zeros */
-    double *shifts; /* how far each moved in the last update */
+    double *values;               /* k x width, padded with zeros */
+    double *shifts;               /* how far each moved in the last update */
+    struct kf_centre_norm *norms; /* only against sparse rows */
 } kf_centres;
 
 /* Exact per-cluster totals. Each cluster has a record of `record` doubles: its rows, how many rows
@@ -73,10 +79,8 @@ typedef struct {
     int lanes, panel; /* centres in a vector, and in a register tile */
     bool fast_bytes;
 
-    /* Surveys. range gives the largest magnitude and a number no greater than any value's lowest
-     * set bit; moments gives each column's weighted mean and variance. */
+    /* The largest magnitude, and a number no greater than any value's lowest set bit. */
     void (*range)(kf_job *, const kf_rows *, double *largest, double *finest);
-    void (*moments)(kf_job *, const kf_rows *, double *means, double *variances);
 
     /* Centres start as zeros, and take their values from a k x d matrix. */
     kf_centres *(*new_centres)(kf_job *, kf_arena *, const kf_rows *, int64_t k);
@@ -89,6 +93,13 @@ typedef struct {
      * or doubles. */
     void (*means)(kf_job *, const kf_rows *, const kf_ledger *, void *means, bool floats);
 
+    /* Adds each row to the cluster that the ledger's labels give. */
+    void (*book)(kf_job *, const kf_rows *, kf_ledger *);
+    /* Overwrites each `changed` centre that has weight with the best for its rows: their mean on
+     * the given binning, or without one the minimiser of their cost. Label -1 leaves a row out. */
+    void (*relocate)(kf_job *, const kf_rows *, const int32_t *labels, int64_t k,
+                     const bool *changed, const kf_binning *, void *centres, bool floats);
+
     /* Exact measures against each row's labelled centre, or against all. */
     void (*costs)(kf_job *, const kf_rows *, const kf_centres *, const int32_t *labels,
                   double *per_cluster);
@@ -96,11 +107,16 @@ typedef struct {
                       double *per_row);
     void (*transform)(kf_job *, const kf_rows *, const kf_centres *, void *out, bool floats);
 
+    /* Adds to each row's reach the drift of its label, and marks the rows that reach the floor. */
+    void (*extend_reach)(kf_job *, int64_t n, double *reach, const int32_t *labels,
+                         const double *drift, double floor, bool *marks);
+
     /* Three ways to move every row to its nearest centre, with identical results. Tiles and boxes
      * must see every update of the centres. */
     void (*assign_plainly)(kf_job *, const kf_rows *, const kf_centres *, kf_ledger *,
                            bool random_ties);
 
+    /* Sparse rows need KF_FLOATS, cached. */
     kf_screen *(*new_screen)(kf_job *, kf_arena *, const kf_rows *, kf_precision, bool cached);
     /* tile_size is a multiple of `lanes`. With `bounded`, bounds are kept between calls. */
     kf_tiles *(*new_tiles)(kf_job *, kf_arena *, kf_screen *, const kf_centres *, int64_t tile_size,
@@ -109,7 +125,7 @@ typedef struct {
      * consistent, but these tiles are spent. */
     void (*assign_by_tiles)(kf_job *, kf_tiles *, kf_ledger *, bool random_ties, double patience);
 
-    /* Needs n < 2^31 and d <= 8. The binning may be NULL. */
+    /* Needs dense rows, n < 2^31 and d <= 8. The binning may be NULL. */
     kf_boxes *(*new_boxes)(kf_job *, kf_arena *, const kf_rows *, const kf_binning *);
     /* `fresh` marks the first call with this ledger. Labels reach it only in publish_labels. */
     void (*assign_by_boxes)(kf_job *, kf_boxes *, const kf_centres *, kf_ledger *, bool random_ties,

@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import inspect
+import math
 import warnings
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from . import _errors, _parameters
-from ._fit import Plan, best_fit, require_finite, total_cost
+from ._fit import Plan, best_fit, require_finite
 from ._input import as_centres, as_matrix, as_weights, column_names, locating_bad_values
+from ._metrics import metric_named
+from ._partition import Partition
 from ._progress import Progress
-from ._rows import Partition, Rows
+from ._rows import Options, Rows
 from ._seeding import require_enough_rows
+from ._trimming import labels_within, new_partition
 
 
 class KMeans:
@@ -31,6 +35,13 @@ class KMeans:
     tol : "auto" or float, default="auto"
         "auto" stops when the centres barely move compared with the spread of their own clusters.
         A number is scikit-learn's share of the total variance, and 0 runs to convergence.
+    metric : "euclidean", "manhattan", "minkowski" or "cosine", default="euclidean"
+    p : float, optional
+        The power of the Minkowski metric, at least 1; 2 by default.
+    center : "auto" or "mean", default="auto"
+        "auto" minimises the metric's own cost. "mean" takes the arithmetic mean under any metric.
+    trim : float, default=0
+        The share of the weight, farthest first, to leave out of the centres and the inertia.
     tie_break : "random" or "first", default="random"
         A row equally near several centres takes one by a hash of its values, or the lowest index.
     random_state : int, Generator or RandomState, optional
@@ -46,7 +57,10 @@ class KMeans:
         float32 for float32 input, else float64.
     labels_ : ndarray of shape (n_samples,)
     inertia_ : float
-        The weighted sum of squared distances from the rows to their centres.
+        The weighted sum of the untrimmed rows' costs: the distance to the power p (2 for
+        "euclidean", 1 for "manhattan"), or 1 - cosine.
+    cutoff_ : float
+        Rows farther than this from every centre get the label -1. Infinite without `trim`.
     cluster_sizes_, cluster_weights_ : ndarray of shape (n_clusters,)
         The rows in each cluster, and their total weight.
     n_iter_ : int
@@ -67,6 +81,7 @@ class KMeans:
     cluster_centers_: np.ndarray
     labels_: np.ndarray
     inertia_: float
+    cutoff_: float
     cluster_sizes_: np.ndarray
     cluster_weights_: np.ndarray
     n_iter_: int
@@ -85,6 +100,10 @@ class KMeans:
         n_init: int | str = "auto",
         max_iter: int = 300,
         tol: float | str = "auto",
+        metric: str = "euclidean",
+        p: float | None = None,
+        center: str = "auto",
+        trim: float = 0.0,
         tie_break: str = "random",
         random_state: Any = None,
         n_threads: int | None = None,
@@ -95,6 +114,10 @@ class KMeans:
         self.n_init = n_init
         self.max_iter = max_iter
         self.tol = tol
+        self.metric = metric
+        self.p = p
+        self.center = center
+        self.trim = trim
         self.tie_break = tie_break
         self.random_state = random_state
         self.n_threads = n_threads
@@ -107,7 +130,8 @@ class KMeans:
         model = cls(**{"n_clusters": len(centres), "init": centres.copy(), **params})
         if model._plan().k != len(centres):
             raise ValueError(f"n_clusters={model.n_clusters}, but there are {len(centres)} centers")
-        model._become(centres, column_names(centers))
+        model._options().metric.as_centres(centres.copy(), "centers")
+        model._become(centres, column_names(centers), cutoff_=math.inf)
         return model
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -115,11 +139,11 @@ class KMeans:
         plan = self._plan()
         rng = _parameters.generator(self.random_state)
         array = as_matrix(X)
-        require_enough_rows(len(array), plan.k)
+        require_enough_rows(array.shape[0], plan.k)
         with locating_bad_values(array, X), Progress(bool(self.verbose)) as progress:
             rows = self._rows(array, sample_weight, plan.k, repeated=True)
             result = best_fit(rows, plan, rng, progress)
-        if (filled := np.count_nonzero(result.weights)) < plan.k:
+        if (filled := result.filled) < plan.k:
             warnings.warn(
                 f"Number of distinct clusters ({filled}) found smaller than n_clusters ({plan.k}). "
                 "Possibly due to duplicate points in X.",
@@ -129,20 +153,21 @@ class KMeans:
         self._become(
             result.centres,
             column_names(X),
-            labels_=result.labels,
+            labels_=result.report.labels,
+            cutoff_=result.report.cutoff,
             inertia_=result.inertia,
-            cluster_sizes_=result.sizes,
-            cluster_weights_=result.weights,
-            n_iter_=result.n_iter,
-            stop_reason_=result.stop_reason,
+            cluster_sizes_=result.report.sizes,
+            cluster_weights_=result.report.weights,
+            n_iter_=result.outcome.n_iter,
+            stop_reason_=result.outcome.stop_reason,
         )
         return self
 
     def predict(self, X: Any) -> np.ndarray:
-        """The index of each row's nearest centre."""
+        """The index of each row's nearest centre, or -1 for a row beyond `cutoff_`."""
         rows, centres = self._rows_to_measure(X)
         with locating_bad_values(rows.array, X, centres):
-            return Partition(rows, centres).labels()
+            return labels_within(Partition(rows, centres), getattr(self, "cutoff_", math.inf))
 
     def transform(self, X: Any) -> np.ndarray:
         """The distance from each row to each centre."""
@@ -151,10 +176,11 @@ class KMeans:
             return rows.transform(centres)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """Minus the inertia of X, so that higher is better."""
+        """Minus the inertia of X, less its own farthest `trim`, so that higher is better."""
         rows, centres = self._rows_to_measure(X, sample_weight)
         with locating_bad_values(rows.array, X, centres):
-            return -require_finite(total_cost(Partition(rows, centres)))
+            rows.set_aside_zero_rows()
+            return -require_finite(new_partition(rows, centres).inertia())
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> np.ndarray:
         """Fit, and return `labels_`."""
@@ -186,10 +212,11 @@ class KMeans:
         return f"{type(self).__name__}({', '.join(changed)})"
 
     def __sklearn_tags__(self) -> Any:
-        from sklearn.utils import Tags, TargetTags, TransformerTags
+        from sklearn.utils import InputTags, Tags, TargetTags, TransformerTags
 
         return Tags(
             estimator_type="clusterer",
+            input_tags=InputTags(sparse=self.metric in ("euclidean", "cosine")),
             target_tags=TargetTags(required=False),
             transformer_tags=TransformerTags(preserves_dtype=["float64", "float32"]),
         )
@@ -223,16 +250,17 @@ class KMeans:
             else _parameters.real("tol", tol, 0, alternative='"auto" or '),
         )
 
-    def _rows(self, array: np.ndarray, sample_weight: Any, k: int, repeated: bool) -> Rows:
-        tie_break = _parameters.choice("tie_break", self.tie_break, "random", "first")
-        return Rows(
-            array,
-            as_weights(sample_weight, len(array)),
-            k,
-            repeated=repeated,
-            random_ties=tie_break == "random",
-            n_threads=_parameters.thread_limit(self.n_threads),
+    def _options(self) -> Options:
+        return Options(
+            metric_named(self.metric, self.p, self.center),
+            _parameters.real("trim", self.trim, 0, below=1),
+            _parameters.choice("tie_break", self.tie_break, "random", "first") == "random",
+            _parameters.thread_limit(self.n_threads),
         )
+
+    def _rows(self, array: Any, sample_weight: Any, k: int, repeated: bool) -> Rows:
+        weights = as_weights(sample_weight, array.shape[0])
+        return Rows(array, weights, k, self._options(), repeated=repeated)
 
     def _rows_to_measure(self, X: Any, sample_weight: Any = None) -> tuple[Rows, np.ndarray]:
         if not hasattr(self, "cluster_centers_"):
@@ -240,7 +268,7 @@ class KMeans:
                 "This KMeans instance is not fitted yet. Call 'fit' first."
             )
         # Users may have replaced the centres, and the kernels trust their shape.
-        centres = as_matrix(self.cluster_centers_, "cluster_centers_")
+        centres = as_matrix(self.cluster_centers_, "cluster_centers_", sparse=False)
         array = as_matrix(X)
         self._check_names(X)
         if array.shape[1] != centres.shape[1]:

@@ -9,10 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ._input import as_centres
-from ._lloyd import ShiftWithinSpread, TotalShift, lloyd
+from ._lloyd import Outcome, ShiftWithinSpread, TotalShift, lloyd
+from ._partition import Report
 from ._progress import Progress
-from ._rows import Partition, Rows
-from ._seeding import greedy_rows, random_rows
+from ._rows import Rows
+from ._seeding import greedy_rows, inlier_weights, random_rows
+from ._trimming import new_partition
 
 
 class Plan(NamedTuple):
@@ -27,41 +29,30 @@ class Plan(NamedTuple):
 
 class Result(NamedTuple):
     centres: np.ndarray
-    labels: np.ndarray
     inertia: float
-    sizes: np.ndarray
-    weights: np.ndarray
-    n_iter: int
-    stop_reason: str
+    report: Report
+    outcome: Outcome
+    filled: int  # clusters that are not empty
 
 
 def best_fit(rows: Rows, plan: Plan, rng: np.random.Generator, progress: Progress) -> Result:
-    shift_limit = plan.tol * rows.mean_variance() if plan.tol else 0.0
+    total_shift = None if plan.tol is None else TotalShift(rows, plan.tol)
     best = None
     for restart in range(plan.restarts):
         name = f"restart {restart + 1}/{plan.restarts}, " if plan.restarts > 1 else ""
         progress.begin(name + "seeding", plan.k)
-        partition = Partition(rows, starting_centres(rows, plan, rng, progress))
+        partition = new_partition(rows, starting_centres(rows, plan, rng, progress))
         progress.begin(name + "iterating", plan.max_iter)
-        settled = ShiftWithinSpread() if plan.tol is None else TotalShift(shift_limit)
-        outcome = lloyd(partition, plan.max_iter, settled, progress.step)
-        inertia = total_cost(partition)
+        outcome = lloyd(partition, plan.max_iter, total_shift or ShiftWithinSpread(), progress.step)
+        inertia = partition.inertia()
         progress.end(f"{outcome.stop_reason}, inertia {inertia:.6g}")
         if best is None or inertia < best.inertia:
-            found = partition.centres, partition.labels(), inertia
-            best = Result(*found, partition.sizes(), partition.weights(), *outcome)
+            filled = int(np.count_nonzero(partition.weights()))
+            best = Result(partition.centres, inertia, partition.report(), outcome, filled)
         del partition  # Its bounds must go before the next restart's are made.
     assert best is not None
     require_finite(best.inertia)
     return best
-
-
-def total_cost(partition: Partition) -> float:
-    """Correctly rounded, so that it does not depend on how the clusters are numbered."""
-    try:
-        return math.fsum(partition.costs().tolist())
-    except OverflowError:
-        return math.inf
 
 
 def require_finite(inertia: float) -> float:
@@ -76,11 +67,10 @@ def starting_centres(
     init = plan.init
     if isinstance(init, str):
         if init == "random":
-            return rows.take(random_rows(rows, plan.k, rng))
+            return rows.take(random_rows(rows, plan.k, rng, inlier_weights(rows, plan.k, rng)))
         return rows.take(greedy_rows(rows, plan.k, rng, on_step=progress.step))
-    if callable(init):
-        view = rows.array.view()
-        view.flags.writeable = False
+    if callable(init):  # It gets rows that it cannot change.
+        view = rows.array.copy() if rows.sparse else np.broadcast_to(rows.array, rows.array.shape)
         init = init(view, plan.k, random_state=np.random.RandomState(rng.integers(2**32)))
     centres = as_centres(init, "init", rows.dtype)
     for size, wanted, what in zip(
@@ -91,4 +81,4 @@ def starting_centres(
                 f"init: The shape of the initial centers {centres.shape} does not match "
                 f"the number of {what} {wanted}."
             )
-    return centres
+    return rows.metric.as_centres(centres, "init")

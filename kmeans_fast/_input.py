@@ -88,7 +88,7 @@ def as_numbers(data: Any, name: str) -> np.ndarray:
     elif library == "torch":
         data = _from_torch(data, name)
     elif library == "scipy":
-        raise TypeError(f"{name} is sparse, which is not supported; pass {name}.toarray()")
+        data = data.toarray()
     elif library == "numpy" and np.any(getattr(data, "mask", False)):
         first = np.unravel_index(np.argmax(data.mask), data.shape)
         raise ValueError(f"{name} has a masked value at {_place(tuple(map(int, first)))}")
@@ -105,9 +105,45 @@ def as_numbers(data: Any, name: str) -> np.ndarray:
     return array
 
 
-def as_matrix(data: Any, name: str = "X") -> np.ndarray:
-    """A non-empty 2-D array of a real dtype. The kernels find NaN and infinity as they read."""
-    array = data if type(data) is np.ndarray and data.dtype.kind == "f" else as_numbers(data, name)
+def is_sparse(array: Any) -> bool:
+    """For what `as_matrix` returns."""
+    return not isinstance(array, np.ndarray)
+
+
+def _from_sparse(data: Any, name: str) -> Any:
+    """Canonical CSR, sharing the input's arrays where it already is."""
+    import scipy.sparse
+
+    if data.ndim != 2:
+        return data
+    as_numbers(np.empty(0, data.dtype), name)
+    if data.format != "csr":
+        return _from_sparse(data.tocsr(), name)
+    matrix = scipy.sparse.csr_array((data.data, data.indices, data.indptr), data.shape)
+    try:
+        matrix.check_format(full_check=True)
+    except ValueError as error:
+        raise ValueError(f"{name} is not a valid sparse matrix: {error}") from None
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    if data.shape[1] <= MAX_COLUMNS and matrix.nnz < 2**31:
+        matrix.indices = matrix.indices.astype(np.int32, copy=False)
+        matrix.indptr = matrix.indptr.astype(np.int32, copy=False)
+    return matrix
+
+
+def as_matrix(data: Any, name: str = "X", sparse: bool = True) -> Any:
+    """A non-empty 2-D array, or CSR if `sparse` allows, of a real dtype.
+
+    The kernels find NaN and infinity as they read.
+    """
+    if type(data) is np.ndarray and data.dtype.kind == "f":
+        array = data
+    elif sparse and _library(data) == "scipy":
+        array = _from_sparse(data, name)
+    else:
+        array = as_numbers(data, name)
     if array.ndim == 1:
         raise ValueError(
             f"{name} must be 2-D, but has shape {array.shape}. Reshape your data with "
@@ -115,8 +151,8 @@ def as_matrix(data: Any, name: str = "X") -> np.ndarray:
         )
     if array.ndim != 2:
         raise ValueError(f"{name} must be 2-D, rows by columns, but has shape {array.shape}")
-    if array.size == 0:
-        lacking = "feature" if len(array) else "sample"
+    if 0 in array.shape:
+        lacking = "feature" if array.shape[0] else "sample"
         raise ValueError(
             f"{name} has 0 {lacking}(s) (shape={array.shape}) while a minimum of 1 is required."
         )
@@ -129,18 +165,20 @@ def result_dtype(array: np.ndarray) -> np.dtype:
     return np.dtype(np.float32 if array.dtype.char == "f" else np.float64)
 
 
-def require_finite_values(array: np.ndarray, name: str, columns: Any = None) -> None:
+def require_finite_values(array: Any, name: str, columns: Any = None) -> None:
     """Refuse the first value of a matrix that is NaN or infinite in float64."""
-    step = max(1, 2**20 // array.shape[1])
-    for start in range(0, len(array), step):
+    values = array.data[:, None] if is_sparse(array) else array
+    step = max(1, 2**20 // values.shape[1])
+    for start in range(0, len(values), step):
         with np.errstate(over="ignore"):
-            part = array[start : start + step].astype(np.float64)
-        bad = np.argwhere(~np.isfinite(part))
-        if len(bad):
-            row, column = map(int, bad[0])
-            what = "NaN" if np.isnan(part[row, column]) else "infinity"
-            place = _place((start + row, column), columns)
-            raise ValueError(f"{name} contains {what} at {place}") from None
+            part = values[start : start + step].astype(np.float64)
+        for row, column in np.argwhere(~np.isfinite(part))[:1].tolist():
+            what, row = "NaN" if np.isnan(part[row, column]) else "infinity", start + row
+            if is_sparse(array):
+                row, column = np.searchsorted(array.indptr, row, "right") - 1, array.indices[row]
+            raise ValueError(
+                f"{name} contains {what} at {_place((row, column), columns)}"
+            ) from None
 
 
 class locating_bad_values:
@@ -161,7 +199,7 @@ class locating_bad_values:
 
 def as_centres(data: Any, name: str, dtype: np.dtype | None = None) -> np.ndarray:
     """A checked copy of some centres."""
-    array = as_matrix(data, name)
+    array = as_matrix(data, name, sparse=False)
     with np.errstate(over="ignore"):
         centres = np.array(array, dtype or result_dtype(array), order="C")
     if not np.isfinite(centres).all():

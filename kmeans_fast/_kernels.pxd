@@ -32,6 +32,10 @@ cdef extern from "kmeans.h" nogil:
         bint swapped
         const double *weights
         double p
+        bint unit
+        const int64_t *row_starts
+        const int32_t *columns
+        int64_t longest
 
     ctypedef struct kf_centres:
         int64_t k
@@ -58,7 +62,14 @@ cdef extern from "kmeans.h" nogil:
         int lanes, panel
         bint fast_bytes
         void range(kf_job *, const kf_rows *, double *, double *) nogil
-        void moments(kf_job *, const kf_rows *, double *, double *) nogil
+        void book(kf_job *, const kf_rows *, kf_ledger *) nogil
+        void relocate(
+            kf_job *, const kf_rows *, const int32_t *, int64_t, const void *, const kf_binning *,
+            void *, bint
+        ) nogil
+        void extend_reach(
+            kf_job *, int64_t, double *, const int32_t *, const double *, double, void *
+        ) nogil
         kf_centres *new_centres(kf_job *, kf_arena *, const kf_rows *, int64_t) nogil
         void update_centres(kf_job *, kf_centres *, const kf_rows *) nogil
         void lay_out(const kf_rows *, kf_binning *) nogil

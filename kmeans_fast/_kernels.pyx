@@ -84,6 +84,7 @@ cdef int point_at(kf_rows *rows, array) except -1:
     rows.row_stride, rows.column_stride = array.strides
     rows.dtype = <kf_dtype><int>DTYPES[dtype.kind, dtype.itemsize]
     rows.swapped = not dtype.isnative
+    rows.row_starts = NULL
     if rows.d == 1:
         rows.column_stride = dtype.itemsize
     return 0
@@ -92,15 +93,28 @@ cdef int point_at(kf_rows *rows, array) except -1:
 cdef class Matrix:
     cdef kf_rows rows
     cdef const kf_kernels *kernels
-    cdef object array, weights
+    cdef object arrays
     cdef readonly int threads
 
-    def __init__(self, array, weights, double p, int threads):
-        self.array, self.weights, self.threads, self.kernels = array, weights, threads, current
-        point_at(&self.rows, array)
+    def __init__(self, array, weights, double p, int threads, bint unit=False):
+        self.arrays, self.threads, self.kernels = [array, weights], threads, current
+        if isinstance(array, np.ndarray):
+            point_at(&self.rows, array)
+        else:
+            self.point_at_sparse(array)
         if weights is not None:
             self.rows.weights = <const double *>address(weights)
-        self.rows.p = p
+        self.rows.p, self.rows.unit = p, unit
+
+    cdef point_at_sparse(self, array):
+        starts = np.ascontiguousarray(array.indptr, np.int64)
+        columns = np.ascontiguousarray(array.indices, np.int32)
+        self.arrays += [starts, columns]
+        point_at(&self.rows, array.data[None])
+        self.rows.n, self.rows.d = array.shape
+        self.rows.row_starts = <const int64_t *>address(starts)
+        self.rows.columns = <const int32_t *>address(columns)
+        self.rows.longest = np.diff(starts).max()
 
     cdef kf_job job(self):
         cdef kf_job job
@@ -117,14 +131,29 @@ cdef class Matrix:
         finish(&job)
         return largest, finest
 
-    def moments(self):
-        out = np.empty((2, self.rows.d))
-        cdef double *means = <double *>address(out)
+    def relocate(self, const int32_t[::1] labels, changed, Binning binning, centres):
+        cdef const kf_binning *layout = NULL if binning is None else &binning.binning
+        cdef void *wanted = address(changed)
+        cdef void *to = address(centres)
+        cdef int64_t k = len(centres)
+        cdef bint floats = centres.itemsize == 4
         cdef kf_job job = self.job()
         with nogil:
-            self.kernels.moments(&job, &self.rows, means, means + self.rows.d)
+            self.kernels.relocate(&job, &self.rows, &labels[0], k, wanted, layout, to, floats)
         finish(&job)
-        return out[0], out[1]
+
+    def extend_reach(
+        self, double[::1] reach, const int32_t[::1] labels, const double[::1] drift, double floor
+    ):
+        marks = np.empty(self.rows.n, np.bool_)
+        cdef void *to = address(marks)
+        cdef kf_job job = self.job()
+        with nogil:
+            self.kernels.extend_reach(
+                &job, self.rows.n, &reach[0], &labels[0], &drift[0], floor, to
+            )
+        finish(&job)
+        return marks
 
     def costs(self, Centres centres, const int32_t[::1] labels):
         out = np.empty(centres.centres.k)
@@ -218,15 +247,23 @@ cdef class Ledger:
     cdef Binning binning
     cdef readonly object labels, totals
 
-    def __init__(self, Matrix matrix, int64_t k, Binning binning):
+    def __init__(self, Matrix matrix, int64_t k, Binning binning, bint labelled=True):
         self.matrix, self.binning, self.ledger.k = matrix, binning, k
-        self.labels = np.empty(matrix.rows.n, np.int32)
+        self.labels = np.empty(matrix.rows.n if labelled else 0, np.int32)
         self.labels.fill(-1)
         self.ledger.labels = <int32_t *>address(self.labels)
         if binning is not None:
             self.totals = np.zeros((matrix.threads, k + 1, binning.binning.record))[0, :k]
             self.ledger.binning = &binning.binning
             self.ledger.totals = <double *>address(self.totals)
+
+    def book(self, Matrix matrix, int32_t[::1] labels):
+        cdef kf_ledger ledger = self.ledger
+        ledger.labels = &labels[0]
+        cdef kf_job job = self.matrix.job()
+        with nogil:
+            self.matrix.kernels.book(&job, &matrix.rows, &ledger)
+        finish(&job)
 
     def weights(self):
         out = np.empty(self.ledger.k)

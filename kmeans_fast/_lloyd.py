@@ -7,15 +7,17 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ._rows import Partition
+from ._metrics import EUCLIDEAN
+from ._partition import Partition
+from ._rows import Rows
 
 # With tol="auto", a fit ends once a step takes less than this share off the typical cluster's cost.
 AUTO_TOLERANCE = 1e-5
 
 
 class Tolerance(Protocol):
-    def __call__(self, partition: Partition, shifts: np.ndarray) -> bool:
-        """Whether centres that just moved by `shifts` are close enough to their end."""
+    def __call__(self, partition: Partition, before: np.ndarray, shifts: np.ndarray) -> bool:
+        """Whether centres that just moved from `before`, by `shifts`, are close enough to their end."""
 
 
 class Outcome(NamedTuple):
@@ -24,19 +26,22 @@ class Outcome(NamedTuple):
 
 
 def lloyd(
-    partition: Partition, max_iter: int, settled: Tolerance, on_step: Callable[[], object]
+    partition: Partition,
+    max_iter: int,
+    settled: Tolerance | None = None,
+    on_step: Callable[[], object] = lambda: None,
 ) -> Outcome:
     """Improve a partition in place."""
     fill_empty_clusters(partition)
     landmark = partition.centres
     for iteration in range(1, max_iter + 1):
-        centres = partition.relocated()
-        if same(centres, partition.centres):
+        before, centres = partition.centres, partition.relocated()
+        if same(centres, before):
             return Outcome(iteration, "converged")
         shifts = partition.assign(centres)
         reseeded = fill_empty_clusters(partition)
         on_step()
-        if not reseeded and settled(partition, shifts):
+        if settled and not reseeded and settled(partition, before, shifts):
             return Outcome(iteration, "tolerance")
         # Brent's method: any cycle comes back to a landmark set at doubling intervals.
         if same(partition.centres, landmark):
@@ -47,7 +52,7 @@ def lloyd(
 
 
 def same(a: np.ndarray, b: np.ndarray) -> bool:
-    return a[0].tobytes() == b[0].tobytes() and a.tobytes() == b.tobytes()
+    return a[0].tobytes() == b[0].tobytes() and np.array_equal(a, b)
 
 
 def fill_empty_clusters(partition: Partition) -> bool:
@@ -69,14 +74,28 @@ def fill_empty_clusters(partition: Partition) -> bool:
 
 
 class TotalShift:
-    """scikit-learn's rule: the squared shifts sum to less than a limit."""
+    """scikit-learn's rule: the squared shifts sum to less than a share of the mean variance."""
 
-    def __init__(self, limit: float) -> None:
-        self.limit = limit
+    def __init__(self, rows: Rows, share: float) -> None:
+        self.limit = share * mean_variance(rows) if share else 0.0
 
-    def __call__(self, partition: Partition, shifts: np.ndarray) -> bool:
+    def __call__(self, partition: Partition, before: np.ndarray, shifts: np.ndarray) -> bool:
+        if self.limit == 0:
+            return False
         with np.errstate(over="ignore"):
-            return self.limit > 0 and float(shifts @ shifts) < self.limit
+            moves = shifts if partition.rows.metric.p == 2 else partition.centres - before
+            return float(np.square(moves).sum()) < self.limit
+
+
+def mean_variance(rows: Rows) -> float:
+    """Over the columns; under the cosine, of the unit rows about their mean direction."""
+    if rows.metric.p != 2:
+        options = rows.options._replace(metric=EUCLIDEAN)
+        rows = Rows(rows.array, rows.weights, 1, options, repeated=True)
+    first = 0 if rows.weights is None else rows.weights.argmax()
+    whole = Partition(rows, rows.take(np.array([first])))
+    whole.assign(whole.relocated())
+    return float(whole.costs()[0] / whole.weights()[0] / rows.d)
 
 
 class ShiftWithinSpread:
@@ -90,7 +109,7 @@ class ShiftWithinSpread:
         self.spreads: np.ndarray | None = None
         self.measured_weights = np.empty(0)
 
-    def __call__(self, partition: Partition, shifts: np.ndarray) -> bool:
+    def __call__(self, partition: Partition, before: np.ndarray, shifts: np.ndarray) -> bool:
         weights = partition.weights()
         with np.errstate(all="ignore"):
             moves = shifts * shifts
@@ -99,7 +118,8 @@ class ShiftWithinSpread:
                 known = weights * (shifts > 0) * (weights <= 2 * self.measured_weights)
                 if self._share(moves, known) > self.tolerance / 2 * weights.sum():
                     return False
-            self.spreads, self.measured_weights = partition.costs() / weights, weights
+            self.spreads = (partition.costs() / weights) ** (2 / partition.rows.metric.p)
+            self.measured_weights = weights
             return self._share(moves, weights * (shifts > 0)) <= self.tolerance * weights.sum()
 
     def _share(self, moves: np.ndarray, weights: np.ndarray) -> float:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import numbers
 from typing import Any, NoReturn
 
 import numpy as np
@@ -31,7 +30,10 @@ def integer(name: str, value: Any, least: int = 1, alternative: str = "") -> int
 def real(
     name: str, value: Any, least: float, below: float = math.inf, alternative: str = ""
 ) -> float:
-    if not isinstance(value, numbers.Real) or not least <= float(value) < below:
+    if (
+        not isinstance(value, float | int | np.floating | np.integer)
+        or not least <= float(value) < below
+    ):
         limit = "" if below == math.inf else f" and below {below:g}"
         refuse(name, value, f"{alternative}a finite number of at least {least:g}{limit}")
     return float(value)

@@ -41,6 +41,7 @@ class Shape(NamedTuple):
     p: float
     repeated: bool  # whether there will be many passes
     budget: int  # bytes for packed rows and bounds
+    sparse: bool = False
 
 
 class Path(NamedTuple):
@@ -54,9 +55,14 @@ class Path(NamedTuple):
 def choose_path(shape: Shape, precision: str | None = None) -> Path:
     """The fastest path for a shape. `precision` overrides a screen that proved too coarse."""
     n, d, k = shape[:3]
-    if k == 1 or n < 4 or n * k * (d + 8) < PLAIN_WORK:
+    if (
+        k == 1
+        or (n < d // 64 and not shape.repeated and shape.sparse)
+        or n < 4
+        or n * k * (d + 8) < PLAIN_WORK
+    ):
         return Path("plain")
-    sorting_pays = shape.repeated or k >= BOX_CENTRES_FOR_ONE_PASS
+    sorting_pays = not shape.sparse and (shape.repeated or k >= BOX_CENTRES_FOR_ONE_PASS)
     if sorting_pays and max(BOX_LEAST_ROWS, k * BOX_ROWS_PER_CENTRE.get(d, n + 1)) <= n < 2**31:
         return Path("boxes")
     return tiles_path(shape, precision or first_precision(shape))
@@ -65,7 +71,7 @@ def choose_path(shape: Shape, precision: str | None = None) -> Path:
 def first_precision(shape: Shape) -> str:
     _, lanes, _, fast_bytes = _kernels.build()
     d = shape.d
-    if shape.p != 2 or not INT16_COLUMNS <= d <= INT16_MAX_COLUMNS:
+    if shape.p != 2 or shape.sparse or not INT16_COLUMNS <= d <= INT16_MAX_COLUMNS:
         return "float32"
     if not shape.repeated and shape.k <= 2 * lanes:
         return "float32"
@@ -75,14 +81,16 @@ def first_precision(shape: Shape) -> str:
 
 def tiles_path(shape: Shape, precision: str) -> Path:
     """Splits the budget between packed rows and as many tiles' bounds as fit."""
-    n, d, k, _, repeated, budget = shape
+    n, d, k, _, repeated, budget, sparse = shape
     _, lanes, panel, _ = _kernels.build()
     smallest = lanes if k <= lanes else panel
-    row_bytes = 12 + 4 * math.ceil(d / {"int8": 4, "int16": 2, "float32": 1}[precision])
+    row_bytes = 12 + 4 * math.ceil(d / {"int8": 4, "int16": 2, "float32": 1}[precision]) * (
+        not sparse
+    )
     # With many centres in few columns, bounds for the smallest tiles cost more than they save.
     finest = math.ceil(k / smallest / max(1, round(5 * math.sqrt(k / (d + 4)) / smallest)))
     least_bounds = BOUND_BYTES * (1 + (finest if k >= CENTRES_TO_REPAY_PACKING else min(finest, 4)))
-    cached = repeated and n * (row_bytes + least_bounds) <= budget
+    cached = sparse or (repeated and n * (row_bytes + least_bounds) <= budget)
     tiles = min(finest, int((budget / n - cached * row_bytes) / BOUND_BYTES) - 1)
     if repeated and tiles * MAX_TILE >= k:
         return Path("tiles", precision, cached, smallest * math.ceil(k / tiles / smallest), True)

@@ -1,19 +1,33 @@
-"""Prepared rows: the one seam between the algorithms and the kernels."""
+"""Prepared rows: what seeding and every partition of the same data share."""
 
 from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from . import _kernels, _paths, _sums
-from ._input import result_dtype
+from ._input import is_sparse, result_dtype
 from ._machine import threads_for
+from ._metrics import EUCLIDEAN, Metric
 
-# Passes that give a number for each row take this many rows at a time.
-CHUNK_ROWS = 2**19
+# Passes that give a number for each row, or copy rows, take about this many values at a time.
+CHUNK = 2**19
+
+
+class Options(NamedTuple):
+    """How rows are measured."""
+
+    metric: Metric = EUCLIDEAN
+    trim: float = 0.0
+    random_ties: bool = True
+    n_threads: int | None = None
 
 
 class Rows:
-    """Rows in memory, with what seeding and assignment cache about them.
+    """Rows in memory, dense or sparse.
 
     Parameters
     ----------
@@ -24,46 +38,90 @@ class Rows:
     """
 
     def __init__(
-        self,
-        array: np.ndarray,
-        weights: np.ndarray | None,
-        k: int,
-        *,
-        repeated: bool,
-        random_ties: bool = True,
-        n_threads: int | None = None,
+        self, array: Any, weights: np.ndarray | None, k: int, options: Options, *, repeated: bool
     ) -> None:
-        self.array, self.weights = array, weights
-        self.repeated, self.random_ties = repeated, random_ties
+        self.array, self.given_weights, self.weights = array, weights, weights
+        self.options, self.metric, self.repeated = options, options.metric, repeated
         self.n, self.d = array.shape
-        self.dtype = result_dtype(array)
-        self.threads = threads_for(self.n * (self.d + 16) * (k // 8 + 4), n_threads)
-        self.matrix = self._matrix(array, weights)
-        self.binning = self._plan_sums() if repeated else None
+        self.dtype, self.sparse = result_dtype(array), is_sparse(array)
+        if self.sparse and self.metric.p != 2:
+            raise ValueError(
+                f"metric={self.metric.name!r} needs dense X. Sparse X works with 'euclidean' and "
+                "'cosine'."
+            )
+        self.row_size = 2 * array.nnz // self.n + 1 if self.sparse else self.d
+        work = (self.n * (self.row_size + 16) + k * self.d) * (k // 8 + 4)
+        self.threads = threads_for(work * (1 if self.metric.p == 2 else 4), options.n_threads)
+        self.matrix = self.matrix_of(array, weights)
+        # Running sums give means. Other centres, and sparse sums, are made from the members.
+        self.summed = self.metric.averages and not (self.sparse or self._averages_raw_rows)
+        self.binning: _kernels.Binning | None = None
+        self.precision: str | None = None  # set once a screen has proved too coarse
         self._screen: tuple[tuple[str, bool], _kernels.Screen] | None = None
         self._boxes: _kernels.Boxes | None = None
-        self.precision: str | None = None  # set once a screen has proved too coarse
+        if repeated:
+            self._plan_sums()
 
-    def _matrix(self, array: np.ndarray, weights: np.ndarray | None = None) -> _kernels.Matrix:
-        return _kernels.Matrix(array, weights, 2, self.threads)
+    def matrix_of(self, array: Any, weights: np.ndarray | None = None) -> _kernels.Matrix:
+        return _kernels.Matrix(array, weights, self.metric.p, self.threads, self.metric.cosine)
 
-    def _plan_sums(self) -> _kernels.Binning:
-        exponents = _sums.exponent_range(self.matrix)
-        if self.weights is None and exponents[0] > _sums.TOP_EXPONENT:
-            # Only weighted sums are scaled against overflow.
-            self.weights = np.ones(self.n)
-            self.matrix = self._matrix(self.array, self.weights)
-        return _sums.binning_for(self.matrix, (self.n, self.d), exponents, self.weights)
+    @property
+    def _averages_raw_rows(self) -> bool:
+        return self.metric.cosine and self.metric.plain_mean
+
+    def _plan_sums(self) -> None:
+        raw = _kernels.Matrix(self.array, None, 2, self.threads)
+        self._exponents = _sums.exponent_range(raw if self._averages_raw_rows else self.matrix)
+        if self.weights is None and self._exponents[0] > _sums.TOP_EXPONENT:
+            self._set_weights(np.ones(self.n))  # Only weighted sums are scaled against overflow.
+        self.set_aside_zero_rows()
+        if self.weights is not None and not self.weights.any():
+            raise ValueError("Every row of X that has weight is zero, so none has a direction")
+        columns, exponents = (self.d, self._exponents) if self.summed else (0, (1, 0))
+        self.binning = _sums.binning_for(self.matrix, (self.n, columns), exponents, self.weights)
+
+    def _set_weights(self, weights: np.ndarray) -> None:
+        self.weights, self.matrix = weights, self.matrix_of(self.array, weights)
+
+    @functools.cached_property
+    def zero_rows(self) -> np.ndarray:
+        """Under the cosine, the rows without a direction."""
+        if not self.metric.cosine:
+            return np.empty(0, np.int64)
+        origin, labels = self.load(np.zeros((1, self.d))), np.zeros(self.n, np.int32)
+        return np.flatnonzero(self.matrix.distances(origin, labels) == 0)
+
+    @functools.cached_property
+    def cumulative_weights(self) -> np.ndarray:
+        assert self.weights is not None
+        return np.cumsum(self.weights)
+
+    def set_aside_zero_rows(self) -> None:
+        """They move no centre and each costs 1, so the kernels see them with weight 0."""
+        if self.metric.cosine and len(self.zero_rows):
+            weights = np.ones(self.n) if self.weights is None else self.weights.copy()
+            weights[self.zero_rows] = 0
+            self._set_weights(weights)
+
+    def subset(self, which: Any, weights: np.ndarray | None, k: int, *, repeated: bool) -> Rows:
+        return Rows(self.array[which], weights, k, self.options, repeated=repeated)
+
+    def chunks(self, indices: np.ndarray) -> Iterator[np.ndarray]:
+        """Parts of a list of rows, each small enough to copy."""
+        size = CHUNK // self.row_size + 1
+        return (indices[start : start + size] for start in range(0, len(indices), size))
 
     def shape(self, k: int, reserved: int = 0) -> _paths.Shape:
         """`reserved` is bytes a row that the caller needs of the memory budget."""
-        # Of the 48 bytes a row and 64 MB promised: two sets of labels, weights, and chunks.
-        per_row = self.d * max(self.array.itemsize, 4) // 2 + 40 - reserved
-        per_row -= 0 if self.weights is None else 8
-        return _paths.Shape(self.n, self.d, k, 2, self.repeated, self.n * per_row + 40 * 2**20)
+        # Of the 48 bytes a row and 64 MB promised: two sets of labels, and chunks.
+        per_row = self.row_size * max(self.array.dtype.itemsize, 4) // 2 + 40 - reserved
+        per_row -= 8 * (self.weights is not None) + 8 * (not self.summed)
+        per_row -= 24 * bool(self.options.trim)
+        budget = self.n * per_row + 40 * 2**20
+        return _paths.Shape(self.n, self.d, k, self.metric.p, self.repeated, budget, self.sparse)
 
     def screen(self, path: _paths.Path) -> _kernels.Screen:
-        key = path.precision, path.cached
+        key = path.precision, path.cached or self.sparse
         if self._screen is None or self._screen[0] != key:
             self._screen = None  # Frees the old cache before the new one is made.
             self._screen = key, _kernels.Screen(self.matrix, *key)
@@ -75,116 +133,53 @@ class Rows:
             self._boxes = _kernels.Boxes(self.matrix, self.binning)
         return self._boxes
 
-    def seeder(self, k: int) -> _kernels.Seeder:
-        if self.n > 2 * CHUNK_ROWS:
-            self._boxes = (
-                None  # Both would not fit the budget, and sorting costs less than seeding.
-            )
-        shape = self.shape(k, reserved=0 if self._boxes is None else 32)._replace(repeated=True)
+    def seeder(self, k: int, weights: np.ndarray | None = None) -> _kernels.Seeder:
+        """`weights` replace the rows' own."""
+        if self.n > 2 * CHUNK:
+            self._boxes = None  # Both would not fit, and sorting costs less than seeding.
+        shape = self.shape(1, reserved=0 if self._boxes is None else 32)
         path = _paths.tiles_path(
-            shape._replace(k=1), self.precision or _paths.first_precision(shape)
+            shape, self.precision or _paths.first_precision(shape._replace(k=k))
         )
-        return _kernels.Seeder(self.screen(path), k)
+        if weights is None:
+            return _kernels.Seeder(self.screen(path), k)
+        self._screen = None
+        matrix = self.matrix_of(self.array, weights)
+        return _kernels.Seeder(
+            _kernels.Screen(matrix, path.precision, path.cached or self.sparse), k
+        )
+
+    def dense(self, indices: np.ndarray) -> np.ndarray:
+        rows = self.array[indices]
+        return np.ascontiguousarray(rows.toarray() if self.sparse else rows, self.dtype)
 
     def take(self, indices: np.ndarray) -> np.ndarray:
         """Some rows, as centres."""
-        return np.ascontiguousarray(self.array[indices], self.dtype)
+        return self.metric.as_centres(self.dense(indices), "X")
 
     def load(self, centres: np.ndarray) -> _kernels.Centres:
         return _kernels.Centres(self.matrix, centres)
 
-    def mean_variance(self) -> float:
-        return float(self.matrix.moments()[1].mean())
-
     def transform(self, centres: np.ndarray) -> np.ndarray:
-        return self.matrix.transform(self.load(centres), self.dtype)
+        distances = self.metric.distances(self.matrix.transform(self.load(centres), self.dtype))
+        if self.metric.cosine:
+            distances[self.zero_rows] = 1
+        return distances
 
-    def distances(
-        self, centres: _kernels.Centres, labels: np.ndarray, which: slice | np.ndarray
-    ) -> np.ndarray:
-        """From some rows to their labelled centres."""
-        return self._matrix(self.array[which]).distances(centres, labels[which])
-
-
-class Partition:
-    """The rows split among k centres. Making a new partition of the same rows ends this one."""
-
-    def __init__(self, rows: Rows, centres: np.ndarray) -> None:
-        self.rows, self.centres, self.k = rows, centres, len(centres)
-        self._loaded = rows.load(centres)
-        self._ledger = _kernels.Ledger(rows.matrix, self.k, rows.binning)
-        self._path = _paths.choose_path(rows.shape(self.k), rows.precision)
-        self._tiles: _kernels.Tiles | None = None
-        self._unpublished = False
-        self._assign(fresh=True)
-
-    def assign(self, centres: np.ndarray) -> np.ndarray:
-        """Move every row to the nearest of new centres. Returns how far each centre moved."""
-        self.centres = centres
-        self._loaded.update(centres)
-        self._assign(fresh=False)
-        return self._loaded.shifts()
-
-    def _assign(self, fresh: bool) -> None:
-        rows = self.rows
-        if self._path.method == "plain":
-            rows.matrix.assign_plainly(self._loaded, self._ledger, rows.random_ties)
-        elif self._path.method == "boxes":
-            rows.boxes().assign(self._loaded, self._ledger, rows.random_ties, fresh)
-            self._unpublished = True
-        else:
-            while not self._assign_by_tiles():
-                rows.precision = _paths.FINER[self._path.precision]
-                self._path = _paths.tiles_path(rows.shape(self.k), rows.precision)
-
-    def _assign_by_tiles(self) -> bool:
-        path = self._path
-        if self._tiles is None:
-            screen = self.rows.screen(path)
-            self._tiles = _kernels.Tiles(screen, self._loaded, path.tile_size, path.bounded)
-        try:
-            patience = _paths.patience(path.precision, self.k, self.rows.d)
-            self._tiles.assign(self._ledger, self.rows.random_ties, patience)
-        except _kernels.TooCoarse:
-            self._tiles = None
-        return self._tiles is not None
-
-    def labels(self) -> np.ndarray:
-        if self._unpublished:
-            self.rows.boxes().publish_labels(self._ledger)
-            self._unpublished = False
-        return self._ledger.labels
-
-    def sizes(self) -> np.ndarray:
-        return self._ledger.totals[:, _kernels.ROWS_FIELD].astype(np.int64)
-
-    def weights(self) -> np.ndarray:
-        return self._ledger.weights()
-
-    def relocated(self) -> np.ndarray:
-        """The best centres for the present clusters. Only those with new members are redone."""
-        centres = self.centres.copy()
-        self._ledger.means(centres)
-        self._ledger.totals[:, _kernels.TRAFFIC_FIELD] = 0
-        return centres
-
-    def costs(self) -> np.ndarray:
-        """Each cluster's share of the objective. Takes a full pass."""
-        return self.rows.matrix.costs(self._loaded, self.labels())
-
-    def farthest(self, count: int) -> np.ndarray:
-        """Up to `count` distinct rows of positive weight that lie on no centre, farthest first."""
-        rows = self.rows
-        found, reach = np.empty(0, np.int64), np.empty(0)
-        start, size = 0, 4096
-        while start < rows.n:
-            chunk = slice(start, start + size)
-            distances = rows.distances(self._loaded, self.labels(), chunk)
-            if rows.weights is not None:
-                distances[rows.weights[chunk] == 0] = 0
-            beyond = np.flatnonzero(distances > (reach[0] if len(reach) == count else 0))
-            # Rows at different distances differ. Others at the same distance wait for a later call.
-            reach, first = np.unique(np.concatenate([reach, distances[beyond]]), return_index=True)
-            reach, found = reach[-count:], np.concatenate([found, start + beyond])[first[-count:]]
-            start, size = start + size, min(8 * size, CHUNK_ROWS // 2)
-        return found[::-1]
+    def relocate(
+        self,
+        centres: np.ndarray,
+        labels: np.ndarray,
+        changed: np.ndarray,
+        weights: np.ndarray | None,
+    ) -> None:
+        """Recompute some centres from their members, in place."""
+        unit = self.metric.cosine and not self.metric.plain_mean
+        matrix = _kernels.Matrix(self.array, weights, self.metric.p, self.threads, unit)
+        binning = None
+        if self.metric.averages:
+            binning = _sums.binning_for(matrix, (self.n, self.d), self._exponents, weights)
+        before = centres.copy() if self._averages_raw_rows else centres
+        matrix.relocate(labels, changed, binning, centres)
+        if self._averages_raw_rows:
+            np.copyto(centres, before, where=~centres.any(axis=1, keepdims=True))

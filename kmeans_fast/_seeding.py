@@ -10,7 +10,13 @@ import numpy as np
 
 from . import _kernels, _parameters
 from ._input import as_matrix, as_weights, locating_bad_values
-from ._rows import CHUNK_ROWS, Rows
+from ._metrics import metric_named
+from ._partition import Partition
+from ._rows import CHUNK, Options, Rows
+from ._trimming import farthest_share
+
+# Seeding with `trim` sets aside this many times the share, as its outliers are only a guess.
+TRIM_MARGIN = 1.25
 
 
 def require_enough_rows(n: int, k: int) -> None:
@@ -18,17 +24,37 @@ def require_enough_rows(n: int, k: int) -> None:
         raise ValueError(f"n_samples={n} should be >= n_clusters={k}.")
 
 
-def random_rows(rows: Rows, k: int, rng: np.random.Generator) -> np.ndarray:
+def inlier_weights(rows: Rows, k: int, rng: np.random.Generator) -> np.ndarray | None:
+    """With `trim`, the weights less those of the rows farthest from a few random ones."""
+    trim = rows.options.trim
+    if not trim:
+        return None
+    rough = Partition(rows, rows.take(random_rows(rows, k, rng)))
+    # A random row that gathers little weight may be an outlier itself.
+    supported = rough.weights() >= rough.weights().mean() / 10
+    if not supported.all():
+        centres = rough.centres[supported]
+        del rough
+        rough = Partition(rows, centres)
+    weights = np.ones(rows.n) if rows.weights is None else rows.weights.copy()
+    share = min(TRIM_MARGIN * trim, (1 + trim) / 2)
+    weights[farthest_share(rows, rough.norms(), share).beyond] = 0
+    return weights
+
+
+def random_rows(
+    rows: Rows, k: int, rng: np.random.Generator, weights: np.ndarray | None = None
+) -> np.ndarray:
     """k rows drawn by weight without replacement; with it, if too few have any weight."""
-    if rows.weights is None:
+    weights = rows.weights if weights is None else weights
+    if weights is None:
         return rng.choice(rows.n, k, replace=False)
     # The first k to arrive, when each row's time is exponential at the rate of its weight.
     found, times = np.empty(0, np.int64), np.empty(0)
-    for start in range(0, rows.n, CHUNK_ROWS):
-        weights = rows.weights[start : start + CHUNK_ROWS]
-        positive = np.flatnonzero(weights)
+    for start in range(0, rows.n, CHUNK):
+        positive = start + np.flatnonzero(weights[start : start + CHUNK])
         arrivals = -np.log(weights[positive]) - rng.gumbel(size=len(positive))
-        found, times = np.concatenate([found, start + positive]), np.concatenate([times, arrivals])
+        found, times = np.concatenate([found, positive]), np.concatenate([times, arrivals])
         if len(found) > k:
             first = np.argpartition(times, k)[:k]
             found, times = found[first], times[first]
@@ -44,19 +70,20 @@ def greedy_rows(
 ) -> np.ndarray:
     """Greedy k-means++ (Arthur and Vassilvitskii 2007)."""
     trials = trials or 2 + int(math.log(k))
-    seeder = rows.seeder(k)
+    weights = inlier_weights(rows, k, rng)
+    seeder = rows.seeder(k, weights)
     chosen = np.empty(k, np.int64)
     for step in range(k):
         drawn, total_cost = seeder.draw(rng.random(trials if step else 1))
         if total_cost == 0:  # Every row lies on a seed.
-            spare = random_rows(rows, k, rng)
+            spare = random_rows(rows, k, rng, weights)
             chosen[step:] = spare[np.argsort(np.isin(spare, chosen[:step]), kind="stable")][
                 : k - step
             ]
             break
         while True:
             heat, drawn = drawn[: _kernels.MAX_TRIALS], drawn[_kernels.MAX_TRIALS :]
-            centres = rows.load(rows.take(heat))
+            centres = rows.load(rows.dense(heat))
             best = seeder.best_trial(centres) if step else 0
             if len(drawn) == 0:
                 break
@@ -76,13 +103,15 @@ def kmeans_plusplus(
     x_squared_norms: Any = None,
     random_state: Any = None,
     n_local_trials: int | None = None,
+    metric: str = "euclidean",
+    p: float | None = None,
     n_threads: int | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Choose starting centres by greedy k-means++.
 
     Parameters
     ----------
-    X : array-like of shape (n_samples, n_features)
+    X : array-like or sparse matrix of shape (n_samples, n_features)
     n_clusters : int
     sample_weight : array-like of shape (n_samples,), optional
     x_squared_norms
@@ -90,7 +119,8 @@ def kmeans_plusplus(
     random_state : int, Generator or RandomState, optional
     n_local_trials : int, optional
         Rows tried for each centre; 2 + log(n_clusters) by default. 1 is the plain k-means++.
-    n_threads : int, optional
+    metric, p, n_threads
+        As for `KMeans`. Rows are drawn by the metric's own cost.
 
     Returns
     -------
@@ -108,9 +138,10 @@ def kmeans_plusplus(
     if n_local_trials is not None:
         n_local_trials = _parameters.integer("n_local_trials", n_local_trials, 1, "None or ")
     array = as_matrix(X)
-    require_enough_rows(len(array), k)
-    weights = as_weights(sample_weight, len(array))
+    require_enough_rows(array.shape[0], k)
+    weights = as_weights(sample_weight, array.shape[0])
+    options = Options(metric_named(metric, p), n_threads=_parameters.thread_limit(n_threads))
     with locating_bad_values(array, X):
-        rows = Rows(array, weights, k, repeated=True, n_threads=_parameters.thread_limit(n_threads))
+        rows = Rows(array, weights, k, options, repeated=True)
         indices = greedy_rows(rows, k, _parameters.generator(random_state), n_local_trials)
-    return rows.take(indices), indices
+    return rows.dense(indices), indices

@@ -8,12 +8,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kmeans_fast import _paths
-from kmeans_fast._rows import Partition, Rows
+from kmeans_fast._metrics import metric_named
+from kmeans_fast._partition import Partition
+from kmeans_fast._rows import Options, Rows
 
 
-def steps(X, start, weights=None, count=4):
+def steps(X, start, weights, options, count=4):
     """The labels and centres of a few Lloyd steps."""
-    partition = Partition(Rows(X, weights, len(start), repeated=True, n_threads=2), start)
+    partition = Partition(Rows(X, weights, len(start), options, repeated=True), start)
     trace = []
     for _ in range(count):
         trace.append((partition.centres, partition.labels().copy(), partition.weights()))
@@ -21,15 +23,16 @@ def steps(X, start, weights=None, count=4):
     return trace
 
 
-def assert_paths_agree(X, k, weights=None):
+def assert_paths_agree(X, k, weights=None, p=2):
+    options = Options(metric_named("minkowski", p), n_threads=2)
     start = X[np.random.default_rng(k).integers(len(X), size=k)]
     with forcing.instruction_set("baseline"), forcing.path(_paths.Path("plain")):
-        expected = steps(X, start, weights)
+        expected = steps(X, start, weights, options)
     for centres, labels, _ in expected[::3]:
-        reference.assert_nearest(X, centres, labels)
-    for path in forcing.every_path(X.shape[1]):
+        reference.assert_nearest(X, centres, labels, p)
+    for path in forcing.every_path(X.shape[1], p):
         with forcing.path(path):
-            np.testing.assert_equal(steps(X, start, weights), expected, err_msg=str(path))
+            np.testing.assert_equal(steps(X, start, weights, options), expected, err_msg=str(path))
 
 
 @given(
@@ -40,9 +43,12 @@ def assert_paths_agree(X, k, weights=None):
     dtype=st.sampled_from([np.float32, np.float64]),
     weighted=st.booleans(),
 )
-def test_ragged_shapes(isa, n, d, k, strain, dtype, weighted):
+@pytest.mark.parametrize("powers", [[2], [1, 1, 1.5, 2.7, 3, 50]], ids=["euclidean", "others"])
+def test_ragged_shapes(isa, powers, n, d, k, strain, dtype, weighted):
+    p = powers[(n + d + k) % len(powers)]
+    k = k if p in (1, 2) else 1 + k // 3
     weights = np.random.default_rng(n).random(n) if weighted else None
-    assert_paths_agree(reference.strained(strain, n, d, n + d, dtype), k, weights)
+    assert_paths_agree(reference.strained(strain, n, d, n + d, dtype), k, weights, p)
 
 
 @pytest.mark.parametrize("strain", reference.STRAINS)
@@ -67,7 +73,7 @@ def test_bounds_survive_centres_that_jump(isa, d):
     X = reference.blobs(1500, d, 30)
     for path in forcing.every_path(d):
         with forcing.path(path):
-            partition = Partition(Rows(X, None, 40, repeated=True), X[:40])
+            partition = Partition(Rows(X, None, 40, Options(), repeated=True), X[:40])
             for jump in [1e-9, 1e30, 0.1, 1, 1e200, 3, 0]:
                 centres = X[:40].copy()
                 centres[rng.integers(40, size=3)] += jump
@@ -77,11 +83,11 @@ def test_bounds_survive_centres_that_jump(isa, d):
 
 def test_a_coarse_screen_steps_up(isa):
     X = reference.strained("two offsets", 6000, 40)
-    rows = Rows(X, None, 32, repeated=True)
+    rows = Rows(X, None, 32, Options(), repeated=True)
     partition = Partition(rows, X[:32])
     assert rows.precision == "float32"
     reference.assert_nearest(X, X[:32], partition.labels())
-    assert partition.sizes().tolist() == np.bincount(partition.labels()).tolist()
+    assert partition.report().sizes.tolist() == np.bincount(partition.labels()).tolist()
 
 
 @given(

@@ -12,7 +12,8 @@ typedef struct {
     bool random_ties;
     int32_t *candidates; /* room for k + LANES */
     double *costs;
-    int64_t wasted; /* candidates that turned out strictly farther */
+    int64_t wasted;     /* candidates that turned out strictly farther */
+    int32_t zero_label; /* of zero rows under the cosine, once known */
 } arbiter;
 
 static arbiter new_arbiter(kf_job *job, const kf_rows *rows, const kf_centres *centres,
@@ -23,7 +24,8 @@ static arbiter new_arbiter(kf_job *job, const kf_rows *rows, const kf_centres *c
                      random_ties,
                      SCRATCH(job, int32_t, centres->k + LANES),
                      SCRATCH(job, double, centres->k),
-                     0};
+                     0,
+                     -1};
 }
 
 /* The finaliser of SplitMix64. Saved models rely on ties falling the same way in every release. */
@@ -42,34 +44,53 @@ static uint64_t hash_row(row x) {
     for (int64_t j = 0; j < x.length; j++) {
         uint64_t bits;
         memcpy(&bits, x.values + j, sizeof bits);
-        hash += x.values[j] != 0 ? hash_with(bits, j) : 0;
+        hash += x.values[j] != 0 ? hash_with(bits, x.columns ? x.columns[j] : j) : 0;
     }
     return hash;
 }
 
+/* The highest hash wins, unless it has a twin of lower index: then only the lowest twin stays in.
+ */
 static int32_t break_tie(const arbiter *a, row x, int64_t tied) {
-    int32_t *distinct = a->candidates;
-    int64_t count = 1;
-    for (int64_t i = 1; i < tied; i++) {
-        int32_t centre = a->candidates[i];
-        int64_t twin = 0;
-        while (a->random_ties && twin < count &&
-               !same_values(centre_values(a->centres, centre),
-                            centre_values(a->centres, distinct[twin]), a->centres->width))
-            twin++;
-        if (twin == count || centre < distinct[twin])
-            distinct[twin] = centre;
-        count += twin == count;
+    int32_t *candidates = a->candidates, winner = candidates[0];
+    if (!a->random_ties) {
+        for (int64_t i = 1; i < tied; i++)
+            winner = (int32_t)lesser(winner, candidates[i]);
+        return winner;
     }
-    uint64_t hash = count > 1 ? hash_row(x) : 0;
-    int32_t winner = distinct[0];
-    for (int64_t i = 1; i < count; i++)
-        if (hash_with(hash, distinct[i]) > hash_with(hash, winner))
-            winner = distinct[i];
+    for (uint64_t hash = hash_row(x); tied > 1; winner = candidates[0]) {
+        for (int64_t i = 1; i < tied; i++)
+            if (hash_with(hash, candidates[i]) > hash_with(hash, winner))
+                winner = candidates[i];
+        int32_t lowest = winner;
+        int64_t others = 0;
+        for (int64_t i = 0; i < tied; i++)
+            if (candidates[i] == winner ||
+                same_values(centre_values(a->centres, candidates[i]),
+                            centre_values(a->centres, winner), a->centres->width))
+                lowest = (int32_t)lesser(lowest, candidates[i]);
+            else
+                candidates[others++] = candidates[i];
+        if (lowest == winner)
+            break;
+        candidates[others] = lowest, tied = others + 1;
+    }
     return winner;
 }
 
+/* A zero row has no direction, so all the centres tie. */
+static int32_t judge_zero_row(arbiter *a, row x) {
+    if (a->zero_label < 0) {
+        for (int32_t j = 0; j < a->centres->k; j++)
+            a->candidates[j] = j;
+        a->zero_label = break_tie(a, x, a->centres->k);
+    }
+    return a->zero_label;
+}
+
 static int32_t judge(arbiter *a, row x, int64_t count) {
+    if (a->rows->unit && largest_magnitude(x.values, x.length) == 0 && is_finite(x))
+        return judge_zero_row(a, x);
     double least = INFINITY, *costs = a->costs;
     for (int64_t i = 0; i < count; i++) {
         costs[i] = exact_cost(a->rows, x, a->centres, a->candidates[i]);
@@ -83,8 +104,7 @@ static int32_t judge(arbiter *a, row x, int64_t count) {
         double zoom = least < 1 ? 0x1p64 : 0x1p-64;
         least = INFINITY;
         for (int64_t i = 0; i < count; i++) {
-            const double *c = centre_values(a->centres, a->candidates[i]);
-            costs[i] = rescaled_distance(x, c, a->rows->p, zoom);
+            costs[i] = rescaled_distance(x, a->centres, a->candidates[i], a->rows->p, zoom);
             least = costs[i] < least ? costs[i] : least;
         }
     }

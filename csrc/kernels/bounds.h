@@ -51,7 +51,7 @@ static margins float_margins(const kf_rows *rows, double index_rounding) {
 /* The lowest `index_bits` bits of each score have been overwritten. */
 static margins screen_margins(const kf_screen *s, float ratio, int index_bits) {
     double index_rounding = ldexp(1, index_bits - 23), gamma = norm_rounding(s);
-    if (s->precision == KF_FLOATS)
+    if (s->precision == KF_FLOATS && !s->values)
         return float_margins(s->rows, index_rounding);
     return margins_for(s->rows, 4 * gamma + index_rounding, ratio, 6.1 * gamma);
 }

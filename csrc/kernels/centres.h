@@ -10,6 +10,8 @@ static kf_centres *new_centres(kf_job *job, kf_arena *arena, const kf_rows *rows
     *centres = (kf_centres){.k = k, .width = padded_width(rows)};
     centres->values = TAKE_ZEROED(job, arena, double, k * centres->width);
     centres->shifts = TAKE_ZEROED(job, arena, double, k);
+    if (rows->row_starts)
+        centres->norms = TAKE_ZEROED(job, arena, struct kf_centre_norm, k);
     return centres;
 }
 
@@ -20,6 +22,15 @@ typedef struct {
     int64_t size;
     per_thread buffers;
 } update_pass;
+
+static struct kf_centre_norm norm_of(row c) {
+    struct kf_centre_norm norm = {0};
+    for (int64_t j = 0; j < c.length; j += DOUBLES)
+        if (dany(dload(c.values + j) != 0))
+            UNROLLED(lane, DOUBLES)
+                add_to_norm(&norm, c.values[j + lane], 1);
+    return norm;
+}
 
 static void update_task(void *context, int64_t task, int thread) {
     const update_pass *pass = context;
@@ -36,6 +47,8 @@ static void update_task(void *context, int64_t task, int thread) {
             kf_fail(pass->job, KF_NOT_FINITE);
         centres->shifts[j] = exact_distance(pass->matrix, c, centres, j);
         memcpy(kept, c.values, (size_t)c.length * sizeof(double));
+        if (centres->norms)
+            centres->norms[j] = norm_of(c);
     }
 }
 

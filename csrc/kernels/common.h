@@ -25,6 +25,10 @@ static per_thread take_per_thread(kf_job *job, int64_t count, size_t size) {
 
 INLINE void *own(per_thread buffers, int thread) { return buffers.base + thread * buffers.stride; }
 
+INLINE const double *centre_values(const kf_centres *centres, int64_t j) {
+    return centres->values + j * centres->width;
+}
+
 typedef struct {
     int64_t first, count;
 } span;

@@ -1,34 +1,17 @@
 /* The exact distance: direct differences in float64, summed in one order on every instruction set.
- * Column j goes to running sum j % 8, and the eight sums are added by halves. */
+ */
 #pragma once
 
+#include "exact_sparse.h"
 #include "power.h"
-#include "reader.h"
-
-enum { STRANDS = 8 / DOUBLES };
-
-INLINE const double *centre_values(const kf_centres *centres, int64_t j) {
-    return centres->values + j * centres->width;
-}
 
 /* The sum of the terms of (x * zoom - c * zoom) / unit. */
 INLINE double sum_terms(row x, const double *c, double p, double zoom, double unit,
                         term_kind kind) {
 #define TERM(j) term((dload(x.values + (j)) * zoom - dload(c + (j)) * zoom) / unit, p, kind)
-    if (x.length == DOUBLES)
-        return sum_lanes(TERM(0));
-    vd sums[STRANDS] = {{0}};
-    int64_t j = 0;
-    for (; j + 8 <= x.length; j += 8)
-        UNROLLED(s, STRANDS)
-            sums[s] += TERM(j + s * DOUBLES);
-    UNROLLED(s, STRANDS - 1)
-        if (j + s * DOUBLES < x.length)
-            sums[s] += TERM(j + s * DOUBLES);
-    UNROLLED(level, __builtin_ctz(STRANDS))
-        UNROLLED(s, STRANDS / 2 >> level)
-            sums[s] += sums[s + (STRANDS / 2 >> level)];
-    return sum_lanes(sums[0]);
+    double total;
+    SUM_IN_ORDER(total, x.length, TERM)
+    return total;
 #undef TERM
 }
 
@@ -39,6 +22,8 @@ static __attribute__((noinline)) double sum_powers(row x, const double *c, doubl
 /* The distance to the power p. It may overflow or underflow: see well_scaled. */
 INLINE double exact_cost(const kf_rows *rows, row x, const kf_centres *centres, int64_t j) {
     const double *c = centre_values(centres, j);
+    if (x.columns)
+        return exact_sparse_cost(x, centres, j);
     return rows->p == 2   ? sum_terms(x, c, 2, 1, 1, SQUARES)
            : rows->p == 1 ? sum_terms(x, c, 1, 1, 1, MAGNITUDES)
                           : sum_powers(x, c, rows->p);
@@ -60,7 +45,11 @@ INLINE double root(double cost, double p) {
 
 /* The distance times `zoom`, a power of two, at any magnitude: terms are taken relative to the
  * largest difference. */
-static double rescaled_distance(row x, const double *c, double p, double zoom) {
+static double rescaled_distance(row x, const kf_centres *centres, int64_t centre, double p,
+                                double zoom) {
+    if (x.columns)
+        return rescaled_sparse_distance(x, centres, centre, zoom);
+    const double *c = centre_values(centres, centre);
     if (same_values(x.values, c, x.length))
         return 0;
     double before = zoom < 1 ? zoom : 1, unit = 0;
@@ -76,8 +65,7 @@ static double rescaled_distance(row x, const double *c, double p, double zoom) {
 
 INLINE double exact_distance(const kf_rows *rows, row x, const kf_centres *centres, int64_t j) {
     double cost = exact_cost(rows, x, centres, j);
-    return well_scaled(cost) ? root(cost, rows->p)
-                             : rescaled_distance(x, centre_values(centres, j), rows->p, 1);
+    return well_scaled(cost) ? root(cost, rows->p) : rescaled_distance(x, centres, j, rows->p, 1);
 }
 
 static bool is_finite(row x) {

@@ -49,7 +49,8 @@ static double largest_gap(row x, const double *origin) {
 }
 
 /* The origin is the mean of a sample less its farthest eighth, so that outliers do not move it. The
- * scale brings the sample's median gap from the origin to about 1. */
+ * scale brings the sample's median gap from the origin to about 1. Sparse rows keep their origin.
+ */
 static frame find_frame(kf_job *job, kf_arena *arena, const kf_rows *rows) {
     int64_t count = lesser(FRAME_SAMPLE, rows->n), width = round_up(rows->d, LANES);
     frame f = {TAKE_ZEROED(job, arena, double, width), 1};
@@ -61,7 +62,7 @@ static frame find_frame(kf_job *job, kf_arena *arena, const kf_rows *rows) {
         double kept = 0;
         memset(f.origin, 0, (size_t)width * sizeof(double));
         for (int64_t i = 0; i < count; i++) {
-            if (gaps[i] > cut)
+            if (gaps[i] > cut || rows->row_starts)
                 continue;
             row x = read_one(rows, buffer, sampled_row(i, count, rows->n));
             double share = 1 / ++kept;

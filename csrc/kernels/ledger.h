@@ -62,6 +62,29 @@ static void move_weighted(const kf_binning *binning, row x, double weight, doubl
     }
 }
 
+static void add_sparse_term(const kf_binning *binning, double *to, int64_t column, double value) {
+    for (int64_t bin = 0; value != 0 && bin < binning->bins; bin++) {
+        double part = (value + binning->splitters[bin]) - binning->splitters[bin];
+        to[DOUBLES + bin * binning->width + column] += part;
+        value -= part;
+    }
+}
+
+/* Sparse rows are only ever added: a record a cluster would be too large to keep. */
+static void add_sparse_row(const kf_rows *rows, const kf_binning *binning, row x, double weight,
+                           double *to) {
+    count_rows(to, NULL, 1);
+    weight *= binning->weight_scale;
+    if (rows->weights)
+        add_sparse_term(binning, to, binning->columns, weight * binning->weight_unit);
+    for (int64_t at = 0; at < x.count; at++) {
+        double product = weight * x.values[at];
+        add_sparse_term(binning, to, x.columns[at], product);
+        if (rows->weights)
+            add_sparse_term(binning, to, x.columns[at], fma(weight, x.values[at], -product));
+    }
+}
+
 /* Moves row i into the record `to`, and out of `from` unless that is NULL. */
 INLINE void move_row(const kf_rows *rows, const kf_binning *binning, row x, int64_t i, double *to,
                      double *from) {
@@ -155,4 +178,28 @@ static void merge_ledger(kf_job *job, const kf_ledger *ledger) {
         return;
     merge_pass pass = {ledger, job->threads, task_size(ledger->binning->record * job->threads)};
     kf_parallel(job, parts_of(ledger->k, pass.size), merge_task, &pass);
+}
+
+typedef struct {
+    const kf_rows *rows;
+    const kf_ledger *ledger;
+    int64_t size;
+    per_thread buffers;
+} book_pass;
+
+static void book_task(void *context, int64_t task, int thread) {
+    const book_pass *pass = context;
+    const kf_binning *binning = pass->ledger->binning;
+    span part = span_of(task, pass->size, pass->rows->n);
+    reader r = read_span(pass->rows, own(pass->buffers, thread), part);
+    double *records = records_of(pass->ledger, thread);
+    for (int64_t i = part.first; i < part.first + part.count; i++)
+        move_row(pass->rows, binning, next_row(&r), i,
+                 records + pass->ledger->labels[i] * binning->record, NULL);
+}
+
+static void book(kf_job *job, const kf_rows *rows, kf_ledger *ledger) {
+    book_pass pass = {rows, ledger, task_size(row_work(rows)), take_buffers(job, rows)};
+    kf_parallel(job, parts_of(rows->n, pass.size), book_task, &pass);
+    merge_ledger(job, ledger);
 }

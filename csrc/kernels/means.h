@@ -3,17 +3,6 @@
 
 #include "ledger.h"
 
-/* An unevaluated sum, good to about 106 bits. */
-typedef struct {
-    vd high, low;
-} double_double;
-
-/* Knuth's two-sum. */
-INLINE double_double add_exactly(double_double sum, vd value) {
-    vd high = sum.high + value, carried = high - sum.high;
-    return (double_double){high, sum.low + ((sum.high - (high - carried)) + (value - carried))};
-}
-
 INLINE double_double add_bins(const kf_binning *binning, const double *record, int64_t j) {
     double_double sum = {dload(record + DOUBLES + j), dall(0)};
     for (int64_t bin = 1; bin < binning->bins; bin++)
@@ -55,19 +44,28 @@ INLINE void store_result(void *array, int64_t index, vd v, int64_t count, bool f
         }
 }
 
-/* Writes nothing for a record without weight. */
+/* Writes nothing for a record without weight. The mean of unit rows is scaled to length 1, and rows
+ * that cancel leave their centre alone. `mean` is room for one padded row. */
 static void store_mean(const kf_rows *rows, const kf_binning *binning, const double *record,
-                       void *means, int64_t cluster, bool floats) {
+                       double *mean, void *means, int64_t cluster, bool floats) {
     double_double weight = weight_in(rows, binning, record);
     if (weight.high[0] == 0)
         return;
     for (int64_t j = 0; j < rows->d; j += DOUBLES) {
         double_double sum = add_bins(binning, record, j);
-        vd mean = sum.high / weight.high;
-        vd remainder = exact_fma(-mean, weight.high, sum.high) + (sum.low - mean * weight.low);
-        mean += remainder / weight.high;
-        store_result(means, cluster * rows->d + j, mean, rows->d - j, floats);
+        vd quotient = {0};
+        if (dany(sum.high != 0)) {
+            quotient = sum.high / weight.high;
+            vd remainder =
+                exact_fma(-quotient, weight.high, sum.high) + (sum.low - quotient * weight.low);
+            quotient += remainder / weight.high;
+        }
+        dstore(mean + j, dselect(double_lane_numbers() < (double)(rows->d - j), quotient, dall(0)));
     }
+    if (rows->unit && !normalise(mean, padded_width(rows)))
+        return;
+    for (int64_t j = 0; j < rows->d; j += DOUBLES)
+        store_result(means, cluster * rows->d + j, dload(mean + j), rows->d - j, floats);
 }
 
 typedef struct {
@@ -76,22 +74,24 @@ typedef struct {
     void *means;
     bool floats;
     int64_t size;
+    per_thread buffers;
 } means_pass;
 
 static void means_task(void *context, int64_t task, int thread) {
-    (void)thread;
     const means_pass *pass = context;
     const kf_binning *binning = pass->ledger->binning;
     span part = span_of(task, pass->size, pass->ledger->k);
     for (int64_t j = part.first; j < part.first + part.count; j++) {
         const double *record = pass->ledger->totals + j * binning->record;
         if (record[KF_TRAFFIC_FIELD] > 0)
-            store_mean(pass->rows, binning, record, pass->means, j, pass->floats);
+            store_mean(pass->rows, binning, record, own(pass->buffers, thread), pass->means, j,
+                       pass->floats);
     }
 }
 
 static void means(kf_job *job, const kf_rows *rows, const kf_ledger *ledger, void *out,
                   bool floats) {
-    means_pass pass = {rows, ledger, out, floats, task_size(4 * ledger->binning->record)};
+    means_pass pass = {
+        rows, ledger, out, floats, task_size(4 * ledger->binning->record), take_buffers(job, rows)};
     kf_parallel(job, parts_of(ledger->k, pass.size), means_task, &pass);
 }

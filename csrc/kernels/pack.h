@@ -8,8 +8,9 @@
 typedef struct {
     int32_t *words;
     float *step;
-    float *norm;  /* its squared length; for integers a little under */
-    float *error; /* at least its distance from the true row */
+    float *norm;               /* its squared length; for integers a little under */
+    float *error;              /* at least its distance from the true row */
+    const int64_t *row_starts; /* of sparse rows */
 } packed;
 
 struct kf_screen {
@@ -20,6 +21,7 @@ struct kf_screen {
     int64_t block; /* rows in a block; never depends on the threads */
     char *cache;   /* NULL, or every block, each packed on first use */
     bool *ready;
+    float *values; /* of sparse rows, which have no words */
 };
 
 /* The shorts of a row have about this length, so that every dot product fits 32 bits. */
@@ -27,9 +29,14 @@ static const float SHORT_LENGTH = 32000;
 /* Steps never go below this, so that their products do not underflow. */
 static const float LEAST_STEP = 0x1p-50f;
 
-/* The relative rounding error of a norm, plus that of assembling a score from norms. */
+/* A sparse dot product is summed in runs of this many terms, to keep its error small. */
+enum { SPARSE_RUN = 64 };
+
+/* The relative rounding error of a norm or dot product, plus that of assembling a score from norms.
+ */
 INLINE float norm_rounding(const kf_screen *s) {
-    return (float)(s->rows->d / LANES + 16) * 0x1p-24f;
+    int64_t additions = s->values ? SPARSE_RUN + s->rows->longest / SPARSE_RUN : s->rows->d / LANES;
+    return (float)(additions + 16) * 0x1p-24f;
 }
 
 /* A row's last vector spills into the next row, so the words end with a spare line. */
@@ -37,10 +44,14 @@ INLINE int64_t packed_bytes(const kf_screen *s, int64_t count) {
     return 4 * (round_up(count, 16) * (s->words + 3) + 16);
 }
 
+INLINE int64_t block_bytes(const kf_screen *s) {
+    return s->values ? 3 * 4 * s->block : packed_bytes(s, s->block);
+}
+
 INLINE packed packed_at(void *memory, int64_t count) {
     float *floats = memory;
     int64_t room = round_up(count, 16);
-    return (packed){(int32_t *)memory + 3 * room, floats, floats + room, floats + 2 * room};
+    return (packed){(int32_t *)memory + 3 * room, floats, floats + room, floats + 2 * room, NULL};
 }
 
 /* Room to pack one group of LANES rows. */
@@ -50,8 +61,9 @@ typedef struct {
 } pack_space;
 
 static pack_space new_pack_space(kf_job *job, const kf_screen *s) {
-    return (pack_space){SCRATCH(job, double, buffer_length(s->rows)),
-                        SCRATCH(job, float, LANES *round_up(s->rows->d, LANES))};
+    return (pack_space){
+        SCRATCH(job, double, buffer_length(s->rows)),
+        SCRATCH(job, float, s->precision == KF_FLOATS ? 0 : LANES * round_up(s->rows->d, LANES))};
 }
 
 /* Rounds one row of floats to integers, and returns the sums of their squares by lane. */
@@ -133,8 +145,26 @@ INLINE void pack_rows(const kf_screen *s, reader r, const int32_t *places, float
     }
 }
 
+static void pack_sparse(const kf_screen *s, reader r, packed out) {
+    for (int64_t i = 0; i < r.count; i++) {
+        row x = next_row(&r);
+        float *values = s->values + s->rows->row_starts[r.first + i];
+        double norm = 0;
+        for (int64_t at = 0; at < x.count; at++) {
+            values[at] = clamp(vall((float)(x.values[at] * s->frame.scale)))[0];
+            norm += (double)values[at] * values[at];
+        }
+        out.norm[i] = (float)norm * (1 - norm_rounding(s));
+        out.error[i] = (float)sqrt(norm) * 0x1p-22f;
+    }
+}
+
 /* Packs the reader's rows at ascending places, or one after another if `places` is NULL. */
 static void pack(const kf_screen *s, reader r, const int32_t *places, float *floats, packed out) {
+    if (r.rows->row_starts) {
+        pack_sparse(s, r, out);
+        return;
+    }
     switch (s->precision) {
     case KF_BYTES: pack_rows(s, r, places, floats, out, KF_BYTES); break;
     case KF_SHORTS: pack_rows(s, r, places, floats, out, KF_SHORTS); break;
@@ -151,11 +181,13 @@ static kf_screen *new_screen(kf_job *job, kf_arena *arena, const kf_rows *rows,
     s->words = parts_of(rows->d, precision == KF_BYTES ? 4 : precision == KF_SHORTS ? 2 : 1);
     s->block = MAX_BLOCK;
     while (s->block > MIN_BLOCK &&
-           (s->block * rows->d * 2 > BLOCK_BYTES || s->block * 16 > rows->n))
+           (s->block * row_work(rows) * 2 > BLOCK_BYTES || s->block * 16 > rows->n))
         s->block /= 2;
+    if (rows->row_starts)
+        s->values = TAKE(job, arena, float, rows->row_starts[rows->n]);
     if (cached) {
         int64_t blocks = parts_of(rows->n, s->block);
-        s->cache = kf_take(job, arena, blocks, (size_t)packed_bytes(s, s->block));
+        s->cache = kf_take(job, arena, blocks, (size_t)block_bytes(s));
         s->ready = TAKE_ZEROED(job, arena, bool, blocks);
     }
     return s;
@@ -168,7 +200,7 @@ typedef struct {
 } block_space;
 
 static block_space new_block_space(kf_job *job, const kf_screen *s) {
-    int64_t bytes = s->cache ? 0 : packed_bytes(s, s->block);
+    int64_t bytes = s->cache ? 0 : block_bytes(s);
     return (block_space){new_pack_space(job, s), TAKE_ZEROED(job, &job->scratch, char, bytes)};
 }
 
@@ -176,8 +208,9 @@ static block_space new_block_space(kf_job *job, const kf_screen *s) {
 static packed packed_block(const kf_screen *s, const block_space *w, int64_t block,
                            const int32_t *list, int count) {
     span part = span_of(block, s->block, s->rows->n);
-    packed out =
-        packed_at(s->cache ? s->cache + block * packed_bytes(s, s->block) : w->memory, s->block);
+    packed out = packed_at(s->cache ? s->cache + block * block_bytes(s) : w->memory, s->block);
+    if (s->values)
+        out.row_starts = s->rows->row_starts + part.first;
     if (s->cache && s->ready[block])
         return out;
     if (s->cache || count == part.count)

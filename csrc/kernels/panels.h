@@ -43,6 +43,17 @@ static kf_rows centres_as_rows(const kf_centres *centres, const kf_rows *like) {
                      .p = like->p};
 }
 
+/* Reads up to DOUBLES - 1 words past the row, which packed rows have room for. */
+static double precise_norm(const int32_t *floats, int64_t count) {
+    vd sum = {0};
+    for (int64_t j = 0; j < count; j += DOUBLES) {
+        vd v =
+            dselect(double_lane_numbers() < (double)(count - j), widen_floats(floats + j), dall(0));
+        sum += v * v;
+    }
+    return sum_lanes(sum);
+}
+
 static void put_in_panel(const kf_screen *s, const panels *p, int64_t slot, packed from,
                          int place) {
     int64_t size = p->vectors * LANES;
@@ -57,11 +68,16 @@ static void put_in_panel(const kf_screen *s, const panels *p, int64_t slot, pack
     }
     p->bias[slot] = bias;
     p->scale[slot] = -2 * from.step[place];
-    /* A float score starts just above 0, which keeps it normal with an index in its low bits. */
-    p->start[slot] = s->precision == KF_FLOATS ? 0x1p-120f : from.norm[place];
-    /* Errors this small are part of every row's slack. */
-    float error = 1.01f * from.error[place];
-    p->ratios[slot] = error < 0x1p-32f ? 0 : error / (sqrtf(from.norm[place]) - error);
+    if (s->values)
+        p->start[slot] = (float)precise_norm(words, s->words) * (1 - norm_rounding(s));
+    else if (s->precision == KF_FLOATS)
+        p->start[slot] = 0x1p-120f; /* Keeps a score normal with an index in its low bits. */
+    else {
+        p->start[slot] = from.norm[place];
+        /* Errors this small are part of every row's slack. */
+        float error = 1.01f * from.error[place];
+        p->ratios[slot] = error < 0x1p-32f ? 0 : error / (sqrtf(from.norm[place]) - error);
+    }
 }
 
 typedef struct {

@@ -34,8 +34,8 @@ static void plain_task(void *context, int64_t task, int thread) {
 
 static void assign_plainly(kf_job *job, const kf_rows *rows, const kf_centres *centres,
                            kf_ledger *ledger, bool random_ties) {
-    plain_pass pass = {rows, ledger, task_size(centres->k * (rows->d + 8)), take_buffers(job, rows),
-                       SCRATCH(job, arbiter, job->threads)};
+    plain_pass pass = {rows, ledger, task_size(centres->k * (row_work(rows) + 8)),
+                       take_buffers(job, rows), SCRATCH(job, arbiter, job->threads)};
     for (int t = 0; t < job->threads && !failed(job); t++)
         pass.arbiters[t] = new_arbiter(job, rows, centres, random_ties);
     kf_parallel(job, parts_of(rows->n, pass.size), plain_task, &pass);

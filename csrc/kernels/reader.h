@@ -7,6 +7,8 @@
 typedef struct {
     const double *values;
     int64_t length;
+    const int32_t *columns; /* NULL if dense; else where the first `count` values belong */
+    int64_t count;
 } row;
 
 typedef struct {
@@ -21,6 +23,10 @@ typedef struct {
 
 INLINE int64_t padded_width(const kf_rows *rows) { return round_up(rows->d, DOUBLES); }
 
+INLINE int64_t row_work(const kf_rows *rows) {
+    return rows->row_starts ? 8 * (rows->row_starts[rows->n] / rows->n + 1) : rows->d;
+}
+
 INLINE int64_t item_size(kf_dtype dtype) {
     static const int8_t sizes[] = {8, 4, 2, sizeof(long double), 1, 2, 4, 8, 1, 2, 4, 8};
     return sizes[dtype];
@@ -31,6 +37,8 @@ INLINE bool row_major(const kf_rows *rows) {
 }
 
 INLINE int64_t batch_rows(const kf_rows *rows) {
+    if (rows->row_starts)
+        return 1;
     int64_t least = row_major(rows) ? 1 : COLUMN_BATCH_ROWS;
     return lesser(rows->n, greater(least, BATCH_VALUES / padded_width(rows)));
 }
@@ -173,6 +181,34 @@ INLINE void load_typed(const reader *r, int64_t count, kf_dtype dtype) {
         load_by_columns(r, count, dtype, false);
 }
 
+INLINE double largest_magnitude(const double *values, int64_t length) {
+    vd sizes = {0};
+    for (int64_t j = 0; j < length; j += DOUBLES)
+        sizes = dmax(dabs(dload(values + j)), sizes);
+    double largest = 0;
+    UNROLLED(lane, DOUBLES)
+        largest = sizes[lane] > largest ? sizes[lane] : largest;
+    return largest;
+}
+
+/* Scales a row to length 1, or returns false if it is zero. Dividing by the largest value first
+ * avoids overflow, and gives parallel rows the same bits. */
+static bool normalise(double *values, int64_t length) {
+    double largest = largest_magnitude(values, length);
+    if (largest == 0)
+        return false;
+    for (int64_t j = 0; j < length; j += DOUBLES)
+        dstore(values + j, dload(values + j) / largest);
+    double squares;
+#define SQUARE(j) (dload(values + (j)) * dload(values + (j)))
+    SUM_IN_ORDER(squares, length, SQUARE)
+#undef SQUARE
+    double scale = 1 / sqrt(squares);
+    for (int64_t j = 0; j < length; j += DOUBLES)
+        dstore(values + j, dload(values + j) * scale);
+    return true;
+}
+
 /* The reader comes by value, so that its caller's copy can stay in registers. */
 static __attribute__((noinline)) void load_batch(reader r, int64_t count) {
 #define TYPED(dtype)                                                                               \
@@ -195,17 +231,35 @@ static __attribute__((noinline)) void load_batch(reader r, int64_t count) {
             TYPED(KF_UINT64)
         }
 #undef TYPED
+    for (int64_t i = 0; r.rows->unit && i < count; i++)
+        normalise(r.buffer + i * r.width, r.width);
+}
+
+/* A sparse row's values are loaded as a short dense row. */
+static __attribute__((noinline)) row load_sparse(const kf_rows *rows, double *buffer, int64_t i) {
+    int64_t start = rows->row_starts[i];
+    kf_rows values = *rows;
+    values.data += start * rows->column_stride;
+    values.n = 1, values.d = rows->row_starts[i + 1] - start, values.row_starts = NULL;
+    if (values.d)
+        load_batch(read_span(&values, buffer, (span){0, 1}), 1);
+    return (row){buffer, padded_width(&values), rows->columns + start, values.d};
 }
 
 /* Whether the matrix already is what a batch would be. */
 INLINE bool readable_in_place(const kf_rows *rows) {
-    return rows->dtype == KF_FLOAT64 && row_major(rows) &&
+    return rows->dtype == KF_FLOAT64 && row_major(rows) && !rows->unit &&
            rows->row_stride == 8 * padded_width(rows) && rows->d % DOUBLES == 0 &&
            (uintptr_t)rows->data % 8 == 0;
 }
 
 INLINE row next_row(reader *r) {
     if (__builtin_expect(r->waiting == 0, 0)) {
+        if (r->rows->row_starts) {
+            int64_t position = r->loaded++;
+            return load_sparse(r->rows, r->buffer,
+                               r->first + (r->list ? r->list[position] : position));
+        }
         if (!r->list && readable_in_place(r->rows)) {
             r->waiting = r->count;
             r->next = (const void *)address(r, 0);
@@ -218,7 +272,7 @@ INLINE row next_row(reader *r) {
     }
     r->waiting--;
     r->next += r->width;
-    return (row){r->next - r->width, r->width};
+    return (row){r->next - r->width, r->width, NULL, 0};
 }
 
 static row read_one(const kf_rows *rows, double *buffer, int64_t i) {

@@ -6,7 +6,14 @@
 
 #include "panels.h"
 
-typedef enum { BYTE_DOTS, SHORT_DOTS, FLOAT_SQUARES, FLOAT_MAGNITUDES, FLOAT_POWERS } score_kind;
+typedef enum {
+    BYTE_DOTS,
+    SHORT_DOTS,
+    FLOAT_SQUARES,
+    FLOAT_MAGNITUDES,
+    FLOAT_POWERS,
+    SPARSE_DOTS
+} score_kind;
 
 /* What a kernel reads. It is passed by value, so that no store can seem to change it. */
 typedef struct {
@@ -15,10 +22,13 @@ typedef struct {
     float p;
     const int32_t *panels, *bias;
     const float *scale, *start;
+    const int32_t *columns; /* of sparse rows */
+    const float *values;
 } operands;
 
 INLINE operands operands_of(const kf_screen *s, packed rows, const panels *p) {
-    return (operands){rows, s->words, (float)s->rows->p, p->words, p->bias, p->scale, p->start};
+    return (operands){rows,     s->words, (float)s->rows->p, p->words, p->bias,
+                      p->scale, p->start, s->rows->columns,  s->values};
 }
 
 /* Narrow panels take more rows at once, to keep as many sums in flight. */
@@ -40,10 +50,33 @@ INLINE vi accumulate(vi sum, vi word, vi centres, float p, score_kind kind) {
                               (term_kind)(kind - FLOAT_SQUARES));
 }
 
+/* A sparse row picks out its own columns of the panel. */
+INLINE void score_sparse(operands o, int32_t i, int64_t slot, vf out[TILE_VECTORS], int vectors) {
+    const int32_t *panel = o.panels + slot * o.words;
+    vf dots[TILE_VECTORS] = {{0}};
+    for (int64_t at = o.rows.row_starts[i], end = o.rows.row_starts[i + 1]; at < end;) {
+        vf run[TILE_VECTORS] = {{0}};
+        for (int64_t run_end = lesser(end, at + SPARSE_RUN); at < run_end; at++)
+            UNROLLED(v, vectors) {
+                vf centres = (vf)iload(panel + ((int64_t)o.columns[at] * vectors + v) * LANES);
+                run[v] = vfma(vall(o.values[at]), centres, run[v]);
+            }
+        UNROLLED(v, vectors)
+            dots[v] += run[v];
+    }
+    UNROLLED(v, vectors)
+        out[v] = vfma(dots[v], vall(-2), vload(o.start + slot + v * LANES) + o.rows.norm[i]);
+}
+
 /* Scores `count` listed rows against the panel that starts at `slot`. If they may be `cold`, it
  * prefetches the rows that are about one trip to memory further down the list. */
 INLINE void score(operands o, const int32_t *list, int count, bool cold, int64_t slot,
                   vf out[MAX_ROWS][TILE_VECTORS], score_kind kind, int vectors) {
+    if (kind == SPARSE_DOTS) {
+        UNROLLED(r, count)
+            score_sparse(o, list[r], slot, out[r], vectors);
+        return;
+    }
     const int32_t *panel = o.panels + slot * o.words, *x[MAX_ROWS];
     const int32_t *later = list + (o.words > 64 ? MAX_ROWS : LOOK_AHEAD);
     vi sums[MAX_ROWS][TILE_VECTORS];
@@ -206,9 +239,11 @@ SCORERS(SHORT_DOTS)
 SCORERS(FLOAT_SQUARES)
 SCORERS(FLOAT_MAGNITUDES)
 SCORERS(FLOAT_POWERS)
+SCORERS(SPARSE_DOTS)
 
 static scorer scorer_for(const kf_screen *s, const panels *p) {
-    const scorer *pair = s->precision == KF_BYTES    ? BYTE_DOTS_SCORERS
+    const scorer *pair = s->values                   ? SPARSE_DOTS_SCORERS
+                         : s->precision == KF_BYTES  ? BYTE_DOTS_SCORERS
                          : s->precision == KF_SHORTS ? SHORT_DOTS_SCORERS
                          : s->rows->p == 2           ? FLOAT_SQUARES_SCORERS
                          : s->rows->p == 1           ? FLOAT_MAGNITUDES_SCORERS

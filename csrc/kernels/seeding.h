@@ -81,13 +81,15 @@ static kf_seeder *new_seeder(kf_job *job, kf_arena *arena, kf_screen *screen, in
     s->nearest = TAKE(job, arena, int32_t, places);
     s->hits = TAKE(job, arena, hit, places);
     s->summary = TAKE(job, arena, seed_block, s->blocks);
-    s->safe_radii = TAKE(job, arena, float, k + LANES);
-    void *seeds = TAKE_ZEROED(job, arena, char, packed_bytes(screen, k + LANES));
+    s->safe_radii = TAKE_ZEROED(job, arena, float, k + LANES);
+    /* Sparse rows go without the triangle inequality, which would need their seeds dense. */
+    int64_t kept = screen->values ? 0 : k + LANES;
+    void *seeds = TAKE_ZEROED(job, arena, char, packed_bytes(screen, kept));
     s->narrow = new_panels(job, arena, screen, LANES, 1);
     s->wide = new_panels(job, arena, screen, KF_MAX_TRIALS, TILE_VECTORS);
     kf_parallel(job, s->blocks, start_task, s);
     if (!failed(job))
-        s->packed_seeds = packed_at(seeds, k + LANES);
+        s->packed_seeds = packed_at(seeds, kept);
     return s;
 }
 
@@ -322,7 +324,8 @@ static int best_trial(kf_job *job, kf_seeder *s, const kf_centres *trials) {
                        .spaces = SCRATCH(job, block_space, job->threads)};
     for (int thread = 0; thread < job->threads && !failed(job); thread++)
         pass.spaces[thread] = new_block_space(job, screen);
-    kf_parallel(job, parts_of(s->seeds, MAX_BLOCK), safe_radii_task, &pass);
+    if (!screen->values)
+        kf_parallel(job, parts_of(s->seeds, MAX_BLOCK), safe_radii_task, &pass);
     kf_parallel(job, s->blocks, screen_trials_task, &pass);
     if (failed(job))
         return 0;
@@ -349,6 +352,6 @@ static void add_seed(kf_job *job, kf_seeder *s, const kf_centres *trials, int tr
     double *buffer = SCRATCH(job, double, buffer_length(&matrix));
     float *floats = SCRATCH(job, float, LANES *round_up(matrix.d, LANES));
     int32_t place = (int32_t)s->seeds++;
-    if (!failed(job))
+    if (!failed(job) && !screen->values)
         pack(screen, read_span(&matrix, buffer, (span){trial, 1}), &place, floats, s->packed_seeds);
 }

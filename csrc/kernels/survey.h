@@ -1,4 +1,4 @@
-/* One-pass summaries of a matrix: its range of bits, and its columns' moments. */
+/* Finds the range of bits that a matrix's values use, and whether all are finite. */
 #pragma once
 
 #include "reader.h"
@@ -36,7 +36,7 @@ static void range_task(void *context, int64_t task, int thread) {
 }
 
 static void range(kf_job *job, const kf_rows *rows, double *largest, double *finest) {
-    range_pass pass = {rows, task_size(rows->d), take_buffers(job, rows),
+    range_pass pass = {rows, task_size(row_work(rows)), take_buffers(job, rows),
                        take_per_thread(job, 1, sizeof(bit_range))};
     if (failed(job))
         return;
@@ -52,68 +52,5 @@ static void range(kf_job *job, const kf_rows *rows, double *largest, double *fin
         }
         if (dany((vl)found->poison) || isinf(*largest))
             kf_fail(job, KF_NOT_FINITE);
-    }
-}
-
-/* The rows fall into a fixed number of parts, so the result does not depend on the threads. */
-enum { MOMENT_PARTS = 64 };
-
-typedef struct {
-    kf_job *job;
-    const kf_rows *rows;
-    int64_t size, width;
-    per_thread buffers;
-    double *weights, *means, *squares; /* of each part; squares are about its mean */
-} moments_pass;
-
-/* West's update. It adds only non-negative terms, so a large offset cancels nothing. */
-INLINE void add_to_moments(double *weight, double *mean, double *squares, row x, double w) {
-    double share = w / (*weight + w), spread = *weight * share;
-    for (int64_t j = 0; j < x.length; j += DOUBLES) {
-        vd gap = dload(x.values + j) - dload(mean + j);
-        dstore(mean + j, dload(mean + j) + gap * share);
-        dstore(squares + j, dload(squares + j) + gap * spread * gap);
-    }
-    *weight += w;
-}
-
-static void moments_task(void *context, int64_t task, int thread) {
-    const moments_pass *pass = context;
-    span part = span_of(task, pass->size, pass->rows->n);
-    reader r = read_span(pass->rows, own(pass->buffers, thread), part);
-    double weight = 0;
-    for (int64_t i = 0; i < part.count; i++) {
-        row x = next_row(&r);
-        double w = weight_of(pass->rows, part.first + i);
-        if (w > 0)
-            add_to_moments(&weight, pass->means + task * pass->width,
-                           pass->squares + task * pass->width, x, w);
-        if (i % 4096 == 4095 && kf_stopped(pass->job, thread))
-            return;
-    }
-    pass->weights[task] = weight;
-}
-
-static void moments(kf_job *job, const kf_rows *rows, double *means, double *variances) {
-    int64_t size = greater(parts_of(rows->n, MOMENT_PARTS), 64 + task_size(rows->d));
-    int64_t parts = parts_of(rows->n, size), width = padded_width(rows) + 16;
-    moments_pass pass = {job, rows, size, width, .buffers = take_buffers(job, rows)};
-    pass.weights = SCRATCH(job, double, parts);
-    pass.means = TAKE_ZEROED(job, &job->scratch, double, parts *width);
-    pass.squares = TAKE_ZEROED(job, &job->scratch, double, parts *width);
-    kf_parallel(job, parts, moments_task, &pass);
-    if (failed(job))
-        return;
-    for (int64_t part = 1; part < parts; part++) {
-        if (pass.weights[part] == 0)
-            continue;
-        row mean = {.values = pass.means + part * width, .length = padded_width(rows)};
-        add_to_moments(pass.weights, pass.means, pass.squares, mean, pass.weights[part]);
-        for (int64_t j = 0; j < rows->d; j++)
-            pass.squares[j] += pass.squares[part * width + j];
-    }
-    for (int64_t j = 0; j < rows->d; j++) {
-        means[j] = pass.means[j];
-        variances[j] = pass.squares[j] / pass.weights[0];
     }
 }

@@ -4,6 +4,7 @@
 #include "costs.h"
 #include "means.h"
 #include "plain.h"
+#include "relocate.h"
 #include "seeding.h"
 #include "survey.h"
 #include "tiles.h"
@@ -15,12 +16,14 @@ const kf_kernels KF_BUILD = {
     .panel = TILE_VECTORS * LANES,
     .fast_bytes = FAST_BYTES,
     .range = range,
-    .moments = moments,
     .new_centres = new_centres,
     .update_centres = update_centres,
     .lay_out = lay_out,
     .cluster_weights = cluster_weights,
     .means = means,
+    .book = book,
+    .relocate = relocate,
+    .extend_reach = extend_reach,
     .costs = costs,
     .distances = distances,
     .transform = transform,

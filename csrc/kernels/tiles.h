@@ -46,7 +46,9 @@ static kf_tiles *new_tiles(kf_job *job, kf_arena *arena, kf_screen *screen,
         t->bounds =
             TAKE(job, arena, float,
                  parts_of(screen->rows->n, screen->block) * bounds_stride(screen) * (t->count + 1));
-        group_centres(job, centres, screen->frame, tile_size, t->panels.members);
+        /* Centres as wide as sparse rows cost more to group than grouping saves. */
+        if (!screen->values)
+            group_centres(job, centres, screen->frame, tile_size, t->panels.members);
     }
     for (int64_t slot = 0; slot < k && !failed(job); slot++) {
         t->slot_of[t->panels.members[slot]] = (int32_t)slot;
@@ -339,7 +341,7 @@ static void tiles_task(void *context, int64_t block, int thread) {
         __builtin_prefetch(w->operands.rows.step + i);
     }
     pad_list(w->active, w->active_count);
-    w->cold = s->cache && t->started;
+    w->cold = s->cache && t->started && !s->values;
     for (int a = 0; w->cold && a < lesser(w->active_count, LOOK_AHEAD); a++)
         __builtin_prefetch(w->operands.rows.words + w->active[a] * s->words);
     if (pruning && t->count > 1) {

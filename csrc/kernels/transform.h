@@ -24,7 +24,7 @@ static void strip_task(void *context, int64_t task, int thread) {
                       centre_values(pass->centres, lesser(j, pass->centres->k - 1)));
 }
 
-/* Measures again, one by one, the pairs of a vector whose costs overflowed or underflowed. */
+/* A vector of distances measured one by one, at any magnitude. */
 static __attribute__((noinline)) vd careful_distances(const transform_pass *pass, row x,
                                                       int64_t first) {
     vd found = {0};
@@ -72,10 +72,28 @@ static void transform_task(void *context, int64_t task, int thread) {
         WITH_TERM(pass->rows->p, transform_strip, pass, copies, part, first);
 }
 
+/* A few centres at a time, so that they stay in cache while the rows pass. */
+static void sparse_transform_task(void *context, int64_t task, int thread) {
+    const transform_pass *pass = context;
+    span part = span_of(task, pass->size, pass->rows->n);
+    int64_t k = pass->centres->k;
+    for (int64_t j = 0; j < k && !kf_stopped(pass->job, thread); j += DOUBLES) {
+        reader r = read_span(pass->rows, own(pass->buffers, thread), part);
+        for (int64_t i = part.first; i < part.first + part.count; i++)
+            store_result(pass->out, i * k + j, careful_distances(pass, next_row(&r), j), k - j,
+                         pass->floats);
+    }
+}
+
 static void transform(kf_job *job, const kf_rows *rows, const kf_centres *centres, void *out,
                       bool floats) {
     int64_t points = round_up(centres->k, PAIR_POINTS);
     transform_pass pass = {job, rows, centres, out, floats, .buffers = take_buffers(job, rows)};
+    if (rows->row_starts) {
+        pass.size = 4 * task_size(row_work(rows));
+        kf_parallel(job, parts_of(rows->n, pass.size), sparse_transform_task, &pass);
+        return;
+    }
     pass.strips = SCRATCH(job, double, points * rows->d);
     pass.size = round_up(task_size(rows->d), PAIR_POINTS);
     kf_parallel(job, parts_of(points, pass.size), strip_task, &pass);

@@ -33,4 +33,7 @@ enum {
     TASK_LEVEL = 2,
     /* Rows that place the grid of the spatial sort. */
     GRID_SAMPLE = 1024,
+
+    /* From this many rows, bracketing a median costs less than selecting among them all. */
+    MEDIAN_SAMPLED_FROM = 600,
 };

@@ -119,6 +119,38 @@ INLINE double sum_lanes(vd v) {
     return part[0][0] + part[0][1];
 }
 
+/* Sums TERM(j) over the vectors of a padded row in one order on every instruction set: column j
+ * goes to running sum j % 8, and the eight sums are added by halves. */
+enum { STRANDS = 8 / DOUBLES };
+#define SUM_IN_ORDER(total, length, TERM)                                                          \
+    if ((length) == DOUBLES)                                                                       \
+        total = sum_lanes(TERM(0));                                                                \
+    else {                                                                                         \
+        vd sums[STRANDS] = {{0}};                                                                  \
+        int64_t at = 0;                                                                            \
+        for (; at + 8 <= (length); at += 8)                                                        \
+            UNROLLED(s, STRANDS)                                                                   \
+                sums[s] += TERM(at + s * DOUBLES);                                                 \
+        UNROLLED(s, STRANDS - 1)                                                                   \
+            if (at + s * DOUBLES < (length))                                                       \
+                sums[s] += TERM(at + s * DOUBLES);                                                 \
+        UNROLLED(level, __builtin_ctz(STRANDS))                                                    \
+            UNROLLED(s, STRANDS / 2 >> level)                                                      \
+                sums[s] += sums[s + (STRANDS / 2 >> level)];                                       \
+        total = sum_lanes(sums[0]);                                                                \
+    }
+
+/* An unevaluated sum, good to about 106 bits. */
+typedef struct {
+    vd high, low;
+} double_double;
+
+/* Knuth's two-sum. */
+INLINE double_double add_exactly(double_double sum, vd value) {
+    vd high = sum.high + value, carried = high - sum.high;
+    return (double_double){high, sum.low + ((sum.high - (high - carried)) + (value - carried))};
+}
+
 INLINE int64_t lesser(int64_t a, int64_t b) { return a < b ? a : b; }
 INLINE int64_t greater(int64_t a, int64_t b) { return a > b ? a : b; }
 INLINE int64_t parts_of(int64_t count, int64_t part) { return (count + part - 1) / part; }

@@ -1,0 +1,85 @@
+/* For each column of a band, the t that minimises the weighted sum of |x - t|^p, for p > 1.
+ * Newton's method finds the root of the derivative, inside a bracket that bisection falls back on.
+ */
+#pragma once
+
+#include "members.h"
+#include "power.h"
+
+typedef struct {
+    double least[BAND], most[BAND]; /* of the values */
+    double low[BAND], high[BAND];   /* the bracket */
+    double at[BAND], unit[BAND];    /* gaps from `at` are measured in units of the largest */
+    double slope[BAND], pull[BAND],
+        curve[BAND];       /* sums of w * gap^(p - 1): signed, not, over gap */
+    double steps[2][BAND]; /* the last two */
+} search;
+
+INLINE void add_range(search *s, row x) {
+    for (int64_t j = 0; j < x.length; j += DOUBLES) {
+        dstore(s->least + j, dmin(dload(x.values + j), dload(s->least + j)));
+        dstore(s->most + j, dmax(dload(x.values + j), dload(s->most + j)));
+    }
+}
+
+INLINE void add_slopes(search *s, row x, double weight, double p) {
+    for (int64_t j = 0; j < x.length; j += DOUBLES) {
+        /* Halved, so that the difference cannot overflow. */
+        vd gap = (dload(s->at + j) / 2 - dload(x.values + j) / 2) / dload(s->unit + j);
+        vd size = dabs(gap), pull = weight * power(size, p - 1);
+        dstore(s->slope + j, dload(s->slope + j) + dselect(gap < 0, -pull, pull));
+        dstore(s->pull + j, dload(s->pull + j) + pull);
+        dstore(s->curve + j, dload(s->curve + j) + pull / dmax(size, dall(0x1p-60)));
+    }
+}
+
+/* Moves one column on, and returns whether it is done. */
+static bool newton_step(search *s, int64_t j, double p, double tolerance) {
+    double at = s->at[j], slope = s->slope[j];
+    *(slope > 0 ? &s->high[j] : &s->low[j]) = at;
+    double next = at - 2 * (s->unit[j] * (slope / ((p - 1) * s->curve[j])));
+    bool inside = next > s->low[j] && next < s->high[j];
+    if (!(fabs(slope) > tolerance * s->pull[j])) {
+        s->at[j] = inside ? next : at;
+        return true;
+    }
+    if (next == at && p >= 2)
+        return true;
+    if (!inside || fabs(next - at) > s->steps[1][j] / 2)
+        next = s->low[j] / 2 + s->high[j] / 2;
+    s->steps[1][j] = s->steps[0][j], s->steps[0][j] = fabs(next - at);
+    if (next <= s->low[j] || next >= s->high[j])
+        return true;
+    s->at[j] = next;
+    return s->high[j] / 2 - s->low[j] / 2 < 0x1p-70 * s->unit[j];
+}
+
+/* `centre` holds a first guess on entry. */
+static void find_minimisers(const members *m, bool floats, double *centre) {
+    int64_t d = m->rows->d;
+    double p = m->rows->p, heaviest = 0;
+    /* From p = 2 the derivative is smooth, and the last step squares the error. */
+    double tolerance = p >= 2 ? (floats ? 1e-5 : 1e-9) : (floats ? 1e-8 : 1e-13) * (p - 1);
+    search s = {0};
+    for (int64_t j = 0; j < BAND; j++)
+        s.least[j] = s.steps[0][j] = s.steps[1][j] = INFINITY, s.most[j] = -INFINITY, s.unit[j] = 1;
+    FOR_MEMBERS(m, add_range(&s, x); heaviest = fmax(heaviest, weight_of(m->rows, i));)
+    unsigned open = 0;
+    for (int64_t j = 0; j < d; j++) {
+        s.low[j] = s.least[j], s.high[j] = s.most[j];
+        s.at[j] = fmin(fmax(centre[j], s.least[j]), s.most[j]);
+        open |= (unsigned)(s.least[j] < s.most[j]) << j;
+    }
+    while (open && !kf_stopped(m->job, m->thread)) {
+        for (int64_t j = 0; j < d; j++) {
+            double reach = fmax(s.at[j] / 2 - s.least[j] / 2, s.most[j] / 2 - s.at[j] / 2);
+            s.unit[j] = reach > 0 ? reach : 1;
+            s.slope[j] = s.pull[j] = s.curve[j] = 0;
+        }
+        FOR_MEMBERS(m, add_slopes(&s, x, weight_of(m->rows, i) / heaviest, p);)
+        for (int64_t j = 0; j < d; j++)
+            if (open >> j & 1 && newton_step(&s, j, p, tolerance))
+                open ^= 1u << j;
+    }
+    memcpy(centre, s.at, (size_t)d * sizeof(double));
+}

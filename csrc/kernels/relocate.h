@@ -1,0 +1,78 @@
+/* Recomputes centres from their members, where running sums cannot give them. */
+#pragma once
+
+#include "means.h"
+#include "median.h"
+#include "minimiser.h"
+
+typedef struct {
+    kf_job *job;
+    const kf_rows *rows;
+    membership membership;
+    const kf_binning *binning;
+    void *centres;
+    bool floats;
+    per_thread buffers, records;
+} relocation;
+
+INLINE members members_of(const relocation *pass, int64_t cluster, int thread) {
+    const int64_t *start = pass->membership.starts + cluster;
+    return (members){pass->job,
+                     thread,
+                     pass->rows,
+                     own(pass->buffers, thread),
+                     pass->membership.order + start[0],
+                     start[1] - start[0]};
+}
+
+static void mean_task(void *context, int64_t cluster, int thread) {
+    const relocation *pass = context;
+    const kf_rows *rows = pass->rows;
+    members m = members_of(pass, cluster, thread);
+    if (m.count == 0)
+        return;
+    double *record = own(pass->records, thread);
+    memset(record, 0, (size_t)pass->binning->record * sizeof(double));
+    FOR_MEMBERS(&m,
+                if (x.columns) add_sparse_row(rows, pass->binning, x, weight_of(rows, i), record);
+                else move_row(rows, pass->binning, x, i, record, NULL);)
+    store_mean(rows, pass->binning, record, m.buffer, pass->centres, cluster, pass->floats);
+}
+
+static void band_task(void *context, int64_t task, int thread) {
+    const relocation *pass = context;
+    int64_t d = pass->rows->d, bands = parts_of(d, BAND), cluster = task / bands;
+    members m = members_of(pass, cluster, thread);
+    if (m.count == 0)
+        return;
+    span columns = span_of(task % bands, BAND, d);
+    kf_rows band = *pass->rows;
+    band.data += columns.first * band.column_stride, band.d = columns.count;
+    m.rows = &band;
+    double centre[BAND] = {0};
+    int64_t at = cluster * d + columns.first;
+    for (int64_t j = 0; j < band.d; j++)
+        centre[j] =
+            pass->floats ? ((float *)pass->centres)[at + j] : ((double *)pass->centres)[at + j];
+    if (band.p == 1)
+        find_medians(&m, true, centre);
+    else
+        find_minimisers(&m, pass->floats, centre);
+    for (int64_t j = 0; j < band.d; j += DOUBLES)
+        store_result(pass->centres, at + j, dload(centre + j), band.d - j, pass->floats);
+}
+
+static void relocate(kf_job *job, const kf_rows *rows, const int32_t *labels, int64_t k,
+                     const bool *changed, const kf_binning *binning, void *centres, bool floats) {
+    relocation pass = {job,     rows,    list_members(job, rows, labels, k, changed),
+                       binning, centres, .floats = floats};
+    if (binning) {
+        pass.buffers = take_buffers(job, rows);
+        pass.records = take_per_thread(job, binning->record, sizeof(double));
+        kf_parallel(job, k, mean_task, &pass);
+    } else {
+        pass.buffers =
+            take_per_thread(job, greater(BATCH_VALUES, COLUMN_BATCH_ROWS * BAND), sizeof(double));
+        kf_parallel(job, k * parts_of(rows->d, BAND), band_task, &pass);
+    }
+}

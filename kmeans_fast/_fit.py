@@ -13,7 +13,7 @@ from ._lloyd import Outcome, ShiftWithinSpread, TotalShift, lloyd
 from ._partition import Report
 from ._progress import Progress
 from ._rows import Rows
-from ._seeding import greedy_rows, inlier_weights, random_rows
+from ._seeding import require_directions, greedy_rows, inlier_weights, random_rows
 from ._trimming import new_partition
 
 
@@ -36,6 +36,7 @@ class Result(NamedTuple):
 
 
 def best_fit(rows: Rows, plan: Plan, rng: np.random.Generator, progress: Progress) -> Result:
+    require_directions(rows)
     total_shift = None if plan.tol is None else TotalShift(rows, plan.tol)
     best = None
     for restart in range(plan.restarts):

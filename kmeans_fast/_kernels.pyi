@@ -27,7 +27,7 @@ def openmp_threads() -> int:
     """OpenMP's limit for this thread, or 0 without OpenMP."""
 
 class Matrix:
-    """A non-empty 2-D array or canonical CSR matrix of real numbers, with contiguous float64 weights."""
+    """A non-empty real 2-D array or canonical CSR matrix, with contiguous float64 weights."""
 
     threads: int
     def __init__(

@@ -17,7 +17,7 @@ AUTO_TOLERANCE = 1e-5
 
 class Tolerance(Protocol):
     def __call__(self, partition: Partition, before: np.ndarray, shifts: np.ndarray) -> bool:
-        """Whether centres that just moved from `before`, by `shifts`, are close enough to their end."""
+        """Whether centres that just moved from `before`, by `shifts`, are near their end."""
 
 
 class Outcome(NamedTuple):

@@ -75,8 +75,6 @@ class Rows:
         if self.weights is None and self._exponents[0] > _sums.TOP_EXPONENT:
             self._set_weights(np.ones(self.n))  # Only weighted sums are scaled against overflow.
         self.set_aside_zero_rows()
-        if self.weights is not None and not self.weights.any():
-            raise ValueError("Every row of X that has weight is zero, so none has a direction")
         columns, exponents = (self.d, self._exponents) if self.summed else (0, (1, 0))
         self.binning = _sums.binning_for(self.matrix, (self.n, columns), exponents, self.weights)
 
@@ -137,7 +135,7 @@ class Rows:
         """`weights` replace the rows' own."""
         if self.n > 2 * CHUNK:
             self._boxes = None  # Both would not fit, and sorting costs less than seeding.
-        shape = self.shape(1, reserved=0 if self._boxes is None else 32)
+        shape = self.shape(1, reserved=0 if self._boxes is None else 32)._replace(repeated=True)
         path = _paths.tiles_path(
             shape, self.precision or _paths.first_precision(shape._replace(k=k))
         )

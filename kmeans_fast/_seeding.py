@@ -24,6 +24,11 @@ def require_enough_rows(n: int, k: int) -> None:
         raise ValueError(f"n_samples={n} should be >= n_clusters={k}.")
 
 
+def require_directions(rows: Rows) -> None:
+    if rows.metric.cosine and rows.weights is not None and not rows.weights.any():
+        raise ValueError("Every row of X that has weight is zero, so none has a direction")
+
+
 def inlier_weights(rows: Rows, k: int, rng: np.random.Generator) -> np.ndarray | None:
     """With `trim`, the weights less those of the rows farthest from a few random ones."""
     trim = rows.options.trim
@@ -89,7 +94,7 @@ def greedy_rows(
                 break
             drawn = np.append(heat[best], drawn)
         chosen[step] = heat[best]
-        if step < k - 1:
+        if step < max(1, k - 1):  # The first also checks the rows' values.
             seeder.add_seed(centres, best)
         on_step()
     return chosen
@@ -142,6 +147,8 @@ def kmeans_plusplus(
     weights = as_weights(sample_weight, array.shape[0])
     options = Options(metric_named(metric, p), n_threads=_parameters.thread_limit(n_threads))
     with locating_bad_values(array, X):
-        rows = Rows(array, weights, k, options, repeated=True)
+        rows = Rows(array, weights, k, options, repeated=False)
+        rows.set_aside_zero_rows()
+        require_directions(rows)
         indices = greedy_rows(rows, k, _parameters.generator(random_state), n_local_trials)
     return rows.dense(indices), indices

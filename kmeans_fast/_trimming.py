@@ -39,7 +39,8 @@ def find_cut(
     else:
         order = np.argsort(-distances, kind="stable")
         passed = np.cumsum(weights[indices[order]])
-        distance = distances[order[min(np.searchsorted(passed, allowed, "right"), len(order) - 1)]]
+        rank = min(int(np.searchsorted(passed, allowed, "right")), len(order) - 1)
+        distance = distances[order[rank]]
     beyond, at = indices[distances > distance], indices[distances == distance]
     gone, tied = (len(rows) if weights is None else weights[rows].sum() for rows in (beyond, at))
     rest = excess - gone

@@ -67,10 +67,10 @@ def test_wide_rows(isa):
     assert_paths_agree(reference.strained("mostly zero", 150, 2048, dtype="f4"), 18)
 
 
-@pytest.mark.parametrize("d", [2, 20])
+@pytest.mark.parametrize("d", [2, 34])
 def test_bounds_survive_centres_that_jump(isa, d):
     rng = np.random.default_rng(0)
-    X = reference.blobs(1500, d, 30)
+    X = reference.blobs(2600, d, 30)
     for path in forcing.every_path(d):
         with forcing.path(path):
             partition = Partition(Rows(X, None, 40, Options(), repeated=True), X[:40])
@@ -79,6 +79,17 @@ def test_bounds_survive_centres_that_jump(isa, d):
                 centres[rng.integers(40, size=3)] += jump
                 partition.assign(centres)
                 reference.assert_nearest(X, centres, partition.labels())
+
+
+@pytest.mark.parametrize("strain", ["plain", "blobs", "heavy tails"])
+def test_bounds_that_outlive_their_stamps(isa, strain):
+    """Enough rows and columns for past centres to be kept, and tiles to be regrouped."""
+    X = reference.strained(strain, 9000, 40, dtype="f4")
+    results = set()
+    for path in (_paths.Path("tiles", "int16", True, 16, bounded) for bounded in (True, False)):
+        with forcing.path(path):
+            results.add(steps(X, X[:130], None, Options(), 30)[-1][1].tobytes())
+    assert len(results) == 1
 
 
 def test_a_coarse_screen_steps_up(isa):

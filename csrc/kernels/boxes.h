@@ -232,14 +232,30 @@ static shortlist new_shortlist(kf_job *job, int64_t room, int64_t d) {
                        TAKE_ZEROED(job, &job->scratch, float, room *d), 0};
 }
 
+/* A later twin never wins, but would send all its twin's rows to the arbiter. `seen` is a hash table
+ * of centres, each plus 1. */
+static bool has_earlier_twin(const kf_centres *centres, int32_t c, int32_t *seen, int64_t cells) {
+    row centre = {.values = centre_values(centres, c), .length = centres->width};
+    uint64_t cell = hash_row(centre) % (uint64_t)cells;
+    for (; seen[cell]; cell = (cell + 1) % (uint64_t)cells)
+        if (same_values(centre.values, centre_values(centres, seen[cell] - 1), centre.length))
+            return true;
+    seen[cell] = c + 1;
+    return false;
+}
+
 static void assign_by_boxes(kf_job *job, kf_boxes *b, const kf_centres *centres, kf_ledger *ledger,
                             bool random_ties, bool fresh) {
     int64_t d = b->rows->d, room = round_up(centres->k, LANES) + LANES;
     boxes_pass pass = {SCRATCH(job, box_worker, job->threads), new_shortlist(job, room, d), fresh};
+    int64_t cells = 2 * centres->k + 1;
+    int32_t *seen = TAKE_ZEROED(job, &job->scratch, int32_t, cells);
     for (int32_t c = 0; c < centres->k && !failed(job); c++) {
         row centre = {.values = centre_values(centres, c), .length = centres->width};
+        if (has_earlier_twin(centres, c, seen, cells))
+            continue;
         for (int64_t j = 0; j < d; j++)
-            pass.all.columns[j * room + c] = in_frame(b->frame, centre, j - j % LANES)[j % LANES];
+            pass.all.columns[j * room + pass.all.count] = in_frame(b->frame, centre, j - j % LANES)[j % LANES];
         pass.all.ids[pass.all.count++] = c;
     }
     for (int thread = 0; thread < job->threads && !failed(job); thread++) {

@@ -95,3 +95,15 @@ static void group_centres(kf_job *job, const kf_centres *centres, frame f, int64
     for (int64_t slot = 0; slot < k; slot++)
         members[slot] = pass.order[slot].centre;
 }
+
+/* Orders centres by how far they last moved, so that fast ones loosen few tiles' bounds. */
+static void group_by_shift(kf_job *job, const kf_centres *centres, int32_t *members) {
+    projection *order = SCRATCH(job, projection, centres->k);
+    if (failed(job))
+        return;
+    for (int32_t j = 0; j < centres->k; j++)
+        order[j] = (projection){centres->shifts[j], j};
+    qsort(order, (size_t)centres->k, sizeof *order, compare_doubles);
+    for (int64_t slot = 0; slot < centres->k; slot++)
+        members[slot] = order[slot].centre;
+}

@@ -213,7 +213,7 @@ static packed packed_block(const kf_screen *s, const block_space *w, int64_t blo
         out.row_starts = s->rows->row_starts + part.first;
     if (s->cache && s->ready[block])
         return out;
-    if (s->cache || count == part.count)
+    if (s->cache || 8 * count > 7 * part.count)
         list = NULL, count = (int)part.count;
     pack(s, read_list(s->rows, w->space.buffer, part.first, list, count), list, w->space.floats,
          out);

@@ -19,6 +19,7 @@ typedef struct {
     int64_t count, loaded;
     const double *next; /* the `waiting` rows that are loaded and not yet handed out */
     int64_t waiting, width;
+    const char *ahead; /* NULL, or the consecutive bytes to prefetch next */
 } reader;
 
 INLINE int64_t padded_width(const kf_rows *rows) { return round_up(rows->d, DOUBLES); }
@@ -51,7 +52,7 @@ static per_thread take_buffers(kf_job *job, const kf_rows *rows) {
 
 INLINE reader read_list(const kf_rows *rows, double *buffer, int64_t first, const int32_t *list,
                         int64_t count) {
-    return (reader){rows, buffer, first, list, count, 0, NULL, 0, padded_width(rows)};
+    return (reader){rows, buffer, first, list, count, 0, NULL, 0, padded_width(rows), NULL};
 }
 
 INLINE reader read_span(const kf_rows *rows, double *buffer, span part) {
@@ -269,6 +270,15 @@ INLINE row next_row(reader *r) {
             load_batch(*r, r->waiting);
         }
         r->loaded += r->waiting;
+        if (!r->list && r->rows->row_stride == r->rows->d * r->rows->column_stride && r->rows->row_stride > 0)
+            r->ahead = (r->next == r->buffer ? address(r, r->loaded) : address(r, 0)) + STREAM_BYTES;
+    }
+    /* Asking for a row at a time lets memory work while the caller does. */
+    if (r->ahead) {
+        const char *end = r->ahead + r->rows->row_stride;
+        for (const char *line = r->ahead; line < end; line += 64)
+            __builtin_prefetch(line);
+        r->ahead = end;
     }
     r->waiting--;
     r->next += r->width;

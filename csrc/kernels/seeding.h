@@ -128,6 +128,7 @@ typedef struct {
     per_thread buffers;
     unsigned chosen; /* one bit a trial */
     bool accept;
+    kf_job *job;
 } trial_pass;
 
 static void safe_radii_task(void *context, int64_t task, int thread) {
@@ -277,6 +278,8 @@ static void measure_task(void *context, int64_t block, int thread) {
     for (int c = 0; c < count; c++) {
         row x = next_row(&r);
         int64_t i = base + list[c];
+        if (s->seeds == 0 && !is_finite(x))
+            kf_fail(pass->job, KF_NOT_FINITE);
         for (unsigned rest = trials[c]; rest; rest &= rest - 1) {
             int trial = __builtin_ctz(rest);
             double cost = cost_in_frame(s, x, pass->trials, trial);
@@ -289,6 +292,8 @@ static void measure_task(void *context, int64_t block, int thread) {
     }
     if (!pass->accept)
         return;
+    if (s->seeds == 0 && s->screen->cache) /* The rows are in the L2 cache now. */
+        packed_block(s->screen, &pass->spaces[thread], block, NULL, 0);
     /* Subtracting is exact enough while most of the mass remains. */
     summary->mass -= summary->exact_gains[__builtin_ctz(pass->chosen)];
     if (s->seeds == 0 || summary->mass < summary->summed_mass / 16)
@@ -310,6 +315,13 @@ static unsigned contenders(const kf_seeder *s, int64_t count) {
     return chosen;
 }
 
+static block_space *block_spaces(kf_job *job, const kf_screen *screen) {
+    block_space *spaces = SCRATCH(job, block_space, job->threads);
+    for (int thread = 0; thread < job->threads && !failed(job); thread++)
+        spaces[thread] = new_block_space(job, screen);
+    return spaces;
+}
+
 static int best_trial(kf_job *job, kf_seeder *s, const kf_centres *trials) {
     const kf_screen *screen = s->screen;
     panels *p = trials->k <= LANES ? &s->narrow : &s->wide;
@@ -321,9 +333,8 @@ static int best_trial(kf_job *job, kf_seeder *s, const kf_centres *trials) {
                        p,
                        screen_margins(screen, p->ratio, 5),
                        scorer_for(screen, p),
-                       .spaces = SCRATCH(job, block_space, job->threads)};
-    for (int thread = 0; thread < job->threads && !failed(job); thread++)
-        pass.spaces[thread] = new_block_space(job, screen);
+                       .spaces = block_spaces(job, screen)};
+    
     if (!screen->values)
         kf_parallel(job, parts_of(s->seeds, MAX_BLOCK), safe_radii_task, &pass);
     kf_parallel(job, s->blocks, screen_trials_task, &pass);
@@ -346,7 +357,8 @@ static int best_trial(kf_job *job, kf_seeder *s, const kf_centres *trials) {
 
 static void add_seed(kf_job *job, kf_seeder *s, const kf_centres *trials, int trial) {
     const kf_screen *screen = s->screen;
-    trial_pass pass = {s, trials, .buffers = take_buffers(job, screen->rows), 1u << trial, true};
+    trial_pass pass = {s, trials, .buffers = take_buffers(job, screen->rows), 1u << trial, true, job};
+ if (s->seeds == 0) pass.spaces = block_spaces(job, screen);
     kf_parallel(job, s->blocks, measure_task, &pass);
     kf_rows matrix = centres_as_rows(trials, screen->rows);
     double *buffer = SCRATCH(job, double, buffer_length(&matrix));

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "arbiter.h"
+#include "drift.h"
 #include "grouping.h"
 #include "ledger.h"
 #include "score.h"
@@ -18,15 +19,22 @@ struct kf_tiles {
     int64_t size, count; /* slots in a tile, and tiles */
     int index_bits;
     int32_t *slot_of, *tile_of; /* by centre */
-    float *drift;               /* by centre, in the frame */
-    float *tile_drift;          /* the greatest in each tile */
+    drift drift;
     float *bounds; /* NULL, or for each block: upper bounds, then each tile's lower bounds */
     bool started;
+    bool regroup; /* the last pass found its bounds of little use */
 };
 
 /* Arrays a multiple of 4 KB apart would fight over the same cache sets. */
 enum { BLOCK_ROOM = MAX_BLOCK + 16 };
 INLINE int64_t bounds_stride(const kf_screen *s) { return s->block + 16; }
+
+static void index_members(kf_tiles *t) {
+    for (int32_t slot = 0; slot < t->centres->k; slot++) {
+        t->slot_of[t->panels.members[slot]] = slot;
+        t->tile_of[t->panels.members[slot]] = (int32_t)(slot / t->size);
+    }
+}
 
 static kf_tiles *new_tiles(kf_job *job, kf_arena *arena, kf_screen *screen,
                            const kf_centres *centres, int64_t tile_size, bool bounded) {
@@ -40,8 +48,9 @@ static kf_tiles *new_tiles(kf_job *job, kf_arena *arena, kf_screen *screen,
     t->index_bits = 64 - __builtin_clzll((uint64_t)tile_size - 1);
     t->slot_of = TAKE(job, arena, int32_t, k);
     t->tile_of = TAKE(job, arena, int32_t, k);
-    t->drift = TAKE(job, arena, float, k);
-    t->tile_drift = TAKE(job, arena, float, t->count);
+    const kf_rows *rows = screen->rows;
+    bool with_history = bounded && !rows->row_starts && rows->d >= HISTORY_COLUMNS && rows->n >= HISTORY_ROWS_PER_CENTRE * k;
+    t->drift = new_drift(job, arena, centres, screen->frame.scale, t->count, with_history);
     if (bounded) {
         t->bounds =
             TAKE(job, arena, float,
@@ -50,10 +59,8 @@ static kf_tiles *new_tiles(kf_job *job, kf_arena *arena, kf_screen *screen,
         if (!screen->values)
             group_centres(job, centres, screen->frame, tile_size, t->panels.members);
     }
-    for (int64_t slot = 0; slot < k && !failed(job); slot++) {
-        t->slot_of[t->panels.members[slot]] = (int32_t)slot;
-        t->tile_of[t->panels.members[slot]] = (int32_t)(slot / tile_size);
-    }
+    if (!failed(job))
+        index_members(t);
     return t;
 }
 
@@ -80,6 +87,7 @@ typedef struct {
     int32_t list[MAX_BLOCK + LIST_ROOM];
     int32_t live[MAX_BLOCK / LANES]; /* where the vectors with active rows start */
     int64_t active_count, live_count;
+ int64_t scored; /* pairs of a row and a tile */
     bool cold; /* until the active rows have been scored once */
 
     const kf_tiles *tiles;
@@ -118,23 +126,37 @@ static void activate_all(worker *w) {
         vstore(lower_bounds(w, tile) + (w->part.count - 1) / LANES * LANES, vall(0));
 }
 
-/* Each factor outweighs the rounding of the sum before it. */
+/* Also keeps each row's least lower bound in `reach`. */
+INLINE void loosen_tile(worker *w, int64_t tile, bool moved, bool with_history) {
+    float *restrict lower = lower_bounds(w, tile), *restrict least = w->reach;
+    const drift d = w->tiles->drift;
+    for (int64_t i = 0; i < w->part.count; i += LANES) {
+        vf bound = vload(lower + i);
+        if (moved)
+            vstore(lower + i, bound = loosened(&d, tile, bound, with_history));
+        __builtin_prefetch(lower + i + STREAM_BYTES / 2);
+        vstore(least + i, vmin(bound, vload(least + i)));
+    }
+}
+
+/* The factor outweighs the rounding of the sum. */
 static void loosen_bounds(worker *w) {
     const kf_tiles *t = w->tiles;
     int count = (int)w->part.count, whole = count / LANES * LANES;
     float *upper = w->upper, *least = w->reach;
     for (int i = 0; i < whole; i += LANES)
-        vstore(upper + i, (vload(upper + i) + gather(t->drift, w->labels + i)) * (1 + 0x1p-22f));
+        vstore(upper + i, (vload(upper + i) + gather(t->drift.steps, w->labels + i)) * (1 + 0x1p-22f));
     for (int i = whole; i < count; i++)
-        upper[i] = (upper[i] + t->drift[w->labels[i]]) * (1 + 0x1p-22f);
+        upper[i] = (upper[i] + t->drift.steps[w->labels[i]]) * (1 + 0x1p-22f);
+    for (int i = 0; i < count; i += LANES)
+        vstore(least + i, vall(INFINITY));
     for (int64_t tile = 0; tile < t->count; tile++) {
-        float *lower = lower_bounds(w, tile), drift = t->tile_drift[tile];
-        for (int i = 0; i < count; i += LANES) {
-            vf bound = vload(lower + i);
-            if (drift > 0)
-                vstore(lower + i, bound = (bound - drift) * (1 - 0x1p-22f));
-            vstore(least + i, tile == 0 ? bound : vmin(bound, vload(least + i)));
-        }
+        if (t->drift.tile_step[tile] == 0)
+            loosen_tile(w, tile, false, false);
+        else if (t->drift.history)
+            loosen_tile(w, tile, true, true);
+        else
+            loosen_tile(w, tile, true, false);
     }
     for (int i = 0; i < count; i += LANES)
         activate(w, i, vload(least + i) < vload(upper + i));
@@ -163,18 +185,20 @@ static void score_list(worker *w, int32_t tile, const int32_t *list, int64_t cou
     const kf_tiles *t = w->tiles;
     const margins m = w->margins;
     float *lower = lower_bounds(w, tile), best[BLOCK_ROOM], second[BLOCK_ROOM], bounds[BLOCK_ROOM];
-    bout b = {list, count, w->cold, tile_slots(t, tile)};
+    vi stamp = iall(t->drift.stamp);
+ w->scored += count;
+ bout b = {list, count, w->cold, tile_slots(t, tile)};
     w->scorer.best(&w->operands, &b, (1 << t->index_bits) - 1, best, second);
     /* Where the list starts with consecutive rows, they go a vector at a time. */
     int64_t done = 0;
     for (; done + LANES <= count && list[done + LANES - 1] == list[done] + LANES - 1;
          done += LANES) {
         int32_t i = list[done];
-        vstore(lower + i, lower_bound(&m, vload(best + done), vload(w->slack + i)));
+        vstore(lower + i, stamped(lower_bound(&m, vload(best + done), vload(w->slack + i)), stamp));
         enter_scores(&w->lead, i, tile, vload(best + done), vload(second + done));
     }
     for (int64_t at = done; at < count; at += LANES)
-        vstore(bounds + at, lower_bound(&m, vload(best + at), gather(w->slack, list + at)));
+        vstore(bounds + at, stamped(lower_bound(&m, vload(best + at), gather(w->slack, list + at)), stamp));
     for (int64_t at = done; at < count; at++) {
         lower[list[at]] = bounds[at];
         enter_score(&w->lead, list[at], tile, best[at], second[at]);
@@ -262,7 +286,7 @@ static int call_winners(worker *w, int32_t *slots, int32_t *unsure) {
         vf second = vload(lead->second + i);
         vi close = vmin(second, vload(lead->rival + i)) <= score_limit(&m, upper, slack);
         vstore(w->upper + i, vselect(active, upper, vload(w->upper + i)));
-        vstore(lead->second + i, lower_bound(&m, second, slack));
+        vstore(lead->second + i, stamped(lower_bound(&m, second, slack), iall(w->tiles->drift.stamp)));
         istore(slots + i, iload(lead->tile + i) * size + ((vi)best & index_mask));
         if (bits_of(active & close))
             count = append(unsure, count, lane_numbers() + i, active & close);
@@ -341,7 +365,7 @@ static void tiles_task(void *context, int64_t block, int thread) {
         __builtin_prefetch(w->operands.rows.step + i);
     }
     pad_list(w->active, w->active_count);
-    w->cold = s->cache && t->started && !s->values;
+    w->cold = s->cache && (t->started || t->regroup) && !s->values;
     for (int a = 0; w->cold && a < lesser(w->active_count, LOOK_AHEAD); a++)
         __builtin_prefetch(w->operands.rows.words + w->active[a] * s->words);
     if (pruning && t->count > 1) {
@@ -360,22 +384,17 @@ static void tiles_task(void *context, int64_t block, int thread) {
     check_patience(pass, w);
 }
 
-static void measure_drift(kf_tiles *t) {
-    memset(t->tile_drift, 0, (size_t)t->count * sizeof(float));
-    for (int64_t j = 0; j < t->centres->k; j++) {
-        double shift = t->centres->shifts[j];
-        /* Rounded up, also where the shift is denormal. */
-        double drift = (shift + 0x1p-1060) * t->screen->frame.scale * (1 + 0x1p-20) + 0x1p-100;
-        t->drift[j] = shift > 0 ? (float)drift : 0;
-        t->tile_drift[t->tile_of[j]] = fmaxf(t->tile_drift[t->tile_of[j]], t->drift[j]);
-    }
-}
-
 static void assign_by_tiles(kf_job *job, kf_tiles *t, kf_ledger *ledger, bool random_ties,
                             double patience) {
     const kf_screen *s = t->screen;
+    if (t->regroup) {
+        group_by_shift(job, t->centres, t->panels.members);
+        index_members(t);
+        t->started = false;
+    }
     fill_panels(job, s, &t->panels, t->centres, !t->started);
-    measure_drift(t);
+    if (t->bounds)
+        measure_drift(job, &t->drift, s->rows, t->panels.members, t->size, !t->started);
     tiles_pass pass = {job, t, ledger, .patience = patience};
     pass.workers = TAKE_ZEROED(job, &job->scratch, worker, job->threads);
     for (int thread = 0; thread < job->threads && !failed(job); thread++) {
@@ -392,6 +411,10 @@ static void assign_by_tiles(kf_job *job, kf_tiles *t, kf_ledger *ledger, bool ra
         w->moves = new_moves(job, s->block);
     }
     kf_parallel(job, parts_of(s->rows->n, s->block), tiles_task, &pass);
+    int64_t scored = 0;
+    for (int thread = 0; thread < job->threads && !failed(job); thread++)
+        scored += pass.workers[thread].scored;
+    t->regroup = t->bounds && t->started && t->count >= REGROUP_TILES && 100 * scored > REGROUP_PERCENT * s->rows->n * t->count;
     t->started = true;
     /* Every block that was begun has been booked, so the totals are whole even so. */
     int too_coarse = job->status == KF_TOO_COARSE;

@@ -12,9 +12,11 @@ enum {
     /* How far ahead scattered rows are prefetched. */
     PREFETCH_ROWS = 32,
     PREFETCH_BYTES = 4096,
+    /* How far past the next batch consecutive rows are prefetched. */
+    STREAM_BYTES = 1024,
 
     /* A block's packed rows stay in the L2 cache while the tiles pass over them. */
-    BLOCK_BYTES = 192 << 10,
+    BLOCK_BYTES = 400 << 10,
     MIN_BLOCK = 128,
     MAX_BLOCK = 1024,
 
@@ -26,6 +28,14 @@ enum {
 
     /* Rounds of balanced 2-means in each split of the centres into tiles. */
     GROUPING_ROUNDS = 4,
+
+    /* Where a pass scores this share of its pairs, similar centres do not keep rows away, and tiles
+     * of centres that move alike do better. */
+    REGROUP_PERCENT = 90,
+    REGROUP_TILES = 8,
+    /* Past centres repay their upkeep from this many columns, and rows a centre. */
+    HISTORY_COLUMNS = 33,
+    HISTORY_ROWS_PER_CENTRE = 64,
 
     /* The tree of boxes: rows in a leaf, children of a node, and the level that makes a task. */
     LEAF_ROWS = 64,

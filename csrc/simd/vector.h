@@ -3,18 +3,23 @@
  * Arithmetic and comparisons are GNU vector operators. A comparison gives a mask: all bits set in
  * the lanes where it holds. Each instruction set's header supplies the rest:
  *
- *   vmin vmax vsqrt, dmin dmax dsqrt   lane-wise, on floats and doubles; min and max turn a NaN in
- *                                      the first argument into the second
- *   vfma dfma (a, b, c)                a * b + c, fused or not: never for results that must be
- * equal on all instruction sets exact_fma(a, b, c)                 a * b + c on doubles, rounded
- * once bits_of(mask)                      one bit a lane compress(to, values, mask)         stores
- * the masked lanes first; may overwrite LANES entries widen_floats widen_bytes (from)    loads
- * DOUBLES values as doubles narrow(a, b)                       two vectors of doubles as one of
- * floats store_shorts store_bytes (to, v)   stores LANES integers in 16 or 8 bits each dot_shorts
- * dot_bytes (sum, a, b)   adds to each lane the dot product of its two or four parts; bytes lie
- * within +-127, and those of a carry BYTE_BIAS evens odds (a, b, last)            one level of the
- * reduction in FOLD TILE_ROWS, TILE_VECTORS            the register tile FAST_BYTES whether
- * dot_bytes outruns dot_shorts
+ *   vmin vmax vsqrt, dmin dmax dsqrt  Lane-wise, on floats and doubles. Min and max turn a NaN
+ *                                     in the first argument into the second.
+ *   vfma dfma (a, b, c)               a * b + c, fused or not. Never for results that must be
+ *                                     equal on all instruction sets.
+ *   exact_fma(a, b, c)                a * b + c on doubles, rounded once.
+ *   load_word(from)                   One 32-bit word in every lane.
+ *   lookup(table, index)              Indices under 8. May read LANES entries.
+ *   bits_of(mask)                     One bit a lane.
+ *   compress(to, values, mask)        Stores the masked lanes first. May write LANES entries.
+ *   widen_floats widen_bytes (from)   Loads DOUBLES values as doubles.
+ *   narrow(a, b)                      Two vectors of doubles as one of floats.
+ *   store_shorts store_bytes (to, v)  Stores LANES integers in 16 or 8 bits each.
+ *   dot_shorts dot_bytes (sum, a, b)  Adds to each lane the dot product of its two or four parts.
+ *                                     Bytes lie within +-127, and those of a carry BYTE_BIAS.
+ *   evens odds (a, b, last)           One level of the reduction in FOLD.
+ *   TILE_ROWS, TILE_VECTORS           The register tile.
+ *   FAST_BYTES                        Whether dot_bytes outruns dot_shorts.
  */
 #pragma once
 

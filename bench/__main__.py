@@ -10,7 +10,7 @@ import numpy as np
 
 import kmeans_fast as kf
 
-from . import scaling, shapes, small
+from . import metrics, quality, scaling, shapes, small
 from .compare import US, compare
 from .contenders import JOBS
 from .measure import Trial
@@ -23,6 +23,13 @@ SUITES = {
     "seed": "k-means++ alone",
     "predict": "labels for given centres",
     "shapes": "20 iterations on random shapes",
+    "default": "a whole fit with each library's defaults",
+    "quality": "how often the defaults find the best clusters of small sets",
+    "manhattan": "20 iterations of k-medians",
+    "minkowski": "20 iterations with p = 3, 1.5 and 2.7",
+    "cosine": "20 iterations of spherical k-means",
+    "trim": "20 iterations with and without trimming",
+    "sparse": "20 iterations on TF-IDF",
     "small": "tiny calls, and the import",
     "scaling": "threads and rows",
 }
@@ -39,7 +46,8 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--peers", nargs="*", help="default: all that do the suite's job")
     parser.add_argument("--data", type=Path, help="your own .npy file, instead of the workloads")
     parser.add_argument("-k", type=int, default=100, help="clusters to find in --data")
-    parser.add_argument("--seeds", type=int, default=1, help="random starts to average over")
+    parser.add_argument("--sets", type=Path, default=Path("sets"), help="folder of public sets")
+    parser.add_argument("--seeds", type=int, help="random starts to average over")
     parser.add_argument("--seed", type=int, default=0, help="of the random shapes")
     parser.add_argument("--draws", type=int, default=40, help="how many random shapes")
     parser.add_argument("--limit", type=float, default=3600, help="seconds a peer's call may take")
@@ -56,7 +64,7 @@ def trials(args: argparse.Namespace, job: str) -> Iterator[tuple[str, Trial]]:
     avx2 = {"KMEANS_FAST_ISA": "avx2", "OPENBLAS_CORETYPE": "Haswell"}
     for workload in workloads(args):
         X = np.load(workload.path, mmap_mode="r")
-        trial = Trial(job, "", str(workload.path), workload.k, seeds=args.seeds)
+        trial = Trial(job, "", str(workload.path), workload.k, seeds=args.seeds or 1)
         trial.environment = avx2 if args.suite == "avx2" else {}
         yield f"{workload.name} {len(X):,} x {X.shape[1]} {X.dtype}, k={workload.k}", trial
 
@@ -68,6 +76,11 @@ def main() -> None:
         return small.run()
     if args.suite == "scaling":
         return scaling.run(list(workloads(args)))
+    if args.suite == "quality":
+        peers = ["sklearn", "bkmeans"] if args.peers is None else args.peers
+        return quality.run(args.sets, peers, args.seeds or 20)
+    if args.suite in ("manhattan", "minkowski", "cosine", "trim", "sparse"):
+        return metrics.run(args.suite, args.sets, args.limit)
     job = args.suite if args.suite in JOBS else "iterate"
     known = [name for name in JOBS[job] if name != US]
     usual = {"avx2": ["sklearn"], "shapes": ["faiss", "sklearn"]}.get(args.suite, known)
@@ -76,7 +89,8 @@ def main() -> None:
         raise SystemExit(f"unknown peers {sorted(unknown)}; this suite has {known}")
     if args.suite == "shapes":
         return compare(shapes.random_trials(args.seed, args.draws), peers, [], args.limit)
-    return compare(trials(args, job), peers, [] if job == "seed" else ["sklearn"], args.limit)
+    in_full = [] if job == "seed" else ["sklearn", "e-means"]
+    return compare(trials(args, job), peers, in_full, args.limit)
 
 
 main()

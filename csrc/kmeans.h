@@ -107,6 +107,11 @@ typedef struct {
                       double *per_row);
     void (*transform)(kf_job *, const kf_rows *, const kf_centres *, void *out, bool floats);
 
+    /* For each centre, the other with the least cost * w1 * w2 / (w1 + w2), or itself if all
+     * overflow. */
+    void (*partners)(kf_job *, const kf_rows *, const kf_centres *, const double *weights,
+                     double *costs, int64_t *partners);
+
     /* Adds to each row's reach the drift of its label, and marks the rows that reach the floor. */
     void (*extend_reach)(kf_job *, int64_t n, double *reach, const int32_t *labels,
                          const double *drift, double floor, bool *marks);

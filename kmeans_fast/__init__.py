@@ -4,7 +4,7 @@ from ._errors import ConvergenceWarning, NotFittedError
 from ._estimator import KMeans
 from ._kernels import VERSION as __version__
 from ._machine import info
-from ._seeding import kmeans_plusplus
+from ._start.classical import kmeans_plusplus
 
 __all__ = [
     "ConvergenceWarning",

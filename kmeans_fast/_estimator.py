@@ -15,8 +15,8 @@ from ._input import as_centres, as_matrix, as_weights, column_names, locating_ba
 from ._metrics import metric_named
 from ._partition import Partition
 from ._progress import Progress
-from ._rows import Options, Rows
-from ._seeding import require_enough_rows
+from ._rows import Options, Rows, Use
+from ._start.classical import require_enough_rows
 from ._trimming import labels_within, new_partition
 
 
@@ -27,8 +27,8 @@ class KMeans:
     ----------
     n_clusters : int, default=8
     init : "auto", "k-means++", "random", array or callable, default="auto"
-        How to start. "auto" is "k-means++". A callable gets ``(X, n_clusters, random_state)`` and
-        returns centres.
+        How to start. "auto" searches for the best clusters on samples before Lloyd finishes on all
+        the rows. A callable gets ``(X, n_clusters, random_state)`` and returns centres.
     n_init : "auto" or int, default="auto"
         Restarts; the lowest inertia wins. "auto" is 10 for "random" or a callable, else 1.
     max_iter : int, default=300
@@ -141,7 +141,7 @@ class KMeans:
         array = as_matrix(X)
         require_enough_rows(array.shape[0], plan.k)
         with locating_bad_values(array, X), Progress(bool(self.verbose)) as progress:
-            rows = self._rows(array, sample_weight, plan.k, repeated=True)
+            rows = self._rows(array, sample_weight, plan.k, use="fit")
             result = best_fit(rows, plan, rng, progress)
         if (filled := result.filled) < plan.k:
             warnings.warn(
@@ -258,9 +258,9 @@ class KMeans:
             _parameters.thread_limit(self.n_threads),
         )
 
-    def _rows(self, array: Any, sample_weight: Any, k: int, repeated: bool) -> Rows:
+    def _rows(self, array: Any, sample_weight: Any, k: int, use: Use) -> Rows:
         weights = as_weights(sample_weight, array.shape[0])
-        return Rows(array, weights, k, self._options(), repeated=repeated)
+        return Rows(array, weights, k, self._options(), use=use)
 
     def _rows_to_measure(self, X: Any, sample_weight: Any = None) -> tuple[Rows, np.ndarray]:
         if not hasattr(self, "cluster_centers_"):
@@ -276,7 +276,7 @@ class KMeans:
                 f"X has {array.shape[1]} features, but KMeans is expecting {centres.shape[1]} "
                 "features as input."
             )
-        return self._rows(array, sample_weight, len(centres), repeated=False), centres
+        return self._rows(array, sample_weight, len(centres), use="measure"), centres
 
     def _check_names(self, X: Any) -> None:
         names, fitted = column_names(X), getattr(self, "feature_names_in_", None)

@@ -10,11 +10,18 @@ import numpy as np
 
 from ._input import as_centres
 from ._lloyd import Outcome, ShiftWithinSpread, TotalShift, lloyd
+from ._parameters import is_auto
 from ._partition import Report
 from ._progress import Progress
 from ._rows import Rows
-from ._seeding import require_directions, greedy_rows, inlier_weights, random_rows
+from ._start.auto import good_start
+from ._start.classical import greedy_rows, inlier_weights, random_rows, require_directions
 from ._trimming import new_partition
+
+# With tol="auto", a fit ends once a step takes less than this share off the typical cluster's cost.
+# The default start has little left to gain, while others may still be crossing a plateau.
+TOLERANCE = 1e-5
+TOLERANCE_AFTER_SEARCH = 5e-5
 
 
 class Plan(NamedTuple):
@@ -38,13 +45,20 @@ class Result(NamedTuple):
 def best_fit(rows: Rows, plan: Plan, rng: np.random.Generator, progress: Progress) -> Result:
     require_directions(rows)
     total_shift = None if plan.tol is None else TotalShift(rows, plan.tol)
+    searched = is_auto(plan.init)
     best = None
     for restart in range(plan.restarts):
         name = f"restart {restart + 1}/{plan.restarts}, " if plan.restarts > 1 else ""
         progress.begin(name + "seeding", plan.k)
-        partition = new_partition(rows, starting_centres(rows, plan, rng, progress))
+        if searched:
+            partition = good_start(rows, plan.k, rng, progress)
+        else:
+            partition = new_partition(rows, starting_centres(rows, plan, rng, progress))
         progress.begin(name + "iterating", plan.max_iter)
-        outcome = lloyd(partition, plan.max_iter, total_shift or ShiftWithinSpread(), progress.step)
+        settled = total_shift or ShiftWithinSpread(
+            TOLERANCE_AFTER_SEARCH if searched else TOLERANCE
+        )
+        outcome = lloyd(partition, plan.max_iter, settled, progress.step)
         inertia = partition.inertia()
         progress.end(f"{outcome.stop_reason}, inertia {inertia:.6g}")
         if best is None or inertia < best.inertia:

@@ -80,6 +80,9 @@ cdef extern from "kmeans.h" nogil:
             kf_job *, const kf_rows *, const kf_centres *, const int32_t *, double *
         ) nogil
         void transform(kf_job *, const kf_rows *, const kf_centres *, void *, bint) nogil
+        void partners(
+            kf_job *, const kf_rows *, const kf_centres *, const double *, double *, int64_t *
+        ) nogil
         void assign_plainly(kf_job *, const kf_rows *, const kf_centres *, kf_ledger *, bint) nogil
         kf_screen *new_screen(kf_job *, kf_arena *, const kf_rows *, kf_precision, bint) nogil
         kf_tiles *new_tiles(

@@ -183,6 +183,18 @@ cdef class Matrix:
         finish(&job)
         return out
 
+    def partners(self, Centres centres, const double[::1] weights):
+        costs, found = np.empty(centres.centres.k), np.empty(centres.centres.k, np.int64)
+        cdef double *costs_to = <double *>address(costs)
+        cdef int64_t *found_to = <int64_t *>address(found)
+        cdef kf_job job = self.job()
+        with nogil:
+            self.kernels.partners(
+                &job, &self.rows, centres.centres, &weights[0], costs_to, found_to
+            )
+        finish(&job)
+        return costs, found
+
     def assign_plainly(self, Centres centres, Ledger ledger, bint random_ties):
         cdef kf_job job = self.job()
         with nogil:

@@ -11,9 +11,6 @@ from ._metrics import EUCLIDEAN
 from ._partition import Partition
 from ._rows import Rows
 
-# With tol="auto", a fit ends once a step takes less than this share off the typical cluster's cost.
-AUTO_TOLERANCE = 1e-5
-
 
 class Tolerance(Protocol):
     def __call__(self, partition: Partition, before: np.ndarray, shifts: np.ndarray) -> bool:
@@ -91,7 +88,7 @@ def mean_variance(rows: Rows) -> float:
     """Over the columns; under the cosine, of the unit rows about their mean direction."""
     if rows.metric.p != 2:
         options = rows.options._replace(metric=EUCLIDEAN)
-        rows = Rows(rows.array, rows.weights, 1, options, repeated=True)
+        rows = Rows(rows.array, rows.weights, 1, options, use="fit")
     first = 0 if rows.weights is None else rows.weights.argmax()
     whole = Partition(rows, rows.take(np.array([first])))
     whole.assign(whole.relocated())
@@ -104,7 +101,7 @@ class ShiftWithinSpread:
     Spreads take a full pass, so they are measured only when the last ones suggest stopping.
     """
 
-    def __init__(self, tolerance: float = AUTO_TOLERANCE) -> None:
+    def __init__(self, tolerance: float) -> None:
         self.tolerance = tolerance
         self.spreads: np.ndarray | None = None
         self.measured_weights = np.empty(0)

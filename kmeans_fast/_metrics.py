@@ -43,13 +43,18 @@ class Metric(NamedTuple):
         """A row this near a centre lies on it: scaling to length 1 rounds both."""
         return 4 * float(np.finfo(dtype).eps) if self.cosine else 0.0
 
-    def between(self, a: np.ndarray, b: np.ndarray, share: Any) -> np.ndarray:
-        """Centres a share of the way from a to b."""
-        point = a + (b - a) * share
+    def between(self, a: np.ndarray, b: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        """Centres each a share of the way from a's to b's, or a's where that is no centre."""
+        points = b - a
+        points *= shares.astype(a.dtype)[:, None]
+        points += a
         if self.cosine and not self.plain_mean:
-            point /= np.linalg.norm(point, axis=-1, keepdims=True)
-        lost = ~np.isfinite(point).all(axis=-1) | (self.cosine & ~point.any(axis=-1))
-        return np.where(lost[..., None], a, point).astype(a.dtype) if lost.any() else point
+            points /= np.sqrt(np.einsum("ij,ij->i", points, points))[:, None]
+        lost = ~np.isfinite(points.sum(axis=1))
+        if self.cosine:
+            lost |= ~points.any(axis=1)
+        points[lost] = a[lost]
+        return points
 
     def as_centres(self, rows: np.ndarray, name: str) -> np.ndarray:
         """Makes rows into centres, in place."""

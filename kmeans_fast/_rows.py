@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from ._metrics import EUCLIDEAN, Metric
 
 # Passes that give a number for each row, or copy rows, take about this many values at a time.
 CHUNK = 2**19
+
+
+Use = Literal["measure", "step", "fit"]
 
 
 class Options(NamedTuple):
@@ -33,15 +36,25 @@ class Rows:
     ----------
     k
         About how many clusters there will be, which sets the threads.
-    repeated
-        Whether centres will be fitted. Otherwise rows are only measured, in a single pass.
+    use
+        "measure" gives labels and distances in one pass, "step" new centres too, and "fit" keeps
+        what speeds up many passes.
+    exponents
+        The range of the values' bits, if a matrix that holds them has been surveyed.
     """
 
     def __init__(
-        self, array: Any, weights: np.ndarray | None, k: int, options: Options, *, repeated: bool
+        self,
+        array: Any,
+        weights: np.ndarray | None,
+        k: int,
+        options: Options,
+        *,
+        use: Use,
+        exponents: tuple[int, int] | None = None,
     ) -> None:
         self.array, self.given_weights, self.weights = array, weights, weights
-        self.options, self.metric, self.repeated = options, options.metric, repeated
+        self.options, self.metric, self.repeated = options, options.metric, use == "fit"
         self.n, self.d = array.shape
         self.dtype, self.sparse = result_dtype(array), is_sparse(array)
         if self.sparse and self.metric.p != 2:
@@ -59,8 +72,8 @@ class Rows:
         self.precision: str | None = None  # set once a screen has proved too coarse
         self._screen: tuple[tuple[str, bool], _kernels.Screen] | None = None
         self._boxes: _kernels.Boxes | None = None
-        if repeated:
-            self._plan_sums()
+        if use != "measure":
+            self._plan_sums(exponents)
 
     def matrix_of(self, array: Any, weights: np.ndarray | None = None) -> _kernels.Matrix:
         return _kernels.Matrix(array, weights, self.metric.p, self.threads, self.metric.cosine)
@@ -69,9 +82,11 @@ class Rows:
     def _averages_raw_rows(self) -> bool:
         return self.metric.cosine and self.metric.plain_mean
 
-    def _plan_sums(self) -> None:
+    def _plan_sums(self, known: tuple[int, int] | None) -> None:
         raw = _kernels.Matrix(self.array, None, 2, self.threads)
-        self._exponents = _sums.exponent_range(raw if self._averages_raw_rows else self.matrix)
+        self._exponents = known or _sums.exponent_range(
+            raw if self._averages_raw_rows else self.matrix
+        )
         if self.weights is None and self._exponents[0] > _sums.TOP_EXPONENT:
             self._set_weights(np.ones(self.n))  # Only weighted sums are scaled against overflow.
         self.set_aside_zero_rows()
@@ -89,11 +104,6 @@ class Rows:
         origin, labels = self.load(np.zeros((1, self.d))), np.zeros(self.n, np.int32)
         return np.flatnonzero(self.matrix.distances(origin, labels) == 0)
 
-    @functools.cached_property
-    def cumulative_weights(self) -> np.ndarray:
-        assert self.weights is not None
-        return np.cumsum(self.weights)
-
     def set_aside_zero_rows(self) -> None:
         """They move no centre and each costs 1, so the kernels see them with weight 0."""
         if self.metric.cosine and len(self.zero_rows):
@@ -101,8 +111,9 @@ class Rows:
             weights[self.zero_rows] = 0
             self._set_weights(weights)
 
-    def subset(self, which: Any, weights: np.ndarray | None, k: int, *, repeated: bool) -> Rows:
-        return Rows(self.array[which], weights, k, self.options, repeated=repeated)
+    def subset(self, which: Any, weights: np.ndarray | None, k: int, *, use: Use) -> Rows:
+        exponents = None if use == "measure" else self._exponents
+        return Rows(self.array[which], weights, k, self.options, use=use, exponents=exponents)
 
     def chunks(self, indices: np.ndarray) -> Iterator[np.ndarray]:
         """Parts of a list of rows, each small enough to copy."""

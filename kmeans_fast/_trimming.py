@@ -93,7 +93,7 @@ class TrimmedPartition(Partition):
             if len(suspects) > MEASURE_ALL * rows.n:
                 return self._measure_all()
             for chunk in rows.chunks(suspects):
-                some = Partition(rows.subset(chunk, None, self.k, repeated=False), self.centres)
+                some = Partition(rows.subset(chunk, None, self.k, use="measure"), self.centres)
                 self._reach[chunk], self._anchors[chunk] = some.norms(), some.labels()
             cut = find_cut(
                 suspects, metric.distances(self._reach[suspects]), rows.weights, self._excess

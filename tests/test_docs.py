@@ -14,9 +14,13 @@ def having(text, paths):
     return [path for path in sorted(paths) if text in path.read_text()]
 
 
-@pytest.mark.parametrize("path", having(">>>", ROOT.glob("kmeans_fast/*.py")), ids=lambda p: p.name)
+@pytest.mark.parametrize(
+    "path", having(">>>", ROOT.glob("kmeans_fast/**/*.py")), ids=lambda p: p.name
+)
 def test_docstrings(path):
-    failed, attempted = doctest.testmod(importlib.import_module(f"kmeans_fast.{path.stem}"))
+    failed, attempted = doctest.testmod(
+        importlib.import_module(".".join(path.relative_to(ROOT).with_suffix("").parts))
+    )
     assert attempted
     assert not failed
 

@@ -6,6 +6,7 @@ import reference
 import sklearn.cluster
 
 import kmeans_fast as kf
+from kmeans_fast._partition import Partition
 
 
 def column(*values):
@@ -108,3 +109,17 @@ def test_clusters_descend_from_their_starting_centres():
     assert (
         kf.KMeans(40, init=means + 1).fit(X).labels_.tolist() == np.arange(40).repeat(50).tolist()
     )
+
+
+@pytest.mark.parametrize("period", [2, 3, 17])
+def test_cycles_are_noticed(monkeypatch, period):
+    """Real cycles are too rare to find, so the centre is led into one after five steps."""
+
+    def relocated(partition):
+        at = partition.centres
+        return np.where(at < 4 + period, at + 1, 5)
+
+    monkeypatch.setattr(Partition, "relocated", relocated)
+    model = kf.KMeans(1, init=[[0]], metric="manhattan", center="mean", tol=0, max_iter=10**6)
+    assert model.fit(column(0, 1)).stop_reason_ == "cycle"
+    assert model.n_iter_ < 4 * (period + 5)

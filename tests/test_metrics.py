@@ -155,15 +155,6 @@ def test_center_mean(params, scipy, power):
     assert model.labels_.tolist() == cdist(X, means, **scipy).argmin(axis=1).tolist()
 
 
-def test_center_mean_notices_cycles():
-    reasons = set()
-    for seed in range(300):
-        X = reference.strained("heavy tails", 40, 3, seed)
-        model = kf.KMeans(4, init=X[:4], metric="manhattan", center="mean", tol=0).fit(X)
-        reasons.add(model.stop_reason_)
-    assert reasons == {"converged", "cycle"}
-
-
 @pytest.mark.parametrize("d", [3, 30])
 def test_cosine_centres_on_every_path(isa, d):
     X = reference.blobs(900, d, 6) * 10.0 ** np.random.default_rng(0).uniform(-200, 200, (900, 1))

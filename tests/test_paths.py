@@ -15,7 +15,7 @@ from kmeans_fast._rows import Options, Rows
 
 def steps(X, start, weights, options, count=4):
     """The labels and centres of a few Lloyd steps."""
-    partition = Partition(Rows(X, weights, len(start), options, repeated=True), start)
+    partition = Partition(Rows(X, weights, len(start), options, use="fit"), start)
     trace = []
     for _ in range(count):
         trace.append((partition.centres, partition.labels().copy(), partition.weights()))
@@ -73,7 +73,7 @@ def test_bounds_survive_centres_that_jump(isa, d):
     X = reference.blobs(2600, d, 30)
     for path in forcing.every_path(d):
         with forcing.path(path):
-            partition = Partition(Rows(X, None, 40, Options(), repeated=True), X[:40])
+            partition = Partition(Rows(X, None, 40, Options(), use="fit"), X[:40])
             for jump in [1e-9, 1e30, 0.1, 1, 1e200, 3, 0]:
                 centres = X[:40].copy()
                 centres[rng.integers(40, size=3)] += jump
@@ -94,7 +94,7 @@ def test_bounds_that_outlive_their_stamps(isa, strain):
 
 def test_a_coarse_screen_steps_up(isa):
     X = reference.strained("two offsets", 6000, 40)
-    rows = Rows(X, None, 32, Options(), repeated=True)
+    rows = Rows(X, None, 32, Options(), use="fit")
     partition = Partition(rows, X[:32])
     assert rows.precision == "float32"
     reference.assert_nearest(X, X[:32], partition.labels())

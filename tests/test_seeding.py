@@ -59,9 +59,9 @@ def test_a_row_of_weight_zero_is_never_a_centre(init):
 
 def test_random_init_draws_by_weight():
     from kmeans_fast._rows import Options, Rows
-    from kmeans_fast._seeding import random_rows
+    from kmeans_fast._start.classical import random_rows
 
-    rows = Rows(np.eye(4), np.array([1.0, 0, 3, 6]), 2, Options(), repeated=True)
+    rows = Rows(np.eye(4), np.array([1.0, 0, 3, 6]), 2, Options(), use="fit")
     rng = np.random.default_rng(0)
     first = np.bincount([random_rows(rows, 2, rng)[0] for _ in range(2000)]) / 2000
     assert first == pytest.approx([0.1, 0, 0.3, 0.6], abs=0.03)

@@ -232,8 +232,8 @@ static shortlist new_shortlist(kf_job *job, int64_t room, int64_t d) {
                        TAKE_ZEROED(job, &job->scratch, float, room *d), 0};
 }
 
-/* A later twin never wins, but would send all its twin's rows to the arbiter. `seen` is a hash table
- * of centres, each plus 1. */
+/* A later twin never wins, but would send all its twin's rows to the arbiter. `seen` is a hash
+ * table of centres, each plus 1. */
 static bool has_earlier_twin(const kf_centres *centres, int32_t c, int32_t *seen, int64_t cells) {
     row centre = {.values = centre_values(centres, c), .length = centres->width};
     uint64_t cell = hash_row(centre) % (uint64_t)cells;
@@ -255,7 +255,8 @@ static void assign_by_boxes(kf_job *job, kf_boxes *b, const kf_centres *centres,
         if (has_earlier_twin(centres, c, seen, cells))
             continue;
         for (int64_t j = 0; j < d; j++)
-            pass.all.columns[j * room + pass.all.count] = in_frame(b->frame, centre, j - j % LANES)[j % LANES];
+            pass.all.columns[j * room + pass.all.count] =
+                in_frame(b->frame, centre, j - j % LANES)[j % LANES];
         pass.all.ids[pass.all.count++] = c;
     }
     for (int thread = 0; thread < job->threads && !failed(job); thread++) {

@@ -17,8 +17,8 @@ typedef struct {
     float *steps;     /* by centre: the last move, in the frame */
     float *tile_step; /* the greatest in each tile */
     /* Kept only where they repay their cost. */
-    double *history;        /* STAMPS past sets of centres */
-    int64_t passes;         /* since the history began */
+    double *history;       /* STAMPS past sets of centres */
+    int64_t passes;        /* since the history began */
     float *charged, *dues; /* by tile and stamp: in all so far, and in this pass */
 } drift;
 
@@ -28,8 +28,8 @@ static drift new_drift(kf_job *job, kf_arena *arena, const kf_centres *centres, 
     d.tile_step = TAKE(job, arena, float, tiles);
     if (with_history) {
         d.history = TAKE(job, arena, double, STAMPS * centres->k * centres->width);
-        d.charged = TAKE_ZEROED(job, arena, float, tiles * STAMPS);
-        d.dues = TAKE_ZEROED(job, arena, float, tiles * STAMPS + LANES);
+        d.charged = TAKE_ZEROED(job, arena, float, tiles *STAMPS);
+        d.dues = TAKE_ZEROED(job, arena, float, tiles *STAMPS + LANES);
     }
     return d;
 }
@@ -57,11 +57,13 @@ static void charge_tile(const drift_pass *pass, int64_t tile, span slots) {
             int32_t j = pass->members[slot];
             row c = {.values = centre_values(now, j), .length = now->width};
             if (stamp < d->passes && d->steps[j] > 0)
-                farthest = fmaxf(farthest, in_frame_above(d, exact_distance(pass->rows, c, &then, j)));
+                farthest =
+                    fmaxf(farthest, in_frame_above(d, exact_distance(pass->rows, c, &then, j)));
             if (stamp == d->stamp)
                 memcpy(then.values + j * now->width, c.values, (size_t)c.length * sizeof(double));
         }
-        d->dues[tile * STAMPS + stamp] = farthest > *charged ? (farthest - *charged) * (1 + 0x1p-22f) : 0;
+        d->dues[tile * STAMPS + stamp] =
+            farthest > *charged ? (farthest - *charged) * (1 + 0x1p-22f) : 0;
         *charged = stamp == d->stamp ? 0 : farthest;
     }
 }

@@ -31,3 +31,24 @@ INLINE void pair_costs(const double *rows, int64_t width, const double *strip, i
 INLINE vd roots(vd costs, double p, term_kind kind) {
     return kind == SQUARES ? dsqrt(costs) : kind == MAGNITUDES ? costs : power(costs, 1 / p);
 }
+
+typedef struct {
+    const kf_centres *centres;
+    int64_t d;
+    double *strips;
+} strip_pass;
+
+static void strip_task(void *context, int64_t strip, int thread) {
+    (void)thread;
+    const strip_pass *pass = context;
+    for (int64_t j = strip * PAIR_POINTS; j < (strip + 1) * PAIR_POINTS; j++)
+        put_in_strips(pass->strips, pass->d, j,
+                      centre_values(pass->centres, lesser(j, pass->centres->k - 1)));
+}
+
+/* The last centre fills the last strip. */
+static double *centre_strips(kf_job *job, const kf_centres *centres, int64_t d) {
+    strip_pass pass = {centres, d, SCRATCH(job, double, round_up(centres->k, PAIR_POINTS) * d)};
+    kf_parallel(job, parts_of(centres->k, PAIR_POINTS), strip_task, &pass);
+    return pass.strips;
+}

@@ -19,7 +19,7 @@ typedef struct {
     int64_t count, loaded;
     const double *next; /* the `waiting` rows that are loaded and not yet handed out */
     int64_t waiting, width;
-    const char *ahead; /* NULL, or the consecutive bytes to prefetch next */
+    const char *ahead; /* NULL, or the row to prefetch next */
 } reader;
 
 INLINE int64_t padded_width(const kf_rows *rows) { return round_up(rows->d, DOUBLES); }
@@ -270,15 +270,17 @@ INLINE row next_row(reader *r) {
             load_batch(*r, r->waiting);
         }
         r->loaded += r->waiting;
-        if (!r->list && r->rows->row_stride == r->rows->d * r->rows->column_stride && r->rows->row_stride > 0)
-            r->ahead = (r->next == r->buffer ? address(r, r->loaded) : address(r, 0)) + STREAM_BYTES;
+        if (!r->list && row_major(r->rows) && r->rows->row_stride > 0) {
+            int64_t rows_ahead = 1 + STREAM_BYTES / (r->rows->d * r->rows->column_stride);
+            r->ahead = address(r, (r->next == r->buffer ? r->loaded : 0) + rows_ahead);
+        }
     }
     /* Asking for a row at a time lets memory work while the caller does. */
     if (r->ahead) {
-        const char *end = r->ahead + r->rows->row_stride;
-        for (const char *line = r->ahead; line < end; line += 64)
-            __builtin_prefetch(line);
-        r->ahead = end;
+        int64_t bytes = lesser(r->rows->row_stride, r->rows->d * r->rows->column_stride + 63);
+        for (int64_t byte = 0; byte < bytes; byte += 64)
+            __builtin_prefetch(r->ahead + byte);
+        r->ahead += r->rows->row_stride;
     }
     r->waiting--;
     r->next += r->width;

@@ -99,8 +99,11 @@ INLINE void score(operands o, const int32_t *list, int count, bool cold, int64_t
             vi centres[TILE_VECTORS];
             UNROLLED(v, vectors)
                 centres[v] = iload(panel + v * LANES);
-            UNROLLED(r, count) { vi word = load_word(x[r] + w);
- UNROLLED(v, vectors) sums[r][v] = accumulate(sums[r][v], word, centres[v], o.p, kind); }
+            UNROLLED(r, count) {
+                vi word = load_word(x[r] + w);
+                UNROLLED(v, vectors)
+                    sums[r][v] = accumulate(sums[r][v], word, centres[v], o.p, kind);
+            }
             panel += vectors * LANES;
         } while (++w < line_end);
     } while (w < o.words);

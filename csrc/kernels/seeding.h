@@ -334,7 +334,7 @@ static int best_trial(kf_job *job, kf_seeder *s, const kf_centres *trials) {
                        screen_margins(screen, p->ratio, 5),
                        scorer_for(screen, p),
                        .spaces = block_spaces(job, screen)};
-    
+
     if (!screen->values)
         kf_parallel(job, parts_of(s->seeds, MAX_BLOCK), safe_radii_task, &pass);
     kf_parallel(job, s->blocks, screen_trials_task, &pass);
@@ -357,8 +357,10 @@ static int best_trial(kf_job *job, kf_seeder *s, const kf_centres *trials) {
 
 static void add_seed(kf_job *job, kf_seeder *s, const kf_centres *trials, int trial) {
     const kf_screen *screen = s->screen;
-    trial_pass pass = {s, trials, .buffers = take_buffers(job, screen->rows), 1u << trial, true, job};
- if (s->seeds == 0) pass.spaces = block_spaces(job, screen);
+    trial_pass pass = {s,           trials, .buffers = take_buffers(job, screen->rows),
+                       1u << trial, true,   job};
+    if (s->seeds == 0)
+        pass.spaces = block_spaces(job, screen);
     kf_parallel(job, s->blocks, measure_task, &pass);
     kf_rows matrix = centres_as_rows(trials, screen->rows);
     double *buffer = SCRATCH(job, double, buffer_length(&matrix));

@@ -3,6 +3,7 @@
 #include "centres.h"
 #include "costs.h"
 #include "means.h"
+#include "partners.h"
 #include "plain.h"
 #include "relocate.h"
 #include "seeding.h"
@@ -27,6 +28,7 @@ const kf_kernels KF_BUILD = {
     .costs = costs,
     .distances = distances,
     .transform = transform,
+    .partners = partners,
     .assign_plainly = assign_plainly,
     .new_screen = new_screen,
     .new_tiles = new_tiles,

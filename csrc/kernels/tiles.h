@@ -49,7 +49,8 @@ static kf_tiles *new_tiles(kf_job *job, kf_arena *arena, kf_screen *screen,
     t->slot_of = TAKE(job, arena, int32_t, k);
     t->tile_of = TAKE(job, arena, int32_t, k);
     const kf_rows *rows = screen->rows;
-    bool with_history = bounded && !rows->row_starts && rows->d >= HISTORY_COLUMNS && rows->n >= HISTORY_ROWS_PER_CENTRE * k;
+    bool with_history = bounded && !rows->row_starts && rows->d >= HISTORY_COLUMNS &&
+                        rows->n >= HISTORY_ROWS_PER_CENTRE * k;
     t->drift = new_drift(job, arena, centres, screen->frame.scale, t->count, with_history);
     if (bounded) {
         t->bounds =
@@ -87,8 +88,8 @@ typedef struct {
     int32_t list[MAX_BLOCK + LIST_ROOM];
     int32_t live[MAX_BLOCK / LANES]; /* where the vectors with active rows start */
     int64_t active_count, live_count;
- int64_t scored; /* pairs of a row and a tile */
-    bool cold; /* until the active rows have been scored once */
+    int64_t scored; /* pairs of a row and a tile */
+    bool cold;      /* until the active rows have been scored once */
 
     const kf_tiles *tiles;
     margins margins;
@@ -145,7 +146,8 @@ static void loosen_bounds(worker *w) {
     int count = (int)w->part.count, whole = count / LANES * LANES;
     float *upper = w->upper, *least = w->reach;
     for (int i = 0; i < whole; i += LANES)
-        vstore(upper + i, (vload(upper + i) + gather(t->drift.steps, w->labels + i)) * (1 + 0x1p-22f));
+        vstore(upper + i,
+               (vload(upper + i) + gather(t->drift.steps, w->labels + i)) * (1 + 0x1p-22f));
     for (int i = whole; i < count; i++)
         upper[i] = (upper[i] + t->drift.steps[w->labels[i]]) * (1 + 0x1p-22f);
     for (int i = 0; i < count; i += LANES)
@@ -186,8 +188,8 @@ static void score_list(worker *w, int32_t tile, const int32_t *list, int64_t cou
     const margins m = w->margins;
     float *lower = lower_bounds(w, tile), best[BLOCK_ROOM], second[BLOCK_ROOM], bounds[BLOCK_ROOM];
     vi stamp = iall(t->drift.stamp);
- w->scored += count;
- bout b = {list, count, w->cold, tile_slots(t, tile)};
+    w->scored += count;
+    bout b = {list, count, w->cold, tile_slots(t, tile)};
     w->scorer.best(&w->operands, &b, (1 << t->index_bits) - 1, best, second);
     /* Where the list starts with consecutive rows, they go a vector at a time. */
     int64_t done = 0;
@@ -198,7 +200,8 @@ static void score_list(worker *w, int32_t tile, const int32_t *list, int64_t cou
         enter_scores(&w->lead, i, tile, vload(best + done), vload(second + done));
     }
     for (int64_t at = done; at < count; at += LANES)
-        vstore(bounds + at, stamped(lower_bound(&m, vload(best + at), gather(w->slack, list + at)), stamp));
+        vstore(bounds + at,
+               stamped(lower_bound(&m, vload(best + at), gather(w->slack, list + at)), stamp));
     for (int64_t at = done; at < count; at++) {
         lower[list[at]] = bounds[at];
         enter_score(&w->lead, list[at], tile, best[at], second[at]);
@@ -286,7 +289,8 @@ static int call_winners(worker *w, int32_t *slots, int32_t *unsure) {
         vf second = vload(lead->second + i);
         vi close = vmin(second, vload(lead->rival + i)) <= score_limit(&m, upper, slack);
         vstore(w->upper + i, vselect(active, upper, vload(w->upper + i)));
-        vstore(lead->second + i, stamped(lower_bound(&m, second, slack), iall(w->tiles->drift.stamp)));
+        vstore(lead->second + i,
+               stamped(lower_bound(&m, second, slack), iall(w->tiles->drift.stamp)));
         istore(slots + i, iload(lead->tile + i) * size + ((vi)best & index_mask));
         if (bits_of(active & close))
             count = append(unsure, count, lane_numbers() + i, active & close);
@@ -414,7 +418,8 @@ static void assign_by_tiles(kf_job *job, kf_tiles *t, kf_ledger *ledger, bool ra
     int64_t scored = 0;
     for (int thread = 0; thread < job->threads && !failed(job); thread++)
         scored += pass.workers[thread].scored;
-    t->regroup = t->bounds && t->started && t->count >= REGROUP_TILES && 100 * scored > REGROUP_PERCENT * s->rows->n * t->count;
+    t->regroup = t->bounds && t->started && t->count >= REGROUP_TILES &&
+                 100 * scored > REGROUP_PERCENT * s->rows->n * t->count;
     t->started = true;
     /* Every block that was begun has been booked, so the totals are whole even so. */
     int too_coarse = job->status == KF_TOO_COARSE;

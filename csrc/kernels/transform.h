@@ -15,15 +15,6 @@ typedef struct {
     per_thread buffers, copies;
 } transform_pass;
 
-static void strip_task(void *context, int64_t task, int thread) {
-    (void)thread;
-    const transform_pass *pass = context;
-    span part = span_of(task, pass->size, round_up(pass->centres->k, PAIR_POINTS));
-    for (int64_t j = part.first; j < part.first + part.count; j++)
-        put_in_strips(pass->strips, pass->rows->d, j,
-                      centre_values(pass->centres, lesser(j, pass->centres->k - 1)));
-}
-
 /* A vector of distances measured one by one, at any magnitude. */
 static __attribute__((noinline)) vd careful_distances(const transform_pass *pass, row x,
                                                       int64_t first) {
@@ -94,9 +85,7 @@ static void transform(kf_job *job, const kf_rows *rows, const kf_centres *centre
         kf_parallel(job, parts_of(rows->n, pass.size), sparse_transform_task, &pass);
         return;
     }
-    pass.strips = SCRATCH(job, double, points * rows->d);
-    pass.size = round_up(task_size(rows->d), PAIR_POINTS);
-    kf_parallel(job, parts_of(points, pass.size), strip_task, &pass);
+    pass.strips = centre_strips(job, centres, rows->d);
     /* The rows of a task, and its part of the result, stay in cache while the strips pass. */
     pass.size = round_up(greater(16, 4 * BATCH_VALUES / (rows->d + points)), PAIR_ROWS);
     pass.copies = take_per_thread(job, pass.size * centres->width, sizeof(double));

@@ -68,7 +68,9 @@ INLINE vf odds(vf a, vf b, bool last) {
     return last ? _mm256_permute2f128_ps(a, b, 0x31) : _mm256_shuffle_ps(a, b, 0xdd);
 }
 
-INLINE vf lookup(const float *table, vi index) { return _mm256_permutevar8x32_ps(_mm256_loadu_ps(table), (__m256i)index); }
+INLINE vf lookup(const float *table, vi index) {
+    return _mm256_permutevar8x32_ps(_mm256_loadu_ps(table), (__m256i)index);
+}
 
 /* On Zen the float broadcast is a plain load, while the integer one takes a vector unit too. */
 INLINE vi load_word(const int32_t *from) { return (vi)_mm256_broadcast_ss((const void *)from); }

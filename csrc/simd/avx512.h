@@ -83,5 +83,7 @@ INLINE vf odds(vf a, vf b, bool last) {
     return _mm512_permutex2var_ps(a, (__m512i)(EVEN_LANES + 1), b);
 }
 
-INLINE vf lookup(const float *table, vi index) { return _mm512_permutexvar_ps((__m512i)index, _mm512_loadu_ps(table)); }
+INLINE vf lookup(const float *table, vi index) {
+    return _mm512_permutexvar_ps((__m512i)index, _mm512_loadu_ps(table));
+}
 INLINE vi load_word(const int32_t *from) { return *from - (vi){0}; }

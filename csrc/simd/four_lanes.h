@@ -26,5 +26,7 @@ INLINE vf odds(vf a, vf b, bool last) {
     return (vf){a[1], a[3], b[1], b[3]};
 }
 
-INLINE vf lookup(const float *table, vi index) { return (vf){table[index[0]], table[index[1]], table[index[2]], table[index[3]]}; }
+INLINE vf lookup(const float *table, vi index) {
+    return (vf){table[index[0]], table[index[1]], table[index[2]], table[index[3]]};
+}
 INLINE vi load_word(const int32_t *from) { return *from - (vi){0}; }

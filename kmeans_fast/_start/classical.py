@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from . import _kernels, _parameters
-from ._input import as_matrix, as_weights, locating_bad_values
-from ._metrics import metric_named
-from ._partition import Partition
-from ._rows import CHUNK, Options, Rows
-from ._trimming import farthest_share
+from .. import _kernels, _parameters
+from .._input import as_matrix, as_weights, locating_bad_values
+from .._metrics import metric_named
+from .._partition import Partition
+from .._rows import CHUNK, Options, Rows
+from .._trimming import farthest_share
 
 # Seeding with `trim` sets aside this many times the share, as its outliers are only a guess.
 TRIM_MARGIN = 1.25
@@ -147,7 +147,7 @@ def kmeans_plusplus(
     weights = as_weights(sample_weight, array.shape[0])
     options = Options(metric_named(metric, p), n_threads=_parameters.thread_limit(n_threads))
     with locating_bad_values(array, X):
-        rows = Rows(array, weights, k, options, repeated=False)
+        rows = Rows(array, weights, k, options, use="measure")
         rows.set_aside_zero_rows()
         require_directions(rows)
         indices = greedy_rows(rows, k, _parameters.generator(random_state), n_local_trials)

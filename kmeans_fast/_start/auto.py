@@ -1,0 +1,60 @@
+"""The default start: search on a sample, carry on over batches, then look for what both missed."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .._partition import Partition
+from .._progress import Progress
+from .._rows import Rows
+from .._trimming import new_partition
+from .batches import BATCH_ROWS, follow_batches
+from .classical import greedy_rows
+from .search import search
+from .strays import adopt_strays
+
+# Rows a centre to seed from and to search on, and the least of either.
+SEED_ROWS, SEARCH_ROWS, LEAST_ROWS = 8, 100, 8192
+# The search gets as many rounds as fit this many (row, centre, column) terms a pass. Where that is
+# under FEW_ROUNDS, batches do better.
+SEARCH_WORK, FEW_ROUNDS = 3e9, 4
+# Each look for strays takes a pass over all the rows.
+STRAY_ROUNDS = 8
+
+
+def good_start(rows: Rows, k: int, rng: np.random.Generator, progress: Progress) -> Partition:
+    sample = sample_of(rows, SEARCH_ROWS, k, rng)
+    few = sample_of(sample, SEED_ROWS, k, rng)
+    centres = few.take(greedy_rows(few, k, rng, on_step=progress.step))
+    if k == 1:
+        return new_partition(rows, centres)
+    # Boxes look at only a few centres for each row.
+    rounds = SEARCH_WORK / (
+        sample.n * (rows.row_size + 8) * ((min(k, 64) if rows.d < 4 else k) + 16)
+    )
+    streamed = rows.n >= 4 * BATCH_ROWS * k and (sample is not rows or rounds < FEW_ROUNDS)
+    # Costs may overflow or underflow. The moves then stop, and Lloyd finishes what there is.
+    with np.errstate(all="ignore"):
+        if rounds >= FEW_ROUNDS or not streamed:
+            rounds = max(rounds, FEW_ROUNDS)
+            centres = search(sample, centres, rng, int(rounds), progress)
+        if not streamed:
+            return new_partition(rows, centres)
+        del sample, few
+        partition = new_partition(rows, follow_batches(rows, centres, rng, progress))
+        for _ in range(STRAY_ROUNDS):
+            if not adopt_strays(partition, rng):
+                break
+        return partition
+
+
+def sample_of(rows: Rows, per_centre: int, k: int, rng: np.random.Generator) -> Rows:
+    """Rows drawn by weight, or all of them if the copy would be no real saving."""
+    size = max(LEAST_ROWS, per_centre * k)
+    if rows.n <= 3 * size:
+        return rows
+    if rows.weights is None:
+        return rows.subset(np.sort(rng.integers(rows.n, size=size)), None, k, use="fit")
+    passed = np.cumsum(rows.weights)
+    drawn = np.searchsorted(passed, np.sort(1 - rng.random(size)) * passed[-1])
+    return rows.subset(drawn, None, k, use="fit")

@@ -1,0 +1,48 @@
+"""Finds the small, distant clusters that samples miss."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from .._partition import Partition
+from .swaps import absorb, cheapest_merges, row_costs
+
+# The costliest rows to look among, and the centres tried for each new cluster.
+STRAYS, STRAY_TRIALS = 1024, 16
+
+
+def adopt_strays(partition: Partition, rng: np.random.Generator) -> bool:
+    """Give centres to far rows, where that gains more than merging two clusters costs.
+
+    Returns whether any centre moved, after which more merges may be possible.
+    """
+    rows, p = partition.rows, partition.rows.metric.p
+    costs = row_costs(partition)
+    glimpse = np.sort(costs[:: max(1, rows.n // (16 * STRAYS))])
+    floor = glimpse[max(0, len(glimpse) - max(16, 2 * STRAYS * len(glimpse) // rows.n))]
+    far = np.flatnonzero(costs > floor)
+    far = far[np.argsort(-costs[far], kind="stable")[:STRAYS]]
+    costs, weights = costs[far], 1 if rows.weights is None else rows.weights[far, None]
+    centres, cluster_weights = partition.centres.copy(), partition.weights()
+    merges = cheapest_merges(rows, centres, cluster_weights, partition.k)
+    seeds: list[int] = []
+    for merge in merges:
+        if not merge.cost < costs.sum() < math.inf:
+            break
+        trials = far[np.unique(rng.choice(len(far), STRAY_TRIALS, p=costs / costs.sum()))]
+        norms = rows.matrix_of(rows.array[far]).transform(
+            rows.load(rows.dense(trials)), np.dtype(float)
+        )
+        after = np.minimum(weights * norms**p, costs[:, None])
+        gains = (costs[:, None] - after).sum(axis=0)
+        if not gains.max() > merge.cost:
+            break
+        seeds.append(trials[gains.argmax()])
+        costs = after[:, gains.argmax()]
+    if seeds:
+        spare = absorb(rows, centres, cluster_weights, merges[: len(seeds)])
+        centres[spare] = rows.take(np.array(seeds))
+        partition.assign(centres)
+    return bool(seeds)

@@ -19,11 +19,10 @@ from .workloads import RECIPES, Workload, available
 SUITES = {
     "iterate": "20 iterations from the same start",
     "avx2": "the same on AVX2 alone, against scikit-learn",
-    "converge": "k-means++, then iterations until each library's default tolerance",
     "seed": "k-means++ alone",
     "predict": "labels for given centres",
     "shapes": "20 iterations on random shapes",
-    "default": "a whole fit with each library's defaults",
+    "default": "a whole fit with each library's defaults, and ours from k-means++",
     "quality": "how often the defaults find the best clusters of small sets",
     "manhattan": "20 iterations of k-medians",
     "minkowski": "20 iterations with p = 3, 1.5 and 2.7",
@@ -89,7 +88,7 @@ def main() -> None:
         raise SystemExit(f"unknown peers {sorted(unknown)}; this suite has {known}")
     if args.suite == "shapes":
         return compare(shapes.random_trials(args.seed, args.draws), peers, [], args.limit)
-    in_full = [] if job == "seed" else ["sklearn", "e-means"]
+    in_full = [] if job == "seed" else ["sklearn", "e-means", "k-means++"]
     return compare(trials(args, job), peers, in_full, args.limit)
 
 

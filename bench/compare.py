@@ -10,6 +10,7 @@ from dataclasses import replace
 from .measure import Timing, Trial, measure
 
 US = "kmeans_fast"
+OUR_VARIANTS = ("k-means++", "euclidean", "untrimmed")
 # A peer is stopped once it is this much slower than the fastest peer so far.
 HOPELESS = 1.2
 
@@ -53,7 +54,7 @@ def compare(
             timing = measure(replace(trial, contender=peer, limit=allowed))
             show(peer, timing, ours)
             if not timing.skipped:
-                fastest = min(fastest, timing.seconds)
+                fastest = fastest if peer in OUR_VARIANTS else min(fastest, timing.seconds)
                 against.get(peer, {})[title] = timing.seconds / ours.seconds
         if fastest < math.inf:
             against["the fastest peer"][title] = fastest / ours.seconds

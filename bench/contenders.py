@@ -233,11 +233,8 @@ JOBS: dict[str, dict[str, Contender]] = {
     },
     "default": {
         "kmeans_fast": partial(fit, library="kmeans_fast"),
+        "k-means++": partial(fit, library="kmeans_fast", init="k-means++"),
         "e-means": e_means,
-        "sklearn": partial(fit, library="sklearn"),
-    },
-    "converge": {
-        "kmeans_fast": partial(fit, library="kmeans_fast", init="k-means++"),
         "sklearn": partial(fit, library="sklearn"),
     },
     "seed": {

@@ -15,7 +15,7 @@ from .workloads import CACHE, available
 
 # The peers take minutes to hours on whole workloads, so both sides get rows worth this many
 # (row, centre, column) terms a pass.
-TERMS = {"manhattan": 3e8, "minkowski": 1e7}
+TERMS = {"manhattan": 1e8, "minkowski": 1e7}
 
 
 def trials(job: str, names: list[str], **options: Any) -> Iterator[tuple[str, Trial]]:

@@ -29,7 +29,7 @@ def run(workloads: list[Workload]) -> None:
 
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "rows.npy"
-        for millions in (2, 5, 10, 20):
+        for millions in (2, 6, 20):
             np.save(path, gaussian_blobs(millions * 10**6, 16, 100).astype(np.float32))
             timing = measure(Trial("iterate", "kmeans_fast", str(path), 100))
             print(

@@ -63,6 +63,8 @@ def choose_path(shape: Shape, precision: str | None = None) -> Path:
     ):
         return Path("plain")
     sorting_pays = not shape.sparse and (shape.repeated or k >= BOX_CENTRES_FOR_ONE_PASS)
+    # From four columns, a few centres are cheaper to score than rows are to sort.
+    sorting_pays &= k >= {4: 6, 5: 16}.get(d, 0)
     if sorting_pays and max(BOX_LEAST_ROWS, k * BOX_ROWS_PER_CENTRE.get(d, n + 1)) <= n < 2**31:
         return Path("boxes")
     return tiles_path(shape, precision or first_precision(shape))
@@ -103,4 +105,4 @@ def patience(precision: str, k: int, d: int) -> float:
     recheck_cycles = 400 + 1.5 * d
     if precision == "int8":
         return d * (k / 400 + 0.05) / recheck_cycles
-    return 0.3 + d * (k / 100 + 0.3) / recheck_cycles if precision == "int16" else math.inf
+    return 0.2 + d * (k / 50 + 3) / recheck_cycles if precision == "int16" else math.inf

@@ -111,9 +111,15 @@ class Rows:
             weights[self.zero_rows] = 0
             self._set_weights(weights)
 
+    def part(self, which: slice | np.ndarray) -> Any:
+        """A view of a slice of the rows, or a copy of listed ones."""
+        if isinstance(which, slice) or self.sparse or not self.array.flags.c_contiguous:
+            return self.array[which]
+        return self.array.take(which, axis=0)  # Faster, but would copy other layouts whole.
+
     def subset(self, which: Any, weights: np.ndarray | None, k: int, *, use: Use) -> Rows:
         exponents = None if use == "measure" else self._exponents
-        return Rows(self.array[which], weights, k, self.options, use=use, exponents=exponents)
+        return Rows(self.part(which), weights, k, self.options, use=use, exponents=exponents)
 
     def chunks(self, indices: np.ndarray) -> Iterator[np.ndarray]:
         """Parts of a list of rows, each small enough to copy."""
@@ -159,7 +165,7 @@ class Rows:
         )
 
     def dense(self, indices: np.ndarray) -> np.ndarray:
-        rows = self.array[indices]
+        rows = self.part(indices)
         return np.ascontiguousarray(rows.toarray() if self.sparse else rows, self.dtype)
 
     def take(self, indices: np.ndarray) -> np.ndarray:

@@ -12,9 +12,9 @@ from ._partition import Partition, Report
 from ._rows import Rows
 
 # The cut-off seldom falls further than this in a step, so one round of measuring usually finds it.
-EXPECTED_FALL = 0.97
-# Beyond this share of the rows, measuring them all is faster than picking some out.
-MEASURE_ALL = 0.2
+EXPECTED_FALL = 0.99
+# Beyond this share of the rows, or under this many values, measuring all beats picking some out.
+MEASURE_ALL, FEW_VALUES = 0.2, 60_000
 
 
 def new_partition(rows: Rows, centres: np.ndarray) -> Partition:
@@ -54,7 +54,7 @@ def total_weight(weights: np.ndarray | None, n: int) -> float:
 def farthest_share(rows: Rows, norms: np.ndarray, share: float) -> Cut:
     """The cut among all rows. A sample narrows them down first, to spare a sort of them all."""
     excess = share * total_weight(rows.weights, rows.n)
-    sample = np.sort(norms[:: 1 + rows.n // 4096])
+    sample = np.sort(norms[:: 8 + rows.n // 4096])
     while True:
         share *= 2
         rank = int((1 - share) * len(sample)) - 16
@@ -75,7 +75,10 @@ class TrimmedPartition(Partition):
 
     def assign(self, centres: np.ndarray) -> np.ndarray:
         shifts = super().assign(centres)
-        self._measure_some(shifts)
+        if self.rows.n * self.rows.row_size < FEW_VALUES:
+            self._measure_all()
+        else:
+            self._measure_some(shifts)
         return shifts
 
     def _measure_all(self) -> None:
@@ -121,7 +124,7 @@ class TrimmedPartition(Partition):
         ledger = _kernels.Ledger(rows.matrix, self.k, rows.binning, labelled=False)
         for chunk in rows.chunks(indices):
             weights = None if rows.weights is None else rows.weights[chunk]
-            ledger.book(rows.matrix_of(rows.array[chunk], weights), self._anchors[chunk])
+            ledger.book(rows.matrix_of(rows.part(chunk), weights), self._anchors[chunk])
         return ledger.totals
 
     def weights(self) -> np.ndarray:

@@ -1,8 +1,8 @@
 /* What a screen's score proves about the true distance. docs/how-it-works.md has the proofs.
  *
  * With x' and c' the packed row and centre, |d(x, c) - d(x', c')| <= |x - x'| + |c - c'|. Every
- * centre has |c - c'| <= ratio * |c| <= ratio * (|x| + d(x, c)), so the error splits into a slack
- * that depends on the row alone and a factor on the distance. One far centre then costs nothing. */
+ * centre has |c - c'| <= fixed + ratio * |c| <= fixed + ratio * (|x| + d(x, c)), so the error
+ * splits into a slack that depends on the row alone and a factor on the distance. */
 #pragma once
 
 #include "pack.h"
@@ -11,6 +11,10 @@
 static const float NO_SCORE = 0x1p125f;
 /* Sums of powers saturate here. */
 static const float TOP_SCORE = 0x1p120f;
+
+typedef struct {
+    float fixed, ratio;
+} centre_error;
 
 typedef struct {
     term_kind term;
@@ -23,9 +27,9 @@ typedef struct {
 } margins;
 
 /* `rounding` is a bound on a score's relative error. */
-static margins margins_for(const kf_rows *rows, double rounding, double ratio,
+static margins margins_for(const kf_rows *rows, double rounding, centre_error error,
                            double cancellation) {
-    double p = rows->p, stretch = pow(1 - rounding, -1 / p) * (1 + 0x1p-19);
+    double ratio = error.ratio, p = rows->p, stretch = pow(1 - rounding, -1 / p) * (1 + 0x1p-19);
     if (term_of(p) == POWERS)
         stretch *= 1 + 3 * ROUGH_ERROR;
     /* Underflow, and the floor under each rough power, add at most 2^-118 a term. */
@@ -38,22 +42,23 @@ static margins margins_for(const kf_rows *rows, double rounding, double ratio,
                      .score_shrink = (float)pow(stretch, -p),
                      .per_error = (float)(1.01 * (1 + ratio)),
                      .per_length = (float)(1.01 * ratio),
-                     .least_slack = (float)(0x1p-30 + underflow),
+                     .least_slack = (float)(0x1p-30 + underflow + error.fixed),
                      .cancellation = (float)cancellation,
                      .far = (float)fmin(2 * NEAR, exp2(118 / p))};
 }
 
 /* For direct differences in float32. Half of a row's error stands for the centre's rounding. */
 static margins float_margins(const kf_rows *rows, double index_rounding) {
-    return margins_for(rows, (double)(rows->d + 4) * 0x1p-24 + index_rounding, 0, 0);
+    return margins_for(rows, (double)(rows->d + 4) * 0x1p-24 + index_rounding, (centre_error){0, 0},
+                       0);
 }
 
 /* The lowest `index_bits` bits of each score have been overwritten. */
-static margins screen_margins(const kf_screen *s, float ratio, int index_bits) {
+static margins screen_margins(const kf_screen *s, centre_error error, int index_bits) {
     double index_rounding = ldexp(1, index_bits - 23), gamma = norm_rounding(s);
     if (s->precision == KF_FLOATS && !s->values)
         return float_margins(s->rows, index_rounding);
-    return margins_for(s->rows, 4 * gamma + index_rounding, ratio, 6.1 * gamma);
+    return margins_for(s->rows, 4 * gamma + index_rounding, error, 6.1 * gamma);
 }
 
 INLINE vf slack_of(const margins *m, vf error, vf norm) {

@@ -54,6 +54,8 @@ static void build_leaf(kf_job *job, const kf_boxes *b, int64_t leaf, reader *r) 
     float *points = b->points + places.first * d, coordinates[LEAF_ROWS][MAX_BOX_COLUMNS + LANES];
     double *sums = b->binning ? b->sums + leaf * b->binning->record : NULL;
     bool finite = true;
+    for (int64_t i = 0; b->rows->weights && i < places.count; i++)
+        __builtin_prefetch(b->rows->weights + b->order[places.first + i]);
     for (int64_t i = 0; i < places.count; i++) {
         row x = next_row(r);
         for (int64_t j = 0; j < d; j += LANES)

@@ -24,16 +24,13 @@ INLINE void add_part(double *to, double *from, vd part) {
         dstore(from, dload(from) - part);
 }
 
-INLINE void deposit(const kf_binning *binning, int64_t bins, double *to, double *from, int64_t j,
-                    vd value) {
-    for (int64_t bin = 0; bin < bins; bin++) {
-        int64_t at = DOUBLES + bin * binning->width + j;
-        vd part = value;
-        if (bin < bins - 1)
-            part = (value + binning->splitters[bin]) - binning->splitters[bin];
-        add_part(to + at, from ? from + at : NULL, part);
-        value -= part;
-    }
+/* Takes off a value the part that lies on a bin's grid. The last bin's grid holds all that is left.
+ */
+INLINE vd take_part(const kf_binning *binning, int64_t bin, int64_t bins, vd *value) {
+    vd part =
+        bin == bins - 1 ? *value : (*value + binning->splitters[bin]) - binning->splitters[bin];
+    *value -= part;
+    return part;
 }
 
 INLINE void count_rows(double *to, double *from, double count) {
@@ -42,23 +39,36 @@ INLINE void count_rows(double *to, double *from, double count) {
         from[KF_ROWS_FIELD] -= count, from[KF_TRAFFIC_FIELD] += count;
 }
 
-INLINE void move_unweighted(const kf_binning *binning, int64_t bins, row x, double *to,
-                            double *from) {
-    for (int64_t j = 0; j < binning->width; j += DOUBLES)
-        deposit(binning, bins, to, from, j, dload(x.values + j));
+INLINE void move_values(const kf_binning *binning, row x, double weight, double *to, double *from,
+                        bool weighted, int64_t bins) {
+    int64_t width = binning->width, columns = binning->columns;
+    for (int64_t j = 0; j < width; j += DOUBLES) {
+        vd value = !weighted || j < columns ? dload(x.values + j) : dall(0), remainder = {0};
+        if (weighted) {
+            if (j + DOUBLES > columns)
+                value = dselect(double_lane_numbers() == (double)(columns - j),
+                                dall(binning->weight_unit), value);
+            remainder = exact_fma(dall(weight), value, -(weight * value));
+            value *= weight;
+        }
+        _Pragma("GCC unroll 4") for (int64_t bin = 0; bin < bins; bin++) {
+            int64_t at = DOUBLES + bin * width + j;
+            vd part = take_part(binning, bin, bins, &value);
+            if (weighted)
+                part += take_part(binning, bin, bins, &remainder);
+            add_part(to + at, from ? from + at : NULL, part);
+        }
+    }
 }
 
 static void move_weighted(const kf_binning *binning, row x, double weight, double *to,
                           double *from) {
-    vd w = dall(weight * binning->weight_scale);
-    for (int64_t j = 0; j < binning->width; j += DOUBLES) {
-        vd value = j < binning->columns ? dload(x.values + j) : dall(0);
-        value = dselect(double_lane_numbers() == (double)(binning->columns - j),
-                        dall(binning->weight_unit), value);
-        vd product = w * value, remainder = exact_fma(w, value, -product);
-        deposit(binning, binning->bins, to, from, j, product);
-        if (dany(remainder != 0))
-            deposit(binning, binning->bins, to, from, j, remainder);
+    weight *= binning->weight_scale;
+    switch (binning->bins) {
+    case 2: move_values(binning, x, weight, to, from, true, 2); break;
+    case 3: move_values(binning, x, weight, to, from, true, 3); break;
+    case 4: move_values(binning, x, weight, to, from, true, 4); break;
+    default: move_values(binning, x, weight, to, from, true, binning->bins);
     }
 }
 
@@ -92,13 +102,13 @@ INLINE void move_row(const kf_rows *rows, const kf_binning *binning, row x, int6
     if (rows->weights)
         move_weighted(binning, x, rows->weights[i], to, from);
     else if (binning->bins == 1)
-        move_unweighted(binning, 1, x, to, from);
+        move_values(binning, x, 1, to, from, false, 1);
     else if (binning->bins == 2)
-        move_unweighted(binning, 2, x, to, from);
+        move_values(binning, x, 1, to, from, false, 2);
     else if (binning->bins == 3)
-        move_unweighted(binning, 3, x, to, from);
+        move_values(binning, x, 1, to, from, false, 3);
     else
-        move_unweighted(binning, binning->bins, x, to, from);
+        move_values(binning, x, 1, to, from, false, binning->bins);
 }
 
 /* Moves all the rows that a record sums. */
@@ -140,6 +150,8 @@ static void book_moves(const kf_rows *rows, const kf_ledger *ledger, int thread,
     for (int i = 0; i < count; i++) {
         row x = binning.columns ? next_row(&r) : (row){0};
         double *to = records + m->to[i] * binning.record;
+        if (rows->weights && i + PREFETCH_ROWS < count)
+            __builtin_prefetch(rows->weights + first + m->offsets[i + PREFETCH_ROWS]);
         if (m->from[i] < 0)
             move_row(rows, &binning, x, first + m->offsets[i], to, NULL);
         else

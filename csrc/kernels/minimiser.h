@@ -22,15 +22,41 @@ INLINE void add_range(search *s, row x) {
     }
 }
 
-INLINE void add_slopes(search *s, row x, double weight, double p) {
-    for (int64_t j = 0; j < x.length; j += DOUBLES) {
-        /* Halved, so that the difference cannot overflow. */
-        vd gap = (dload(s->at + j) / 2 - dload(x.values + j) / 2) / dload(s->unit + j);
-        vd size = dabs(gap), pull = weight * power(size, p - 1);
-        dstore(s->slope + j, dload(s->slope + j) + dselect(gap < 0, -pull, pull));
-        dstore(s->pull + j, dload(s->pull + j) + pull);
-        dstore(s->curve + j, dload(s->curve + j) + pull / dmax(size, dall(0x1p-60)));
+/* Rows' gaps, waiting for their powers. */
+enum { WAITING_ROWS = 32, BAND_VECTORS = BAND / DOUBLES };
+typedef struct {
+    vd gaps[WAITING_ROWS * BAND_VECTORS], sizes[WAITING_ROWS * BAND_VECTORS];
+    double weights[WAITING_ROWS];
+    int64_t rows, vectors; /* in a row */
+} waiting;
+
+static void add_slopes(search *s, waiting *w, double p) {
+    vd pulls[WAITING_ROWS * BAND_VECTORS];
+    powers(w->sizes, pulls, w->rows * w->vectors, p - 1);
+    for (int64_t v = 0, j = 0; v < w->vectors; v++, j += DOUBLES) {
+        vd slope = {0}, total = {0}, curve = {0};
+        for (int64_t i = 0, at = v; i < w->rows; i++, at += w->vectors) {
+            vd pull = w->weights[i] * pulls[at];
+            slope += (vd)((vl)pull | ((vl)w->gaps[at] & INT64_MIN));
+            total += pull;
+            curve += pull / dmax(w->sizes[at], dall(0x1p-60));
+        }
+        dstore(s->slope + j, dload(s->slope + j) + slope);
+        dstore(s->pull + j, dload(s->pull + j) + total);
+        dstore(s->curve + j, dload(s->curve + j) + curve);
     }
+    w->rows = 0;
+}
+
+INLINE void add_gaps(search *s, waiting *w, row x, double weight, double p) {
+    for (int64_t j = 0, at = w->rows * w->vectors; j < x.length; j += DOUBLES, at++) {
+        /* Halved, so that the difference cannot overflow. */
+        w->gaps[at] = (dload(s->at + j) / 2 - dload(x.values + j) / 2) / dload(s->unit + j);
+        w->sizes[at] = dabs(w->gaps[at]);
+    }
+    w->weights[w->rows++] = weight;
+    if (w->rows == WAITING_ROWS)
+        add_slopes(s, w, p);
 }
 
 /* Moves one column on, and returns whether it is done. */
@@ -59,11 +85,14 @@ static void find_minimisers(const members *m, bool floats, double *centre) {
     int64_t d = m->rows->d;
     double p = m->rows->p, heaviest = 0;
     /* From p = 2 the derivative is smooth, and the last step squares the error. */
-    double tolerance = p >= 2 ? (floats ? 1e-5 : 1e-9) : (floats ? 1e-8 : 1e-13) * (p - 1);
+    double tolerance = p >= 2 ? (floats ? 1e-4 : 3e-8) : (floats ? 1e-8 : 1e-12) * (p - 1);
     search s = {0};
+    waiting w;
+    w.rows = 0, w.vectors = parts_of(d, DOUBLES);
     for (int64_t j = 0; j < BAND; j++)
         s.least[j] = s.steps[0][j] = s.steps[1][j] = INFINITY, s.most[j] = -INFINITY, s.unit[j] = 1;
-    FOR_MEMBERS(m, add_range(&s, x); heaviest = fmax(heaviest, weight_of(m->rows, i));)
+    FOR_MEMBERS(m, add_range(&s, x);
+                heaviest = weight_of(m->rows, i) > heaviest ? weight_of(m->rows, i) : heaviest;)
     unsigned open = 0;
     for (int64_t j = 0; j < d; j++) {
         s.low[j] = s.least[j], s.high[j] = s.most[j];
@@ -76,7 +105,8 @@ static void find_minimisers(const members *m, bool floats, double *centre) {
             s.unit[j] = reach > 0 ? reach : 1;
             s.slope[j] = s.pull[j] = s.curve[j] = 0;
         }
-        FOR_MEMBERS(m, add_slopes(&s, x, weight_of(m->rows, i) / heaviest, p);)
+        FOR_MEMBERS(m, add_gaps(&s, &w, x, weight_of(m->rows, i) / heaviest, p);)
+        add_slopes(&s, &w, p);
         for (int64_t j = 0; j < d; j++)
             if (open >> j & 1 && newton_step(&s, j, p, tolerance))
                 open ^= 1u << j;

@@ -11,8 +11,8 @@ typedef struct {
     int32_t *bias; /* undoes the rows' BYTE_BIAS */
     float *scale;  /* -2 * step */
     float *start;  /* what a score starts from: the norm, if any, or NO_SCORE for padding */
-    float *ratios; /* error over length */
-    float ratio;   /* the greatest */
+    float *errors, *ratios; /* from rounding to integers: as is, and over the length */
+    centre_error error;
 } panels;
 
 static panels new_panels(kf_job *job, kf_arena *arena, const kf_screen *s, int64_t k, int vectors) {
@@ -23,6 +23,7 @@ static panels new_panels(kf_job *job, kf_arena *arena, const kf_screen *s, int64
     p.bias = TAKE_ZEROED(job, arena, int32_t, slots);
     p.scale = TAKE_ZEROED(job, arena, float, slots);
     p.start = TAKE(job, arena, float, slots);
+    p.errors = TAKE_ZEROED(job, arena, float, slots);
     p.ratios = TAKE_ZEROED(job, arena, float, slots);
     for (int32_t slot = 0; slot < slots && !failed(job); slot++) {
         p.start[slot] = NO_SCORE;
@@ -75,7 +76,7 @@ static void put_in_panel(const kf_screen *s, const panels *p, int64_t slot, pack
     else {
         p->start[slot] = from.norm[place];
         /* Errors this small are part of every row's slack. */
-        float error = 1.01f * from.error[place];
+        float error = p->errors[slot] = 1.01f * from.error[place];
         p->ratios[slot] = error < 0x1p-32f ? 0 : error / (sqrtf(from.norm[place]) - error);
     }
 }
@@ -119,8 +120,12 @@ static void fill_panels(kf_job *job, const kf_screen *s, panels *p, const kf_cen
     pass.floats = take_per_thread(job, LANES * round_up(s->rows->d, LANES), sizeof(float));
     pass.memory = take_per_thread(job, packed_bytes(s, LANES), 1);
     kf_parallel(job, parts_of(centres->k, pass.size), panel_task, &pass);
-    vf ratios = {0};
-    for (int64_t slot = 0; slot < p->slots && !failed(job); slot += LANES)
-        ratios = vmax(ratios, vload(p->ratios + slot));
-    p->ratio = greatest_lane(ratios);
+    float least = INFINITY, most = 0, ratio = 0;
+    for (int64_t slot = 0; slot < centres->k && !failed(job); slot++) {
+        least = p->errors[slot] < least ? p->errors[slot] : least;
+        most = p->errors[slot] > most ? p->errors[slot] : most;
+        ratio = p->ratios[slot] > ratio ? p->ratios[slot] : ratio;
+    }
+    /* One figure for all is the tighter bound, until some centre lies much farther out. */
+    p->error = most <= 8 * least ? (centre_error){most, 0} : (centre_error){0, ratio};
 }

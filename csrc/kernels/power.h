@@ -51,18 +51,34 @@ INLINE vd binary_exp(vd y) {
            (vd)(((vul)whole - (vul)half + 1023) << 52);
 }
 
+/* 2p if that is a small whole number, else 0. */
+INLINE int halves_in(double p) { return p <= 64 && (int)(2 * p) == 2 * p ? (int)(2 * p) : 0; }
+
 /* x^p for p > 0, with the same bits on every instruction set. Whole and half-whole powers are
  * products, so that integer data ties where it should. Others are good to about 2^-52 * |p log x|.
  */
 INLINE vd power(vd x, double p) {
-    int halves = p <= 64 ? (int)(2 * p) : 0;
-    if (halves != 2 * p)
+    int halves = halves_in(p);
+    if (!halves)
         return dselect(x == 0, x, binary_exp(binary_log(x) * p));
     vd result = halves & 1 ? dsqrt(x) : dall(1);
     for (int rest = halves >> 1; rest; rest >>= 1, x *= x)
         if (rest & 1)
             result *= x;
     return result;
+}
+
+/* The same for many. Two short loops keep more of them in flight than one long one. */
+static void powers(const vd *x, vd *out, int64_t count, double p) {
+    if (halves_in(p)) {
+        for (int64_t i = 0; i < count; i++)
+            out[i] = power(x[i], p);
+        return;
+    }
+    for (int64_t i = 0; i < count; i++)
+        out[i] = binary_log(x[i]) * p;
+    for (int64_t i = 0; i < count; i++)
+        out[i] = dselect(x[i] == 0, x[i], binary_exp(out[i]));
 }
 
 INLINE vd term(vd difference, double p, term_kind kind) {

@@ -155,17 +155,34 @@ INLINE void load_by_rows(const reader *r, int64_t count, kf_dtype dtype) {
 
 INLINE void load_by_columns(const reader *r, int64_t count, kf_dtype dtype, bool swapped) {
     int64_t d = r->rows->d, stride = r->rows->column_stride, width = r->width;
+    int64_t size = item_size(dtype);
+    bool adjacent = !r->list && !swapped && r->rows->row_stride == size;
     for (int64_t j = 0; j < width; j += DOUBLES) {
         /* Lanes past the last column read it again, and are then cleared. */
         int64_t offset[DOUBLES];
         UNROLLED(lane, DOUBLES)
             offset[lane] = lesser(j + lane, d - 1) * stride;
         vl in_row = double_lane_numbers() < (double)(d - j);
-        const char *later = address(r, lesser(r->loaded + 2 * count, r->count) - 1);
-        UNROLLED(lane, DOUBLES)
-            __builtin_prefetch(later + offset[lane]);
-        for (int64_t i = 0; i < count; i++) {
+        int64_t i = 0;
+        if (adjacent) {
+            const char *from = address(r, r->loaded);
+            UNROLLED(lane, DOUBLES)
+                prefetch_row(from + offset[lane] + greater(count * size, 64), count * size);
+            for (; i + DOUBLES <= count; i += DOUBLES) {
+                vd square[DOUBLES];
+                UNROLLED(lane, DOUBLES)
+                    square[lane] = elements(from + offset[lane] + i * size, dtype);
+                transpose(square);
+                UNROLLED(lane, DOUBLES)
+                    dstore(r->buffer + (i + lane) * width + j, (vd)((vl)square[lane] & in_row));
+            }
+        }
+        for (; i < count; i++) {
             const char *from = address(r, r->loaded + i);
+            if (r->list && r->loaded + i + COLUMN_BATCH_ROWS < r->count)
+                UNROLLED(lane, DOUBLES)
+                    __builtin_prefetch(address(r, r->loaded + i + COLUMN_BATCH_ROWS) +
+                                       offset[lane]);
             vd v = {0};
             UNROLLED(lane, DOUBLES)
                 v[lane] = swapped ? swapped_element(from + offset[lane], dtype)

@@ -331,7 +331,7 @@ static int best_trial(kf_job *job, kf_seeder *s, const kf_centres *trials) {
     trial_pass pass = {s,
                        trials,
                        p,
-                       screen_margins(screen, p->ratio, 5),
+                       screen_margins(screen, p->error, 5),
                        scorer_for(screen, p),
                        .spaces = block_spaces(job, screen)};
 

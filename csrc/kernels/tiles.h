@@ -404,7 +404,7 @@ static void assign_by_tiles(kf_job *job, kf_tiles *t, kf_ledger *ledger, bool ra
     for (int thread = 0; thread < job->threads && !failed(job); thread++) {
         worker *w = &pass.workers[thread];
         w->tiles = t, w->stride = bounds_stride(s);
-        w->margins = screen_margins(s, t->panels.ratio, t->index_bits);
+        w->margins = screen_margins(s, t->panels.error, t->index_bits);
         w->spare_bounds = SCRATCH(job, float, t->bounds ? 0 : w->stride * (t->count + 1));
         w->scorer = scorer_for(s, &t->panels);
         w->operands = operands_of(s, (packed){0}, &t->panels);

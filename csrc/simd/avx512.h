@@ -87,3 +87,16 @@ INLINE vf lookup(const float *table, vi index) {
     return _mm512_permutexvar_ps((__m512i)index, _mm512_loadu_ps(table));
 }
 INLINE vi load_word(const int32_t *from) { return *from - (vi){0}; }
+
+/* Three rounds of dealing the even and the odd lanes apart. */
+INLINE void transpose(vd v[8]) {
+    const vl even = {0, 2, 4, 6, 8, 10, 12, 14};
+    UNROLLED(round, 3) {
+        vd dealt[8];
+        UNROLLED(i, 8)
+            dealt[i] =
+                _mm512_permutex2var_pd(v[i % 4 * 2], (__m512i)(even + i / 4), v[i % 4 * 2 + 1]);
+        UNROLLED(i, 8)
+            v[i] = dealt[i];
+    }
+}

@@ -30,3 +30,8 @@ INLINE vf lookup(const float *table, vi index) {
     return (vf){table[index[0]], table[index[1]], table[index[2]], table[index[3]]};
 }
 INLINE vi load_word(const int32_t *from) { return *from - (vi){0}; }
+
+INLINE void transpose(vd v[2]) {
+    vd first = {v[0][0], v[1][0]};
+    v[1] = (vd){v[0][1], v[1][1]}, v[0] = first;
+}

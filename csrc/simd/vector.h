@@ -10,6 +10,7 @@
  *   exact_fma(a, b, c)                a * b + c on doubles, rounded once.
  *   load_word(from)                   One 32-bit word in every lane.
  *   lookup(table, index)              Indices under 8. May read LANES entries.
+ *   transpose(v)                      DOUBLES vectors of doubles, in place.
  *   bits_of(mask)                     One bit a lane.
  *   compress(to, values, mask)        Stores the masked lanes first. May write LANES entries.
  *   widen_floats widen_bytes (from)   Loads DOUBLES values as doubles.

@@ -32,7 +32,7 @@ def adopt_strays(partition: Partition, rng: np.random.Generator) -> bool:
         if not merge.cost < costs.sum() < math.inf:
             break
         trials = far[np.unique(rng.choice(len(far), STRAY_TRIALS, p=costs / costs.sum()))]
-        norms = rows.matrix_of(rows.array[far]).transform(
+        norms = rows.matrix_of(rows.part(far)).transform(
             rows.load(rows.dense(trials)), np.dtype(float)
         )
         after = np.minimum(weights * norms**p, costs[:, None])

@@ -58,7 +58,7 @@ def farthest_share(rows: Rows, norms: np.ndarray, share: float) -> Cut:
     while True:
         share *= 2
         rank = int((1 - share) * len(sample)) - 16
-        indices = np.flatnonzero(norms >= (sample[rank] if rank > 0 else 0))
+        indices = np.flatnonzero(norms >= (max(sample[rank], 0) if rank > 0 else 0))
         held = len(indices) if rows.weights is None else rows.weights[indices].sum()
         if rank <= 0 or held > 1.001 * excess:
             return find_cut(indices, rows.metric.distances(norms[indices]), rows.weights, excess)

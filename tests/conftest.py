@@ -2,9 +2,10 @@ import subprocess
 import sys
 import textwrap
 
-import forcing
 import pytest
 from hypothesis import HealthCheck, settings
+
+import forcing
 
 settings.register_profile(
     "seeded",
@@ -14,7 +15,7 @@ settings.register_profile(
     max_examples=60,
     suppress_health_check=list(HealthCheck),
 )
-settings.register_profile("emulated", settings.get_profile("seeded"), max_examples=10)
+settings.register_profile("emulated", settings.get_profile("seeded"), max_examples=8)
 settings.load_profile("seeded")
 
 

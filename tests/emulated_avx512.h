@@ -2,7 +2,9 @@
 #define SIMDE_ENABLE_NATIVE_ALIASES
 #include <simde/x86/avx512.h>
 
-/* Conversions that SIMDe 0.7 lacks. */
+/* What SIMDe 0.7 lacks or misnames. */
+#undef _mm512_madd_epi16
+#define _mm512_madd_epi16 simde_mm512_madd_epi16
 typedef int32_t eight_ints __attribute__((vector_size(32)));
 typedef int8_t sixteen_bytes __attribute__((vector_size(16)));
 #undef _mm512_cvtps_pd

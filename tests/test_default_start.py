@@ -1,12 +1,12 @@
 """init="auto" finds the best clusters, for any kind of input."""
 
-import forcing
 import numpy as np
 import pytest
-import reference
 from scipy.sparse import csr_array
 
+import forcing
 import kmeans_fast as kf
+import reference
 from kmeans_fast._partition import Partition
 from kmeans_fast._rows import Options, Rows
 from kmeans_fast._start.hartigan import move_single_rows

@@ -2,11 +2,11 @@ import pickle
 
 import numpy as np
 import pytest
-import reference
 from hypothesis import given
 from hypothesis import strategies as st
 
 import kmeans_fast as kf
+import reference
 
 X = reference.blobs(600, 5, 12, spread=2)
 

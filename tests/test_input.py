@@ -2,9 +2,9 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-import reference
 
 import kmeans_fast as kf
+import reference
 
 WHOLE = np.random.default_rng(0).integers(0, 100, (700, 11))
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-import reference
 import sklearn.cluster
 
 import kmeans_fast as kf
+import reference
 from kmeans_fast._partition import Partition
 
 

@@ -2,17 +2,17 @@
 
 import itertools
 
-import forcing
 import numpy as np
 import pytest
-import reference
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import brentq
 from scipy.spatial.distance import cdist
-from test_seeding import plain_greedy
 
+import forcing
 import kmeans_fast as kf
+import reference
+from test_seeding import plain_greedy
 
 # Parameters, SciPy's name for the distance, and the power of it that is summed.
 METRICS = [

@@ -1,12 +1,12 @@
 """Every path on every instruction set gives the arbiter's labels and the same bits."""
 
-import forcing
 import numpy as np
 import pytest
-import reference
 from hypothesis import given
 from hypothesis import strategies as st
 
+import forcing
+import reference
 from kmeans_fast import _paths
 from kmeans_fast._metrics import metric_named
 from kmeans_fast._partition import Partition

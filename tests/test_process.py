@@ -6,13 +6,13 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-import forcing
 import numpy as np
 import pytest
-import reference
 import threadpoolctl
 
+import forcing
 import kmeans_fast as kf
+import reference
 
 needs_openmp = pytest.mark.skipif(not kf.info()["openmp"], reason="built without OpenMP")
 measures_memory = pytest.mark.skipif(

@@ -1,13 +1,13 @@
 import math
 
-import forcing
 import numpy as np
 import pytest
-import reference
 from hypothesis import given
 from hypothesis import strategies as st
 
+import forcing
 import kmeans_fast as kf
+import reference
 
 
 def plain_greedy(X, k, weights, trials, seed, p=2):

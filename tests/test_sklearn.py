@@ -3,7 +3,6 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
-import reference
 import sklearn.exceptions
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
@@ -13,6 +12,7 @@ from sklearn.utils._param_validation import InvalidParameterError
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import kmeans_fast as kf
+import reference
 from kmeans_fast.sklearn import KMeans
 
 X = reference.blobs(300, 3, 4)

@@ -1,11 +1,17 @@
 import numpy as np
 import pytest
-import reference
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
 import kmeans_fast as kf
+import reference
+from kmeans_fast import _trimming
+
+
+@pytest.fixture(autouse=True)
+def bounds_on_small_data(monkeypatch):
+    monkeypatch.setattr(_trimming, "FEW_VALUES", 0)
 
 
 def kept_weights(distances, weights, trim):

@@ -6,7 +6,7 @@ variant=$1 && shift
 root=$PWD
 out=$root/build/$variant
 packages=$(python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
-kernel_tests=(tests/test_{paths,sums,arbiter,seeding,estimator}.py)
+kernel_tests=(tests/test_{paths,sums,arbiter,seeding,estimator,metrics,sparse}.py)
 
 build() {
     meson setup --reconfigure "$out/meson" -Dwerror=true "$@" >/dev/null
@@ -30,8 +30,8 @@ no-openmp)
         'import kmeans_fast as kf; print(kf.info()); assert not kf.info()["openmp"]'
     run_tests "$@"
     ;;
-avx512) # For CPUs without it. Needs Debian's libsimde-dev.
-    build -Demulate_avx512=true -Doptimization=1
+avx512) # For CPUs without it. Needs Debian's libsimde-dev, and clang: it crashes gcc 12.
+    CC=clang build -Demulate_avx512=true -Doptimization=1
     run_tests -k avx512 "$@"
     ;;
 neon) # Needs Debian's gcc-aarch64-linux-gnu and qemu-user.
@@ -63,8 +63,10 @@ cpu = 'aarch64'
 endian = 'little'
 INI
     build --cross-file "$out/cross.ini"
+    # Emulation is some fifty times slower, so the largest cases are left out.
     PYTHONPATH=$out/site:$out/packages qemu-aarch64 -cpu max -L "$arm" "$arm/usr/bin/python3" \
-        -P -m pytest -q "${kernel_tests[@]}" -k neon --hypothesis-profile emulated "$@"
+        -P -m pytest -q "${kernel_tests[@]}" --hypothesis-profile emulated \
+        -k "neon and not (outlive or jump or scipy or (on_threads and not ties))" "$@"
     ;;
 install) # From a wheel, an sdist and a git URL, outside the checkout, on the oldest NumPy too.
     work=$(mktemp -d) && trap 'rm -rf "$work"' EXIT

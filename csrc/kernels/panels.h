@@ -60,7 +60,7 @@ static void put_in_panel(const kf_screen *s, const panels *p, int64_t slot, pack
     int64_t size = p->vectors * LANES;
     int32_t *to = p->words + slot / size * size * s->words + slot % size, bias = 0;
     const int32_t *words = from.words + place * s->words;
-    bool biased = BYTE_BIAS && s->precision == KF_BYTES;
+    bool biased = BYTE_BIAS != 0 && s->precision == KF_BYTES;
     for (int64_t w = 0; w < s->words; w++) {
         int32_t word = to[w * size] = biased ? words[w] ^ (int32_t)0x80808080 : words[w];
         if (biased)

@@ -84,9 +84,9 @@ INLINE void score(operands o, const int32_t *list, int count, bool cold, int64_t
         x[r] = o.rows.words + list[r] * o.words;
         UNROLLED(v, vectors) {
             int64_t at = slot + v * LANES;
-            sums[r][v] = kind >= FLOAT_SQUARES            ? (vi)vload(o.start + at)
-                         : kind == BYTE_DOTS && BYTE_BIAS ? iload(o.bias + at)
-                                                          : iall(0);
+            sums[r][v] = kind >= FLOAT_SQUARES                 ? (vi)vload(o.start + at)
+                         : kind == BYTE_DOTS && BYTE_BIAS != 0 ? iload(o.bias + at)
+                                                               : iall(0);
         }
     }
     int64_t w = 0;

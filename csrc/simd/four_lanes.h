@@ -2,7 +2,8 @@
 
 INLINE void compress(int32_t *to, vi values, vi mask) {
     UNROLLED(lane, LANES) {
-        *to = values[lane];
+        int32_t value = values[lane];
+        memcpy(to, &value, sizeof value); /* The list may be one of floats. */
         to -= mask[lane];
     }
 }

@@ -30,7 +30,8 @@
 #include <string.h>
 
 #define INLINE static inline __attribute__((always_inline))
-#define UNROLLED(i, count) _Pragma("GCC unroll 16") for (int i = 0; i < (count); i++)
+#define UNROLLED(i, count)                                                                         \
+    _Pragma("GCC unroll 16") for (int i = 0, i##_end = (count); i < i##_end; i++)
 
 enum { LANES = KF_VECTOR_BYTES / 4, DOUBLES = KF_VECTOR_BYTES / 8 };
 

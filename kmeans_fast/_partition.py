@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from . import _kernels, _paths
-from ._rows import CHUNK, Rows
+from ._rows import Rows
 
 
 class Report(NamedTuple):
@@ -22,6 +22,8 @@ class Report(NamedTuple):
 
 class Partition:
     """The rows split among k centres. Making a new partition of the same rows ends this one."""
+
+    cutoff = math.inf  # Rows farther than this shape no centre.
 
     def __init__(self, rows: Rows, centres: np.ndarray) -> None:
         self.rows, self.centres, self.k = rows, centres, len(centres)
@@ -102,9 +104,9 @@ class Partition:
         rows, given = self.rows.zero_rows, self.rows.given_weights
         return np.ones(len(rows)) if given is None else given[rows]
 
-    def norms(self, part: slice | None = None) -> np.ndarray:
+    def norms(self, part: slice = slice(None)) -> np.ndarray:
         """From rows to their centres, as the kernels measure."""
-        if part is None:
+        if part == slice(None):
             return self.rows.matrix.distances(self._loaded, self.labels())
         return self.rows.matrix_of(self.rows.array[part]).distances(
             self._loaded, self.labels()[part]
@@ -114,9 +116,8 @@ class Partition:
         """Up to `count` distinct rows of positive weight that lie on no centre, farthest first."""
         rows = self.rows
         found, reach = np.empty(0, np.int64), np.empty(0)
-        start, size, floor = 0, 4096, rows.metric.resolution(rows.dtype)
-        while start < rows.n:
-            part = slice(start, start + size)
+        floor = rows.metric.resolution(rows.dtype)
+        for part in rows.slices():
             norms = self.norms(part)
             if rows.weights is not None:
                 norms[rows.weights[part] == 0] = 0
@@ -124,17 +125,15 @@ class Partition:
             beyond = beyond[rows.metric.distances(norms[beyond]) <= within]
             # Rows at different distances differ. Others at the same distance wait for a later call.
             reach, first = np.unique(np.concatenate([reach, norms[beyond]]), return_index=True)
-            reach, found = reach[-count:], np.concatenate([found, start + beyond])[first[-count:]]
-            start, size = start + size, min(8 * size, CHUNK // 2)
+            reach, found = (
+                reach[-count:],
+                np.concatenate([found, part.start + beyond])[first[-count:]],
+            )
         return found[::-1]
-
-    def outliers(self) -> np.ndarray:
-        """The rows that trimming leaves out whole."""
-        return np.empty(0, np.int64)
 
     def report(self) -> Report:
         labels, weights = self.labels(), self._ledger.weights()
         if self.rows.metric.cosine:
             weights += np.bincount(labels[self.rows.zero_rows], self._zero_row_weights(), self.k)
         sizes = self._ledger.totals[:, _kernels.ROWS_FIELD].astype(np.int64)
-        return Report(labels, sizes, weights, math.inf)
+        return Report(labels, sizes, weights, self.cutoff)

@@ -121,6 +121,13 @@ class Rows:
         exponents = None if use == "measure" else self._exponents
         return Rows(self.part(which), weights, k, self.options, use=use, exponents=exponents)
 
+    def slices(self) -> Iterator[slice]:
+        """All the rows in parts. Small ones come first, so that a running threshold soon bites."""
+        start, size = 0, 4096
+        while start < self.n:
+            yield slice(start, start + size)
+            start, size = start + size, min(4 * size, CHUNK // 2)
+
     def chunks(self, indices: np.ndarray) -> Iterator[np.ndarray]:
         """Parts of a list of rows, each small enough to copy."""
         size = CHUNK // self.row_size + 1
@@ -152,7 +159,7 @@ class Rows:
         """`weights` replace the rows' own."""
         if self.n > 2 * CHUNK:
             self._boxes = None  # Both would not fit, and sorting costs less than seeding.
-        shape = self.shape(1, reserved=0 if self._boxes is None else 32)._replace(repeated=True)
+        shape = self.shape(1, reserved=8 if self._boxes is None else 48)._replace(repeated=True)
         path = _paths.tiles_path(
             shape, self.precision or _paths.first_precision(shape._replace(k=k))
         )

@@ -108,7 +108,7 @@ class TrimmedPartition(Partition):
             floor, shifts = nearest_cut, np.zeros(self.k)
 
     def _set_cut(self, cut: Cut) -> None:
-        self.cut = cut
+        self.cut, self.cutoff = cut, cut.distance
         if self.rows.binning is None:
             return
         self._beyond, self._at = self._sums_of(cut.beyond), self._sums_of(cut.at)
@@ -169,11 +169,8 @@ class TrimmedPartition(Partition):
 
     def farthest(self, count: int, within: float = math.inf) -> np.ndarray:
         """Outliers only if no other row will do."""
-        found = super().farthest(count, min(within, self.cut.distance))
+        found = super().farthest(count, min(within, self.cutoff))
         return found if len(found) else super().farthest(count, within)
-
-    def outliers(self) -> np.ndarray:
-        return self.cut.beyond
 
     def report(self) -> Report:
         whole = super().report()
@@ -182,7 +179,7 @@ class TrimmedPartition(Partition):
         weights = self._kept.weights() + (whole.weights - self._ledger.weights())
         self._set_cut(self.cut)
         sizes = whole.sizes - np.bincount(gone, minlength=self.k)
-        return Report(self._trimmed_labels(), sizes, weights, self.cut.distance)
+        return Report(self._trimmed_labels(), sizes, weights, self.cutoff)
 
 
 def labels_within(partition: Partition, cutoff: float) -> np.ndarray:

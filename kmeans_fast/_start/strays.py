@@ -13,18 +13,25 @@ from .swaps import absorb, cheapest_merges, row_costs
 STRAYS, STRAY_TRIALS = 1024, 16
 
 
+def costliest_rows(partition: Partition) -> tuple[np.ndarray, np.ndarray]:
+    found, costs = np.empty(0, np.int64), np.empty(0)
+    for part in partition.rows.slices():
+        more = row_costs(partition, part)
+        above = np.flatnonzero(more > (costs[-1] if len(costs) == STRAYS else 0))
+        found, costs = np.append(found, part.start + above), np.append(costs, more[above])
+        order = np.argsort(-costs, kind="stable")[:STRAYS]
+        found, costs = found[order], costs[order]
+    return found, costs
+
+
 def adopt_strays(partition: Partition, rng: np.random.Generator) -> bool:
     """Give centres to far rows, where that gains more than merging two clusters costs.
 
     Returns whether any centre moved, after which more merges may be possible.
     """
     rows, p = partition.rows, partition.rows.metric.p
-    costs = row_costs(partition)
-    glimpse = np.sort(costs[:: max(1, rows.n // (16 * STRAYS))])
-    floor = glimpse[max(0, len(glimpse) - max(16, 2 * STRAYS * len(glimpse) // rows.n))]
-    far = np.flatnonzero(costs > floor)
-    far = far[np.argsort(-costs[far], kind="stable")[:STRAYS]]
-    costs, weights = costs[far], 1 if rows.weights is None else rows.weights[far, None]
+    far, costs = costliest_rows(partition)
+    weights = 1 if rows.weights is None else rows.weights[far, None]
     centres, cluster_weights = partition.centres.copy(), partition.weights()
     merges = cheapest_merges(rows, centres, cluster_weights, partition.k)
     seeds: list[int] = []

@@ -61,14 +61,14 @@ def merge_down(
     return centres, indices
 
 
-def row_costs(partition: Partition) -> np.ndarray:
+def row_costs(partition: Partition, part: slice = slice(None)) -> np.ndarray:
     """Each row's cost times its weight; 0 for outliers."""
-    costs, weights = partition.norms(), partition.rows.weights
-    costs[partition.outliers()] = 0
-    costs **= partition.rows.metric.p
-    if weights is not None:
-        costs[weights == 0] = 0
-        costs *= weights
+    rows, costs = partition.rows, partition.norms(part)
+    costs[rows.metric.distances(costs.copy()) > partition.cutoff] = 0
+    costs **= rows.metric.p
+    if rows.weights is not None:
+        costs[rows.weights[part] == 0] = 0
+        costs *= rows.weights[part]
     return costs
 
 

@@ -6,6 +6,8 @@ RUN := $(VENV)/bin/python
 PIP := $(RUN) -m pip --quiet
 # -P keeps the source folder, which has no compiled kernels, off the import path.
 PYTEST := $(RUN) -P -m pytest
+# Warnings fail the build in CI, but never a user's first try on another compiler.
+STRICT := $(if $(CI),-Csetup-args=-Dwerror=true)
 C_FILES := $(wildcard csrc/*.[ch] csrc/*/*.[ch] tests/*.h)
 
 .PHONY: demo test lint format bench microbench test-slow test-sanitized test-no-openmp \
@@ -52,5 +54,5 @@ $(VENV)/group-%: pyproject.toml | $(RUN)
 
 # An editable install: importing the package rebuilds whatever has changed.
 $(VENV)/installed: $(VENV)/group-build
-	$(PIP) install --no-build-isolation --editable . -Cbuild-dir=build/dev -Csetup-args=-Dwerror=true
+	$(PIP) install --no-build-isolation --editable . -Cbuild-dir=build/dev $(STRICT)
 	@touch $@

@@ -10,7 +10,7 @@ import numpy as np
 
 import kmeans_fast as kf
 
-from . import metrics, quality, scaling, shapes, small
+from . import metrics, picture, quality, scaling, shapes, small
 from .compare import US, compare
 from .contenders import JOBS
 from .measure import Trial
@@ -24,6 +24,7 @@ SUITES = {
     "shapes": "20 iterations on random shapes",
     "default": "a whole fit with each library's defaults, and ours from k-means++",
     "quality": "how often the defaults find the best clusters of small sets",
+    "picture": "inertia against time, with every library at its defaults",
     "manhattan": "20 iterations of k-medians",
     "minkowski": "20 iterations with p = 3, 1.5 and 2.7",
     "cosine": "20 iterations of spherical k-means",
@@ -50,6 +51,7 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--seed", type=int, default=0, help="of the random shapes")
     parser.add_argument("--draws", type=int, default=40, help="how many random shapes")
     parser.add_argument("--limit", type=float, default=3600, help="seconds a peer's call may take")
+    parser.add_argument("--output", type=Path, default=Path("picture.png"), help="of the picture")
     return parser.parse_args()
 
 
@@ -75,6 +77,8 @@ def main() -> None:
         return small.run()
     if args.suite == "scaling":
         return scaling.run(list(workloads(args)))
+    if args.suite == "picture":
+        return picture.run(list(workloads(args)), args.output, args.limit)
     if args.suite == "quality":
         peers = ["sklearn", "bkmeans"] if args.peers is None else args.peers
         return quality.run(args.sets, peers, args.seeds or 20)

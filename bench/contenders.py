@@ -198,6 +198,32 @@ def e_means(problem: Problem) -> np.ndarray:
     return centres
 
 
+def faiss_default(problem: Problem) -> np.ndarray:
+    import faiss
+
+    X = single(problem.X)
+    model = faiss.Kmeans(X.shape[1], problem.k, seed=problem.seed)
+    model.train(X)
+    model.assign(X)
+    return np.asarray(model.centroids)
+
+
+def superkmeans_default(problem: Problem) -> np.ndarray:
+    from superkmeans import SuperKMeans
+
+    X = single(problem.X)
+    model = SuperKMeans(problem.k, X.shape[1], seed=problem.seed)
+    centres = model.train(X)
+    model.assign(X, centres)
+    return centres
+
+
+def mini_batch(problem: Problem) -> np.ndarray:
+    from sklearn.cluster import MiniBatchKMeans
+
+    return MiniBatchKMeans(problem.k, random_state=problem.seed).fit(problem.X).cluster_centers_
+
+
 JOBS: dict[str, dict[str, Contender]] = {
     "iterate": {
         "kmeans_fast": partial(iterate, library="kmeans_fast"),
@@ -236,6 +262,14 @@ JOBS: dict[str, dict[str, Contender]] = {
         "k-means++": partial(fit, library="kmeans_fast", init="k-means++"),
         "e-means": e_means,
         "sklearn": partial(fit, library="sklearn"),
+    },
+    "picture": {
+        "kmeans_fast": partial(fit, library="kmeans_fast"),
+        "scikit-learn": partial(fit, library="sklearn"),
+        "MiniBatchKMeans": mini_batch,
+        "faiss": faiss_default,
+        "e-means": e_means,
+        "superkmeans": superkmeans_default,
     },
     "seed": {
         "kmeans_fast": kmeans_fast_seed,

@@ -9,8 +9,8 @@ from . import _kernels
 
 # Below this many steps a pass, packing the rows and centres costs more than it saves.
 PLAIN_WORK = 12_000
-# Sorting repays itself from this many rows a centre, by number of columns.
-BOX_ROWS_PER_CENTRE = {1: 0, 2: 10, 3: 30, 4: 120, 5: 1500}
+# By number of columns: the rows a centre, and the centres, from which sorting repays itself.
+BOXES_FROM = {1: (0, 0), 2: (10, 0), 3: (30, 0), 4: (120, 6), 5: (1500, 16)}
 BOX_LEAST_ROWS = 2_000
 BOX_CENTRES_FOR_ONE_PASS = 128
 # int16 needs this many columns to repay rounding the rows.
@@ -29,6 +29,7 @@ TILE_VALUES = 64 * 1024
 CENTRES_TO_REPAY_PACKING = 512
 
 BOUND_BYTES = 4.5  # A float, and its share of a block's padding.
+VALUES_IN_A_WORD = {"int8": 4, "int16": 2, "float32": 1}
 FINER = {"int8": "int16", "int16": "float32"}
 
 
@@ -55,18 +56,16 @@ class Path(NamedTuple):
 def choose_path(shape: Shape, precision: str | None = None) -> Path:
     """The fastest path for a shape. `precision` overrides a screen that proved too coarse."""
     n, d, k = shape[:3]
-    if (
-        k == 1
-        or (n < d // 64 and not shape.repeated and shape.sparse)
-        or n < 4
-        or n * k * (d + 8) < PLAIN_WORK
-    ):
+    # Packing centres as wide as sparse rows takes as long as measuring d / 64 rows.
+    few_rows = n < (max(4, d // 64) if shape.sparse and not shape.repeated else 4)
+    if k == 1 or few_rows or n * k * (d + 8) < PLAIN_WORK:
         return Path("plain")
-    sorting_pays = not shape.sparse and (shape.repeated or k >= BOX_CENTRES_FOR_ONE_PASS)
-    # From four columns, a few centres are cheaper to score than rows are to sort.
-    sorting_pays &= k >= {4: 6, 5: 16}.get(d, 0)
-    if sorting_pays and max(BOX_LEAST_ROWS, k * BOX_ROWS_PER_CENTRE.get(d, n + 1)) <= n < 2**31:
-        return Path("boxes")
+    if d in BOXES_FROM and not shape.sparse and BOX_LEAST_ROWS <= n < 2**31:
+        rows_per_centre, centres = BOXES_FROM[d]
+        if n >= rows_per_centre * k and k >= (
+            centres if shape.repeated else BOX_CENTRES_FOR_ONE_PASS
+        ):
+            return Path("boxes")
     return tiles_path(shape, precision or first_precision(shape))
 
 
@@ -86,9 +85,7 @@ def tiles_path(shape: Shape, precision: str) -> Path:
     n, d, k, _, repeated, budget, sparse = shape
     _, lanes, panel, _ = _kernels.build()
     smallest = lanes if k <= lanes else panel
-    row_bytes = 12 + 4 * math.ceil(d / {"int8": 4, "int16": 2, "float32": 1}[precision]) * (
-        not sparse
-    )
+    row_bytes = 12 + (0 if sparse else 4 * math.ceil(d / VALUES_IN_A_WORD[precision]))
     # With many centres in few columns, bounds for the smallest tiles cost more than they save.
     finest = math.ceil(k / smallest / max(1, round(5 * math.sqrt(k / (d + 4)) / smallest)))
     least_bounds = BOUND_BYTES * (1 + (finest if k >= CENTRES_TO_REPAY_PACKING else min(finest, 4)))

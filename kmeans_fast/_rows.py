@@ -143,7 +143,7 @@ class Rows:
         return _paths.Shape(self.n, self.d, k, self.metric.p, self.repeated, budget, self.sparse)
 
     def screen(self, path: _paths.Path) -> _kernels.Screen:
-        key = path.precision, path.cached or self.sparse
+        key = path.precision, path.cached
         if self._screen is None or self._screen[0] != key:
             self._screen = None  # Frees the old cache before the new one is made.
             self._screen = key, _kernels.Screen(self.matrix, *key)
@@ -160,16 +160,13 @@ class Rows:
         if self.n > 2 * CHUNK:
             self._boxes = None  # Both would not fit, and sorting costs less than seeding.
         shape = self.shape(1, reserved=8 if self._boxes is None else 48)._replace(repeated=True)
-        path = _paths.tiles_path(
-            shape, self.precision or _paths.first_precision(shape._replace(k=k))
-        )
+        precision = self.precision or _paths.first_precision(shape._replace(k=k))
+        path = _paths.tiles_path(shape, precision)
         if weights is None:
             return _kernels.Seeder(self.screen(path), k)
         self._screen = None
         matrix = self.matrix_of(self.array, weights)
-        return _kernels.Seeder(
-            _kernels.Screen(matrix, path.precision, path.cached or self.sparse), k
-        )
+        return _kernels.Seeder(_kernels.Screen(matrix, path.precision, path.cached), k)
 
     def dense(self, indices: np.ndarray) -> np.ndarray:
         rows = self.part(indices)

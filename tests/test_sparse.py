@@ -102,3 +102,8 @@ def test_refusals():
     X.indices[0] = 99
     with pytest.raises(ValueError, match="not a valid sparse matrix"):
         model.predict(X)
+
+
+def test_no_stored_values():
+    model = kf.KMeans(1).fit(sp.csr_array((5000, 3)))
+    assert (model.cluster_centers_.tolist(), model.inertia_) == ([[0, 0, 0]], 0)

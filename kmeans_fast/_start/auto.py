@@ -28,10 +28,8 @@ def good_start(rows: Rows, k: int, rng: np.random.Generator, progress: Progress)
     centres = few.take(greedy_rows(few, k, rng, on_step=progress.step))
     if k == 1:
         return new_partition(rows, centres)
-    # Boxes look at only a few centres for each row.
-    rounds = SEARCH_WORK / (
-        sample.n * (rows.row_size + 8) * ((min(k, 64) if rows.d < 4 else k) + 16)
-    )
+    scored = min(k, 64) if rows.d < 4 else k  # Boxes look at only a few centres for each row.
+    rounds = SEARCH_WORK / (sample.n * (rows.row_size + 8) * (scored + 16))
     streamed = rows.n >= 4 * BATCH_ROWS * k and (sample is not rows or rounds < FEW_ROUNDS)
     # Costs may overflow or underflow. The moves then stop, and Lloyd finishes what there is.
     with np.errstate(all="ignore"):

@@ -39,9 +39,8 @@ def adopt_strays(partition: Partition, rng: np.random.Generator) -> bool:
         if not merge.cost < costs.sum() < math.inf:
             break
         trials = far[np.unique(rng.choice(len(far), STRAY_TRIALS, p=costs / costs.sum()))]
-        norms = rows.matrix_of(rows.part(far)).transform(
-            rows.load(rows.dense(trials)), np.dtype(float)
-        )
+        loaded = rows.load(rows.dense(trials))
+        norms = rows.matrix_of(rows.part(far)).transform(loaded, np.dtype(np.float64))
         after = np.minimum(weights * norms**p, costs[:, None])
         gains = (costs[:, None] - after).sum(axis=0)
         if not gains.max() > merge.cost:

@@ -93,6 +93,10 @@ class Rows:
         columns, exponents = (self.d, self._exponents) if self.summed else (0, (1, 0))
         self.binning = _sums.binning_for(self.matrix, (self.n, columns), exponents, self.weights)
 
+    def copy_of_weights(self) -> np.ndarray:
+        """Ones, if the rows have none."""
+        return np.ones(self.n) if self.weights is None else self.weights.copy()
+
     def _set_weights(self, weights: np.ndarray) -> None:
         self.weights, self.matrix = weights, self.matrix_of(self.array, weights)
 
@@ -107,7 +111,7 @@ class Rows:
     def set_aside_zero_rows(self) -> None:
         """They move no centre and each costs 1, so the kernels see them with weight 0."""
         if self.metric.cosine and len(self.zero_rows):
-            weights = np.ones(self.n) if self.weights is None else self.weights.copy()
+            weights = self.copy_of_weights()
             weights[self.zero_rows] = 0
             self._set_weights(weights)
 

@@ -112,16 +112,19 @@ class TrimmedPartition(Partition):
         if self.rows.binning is None:
             return
         self._beyond, self._at = self._sums_of(cut.beyond), self._sums_of(cut.at)
-        self._kept = _kernels.Ledger(self.rows.matrix, self.k, self.rows.binning, labelled=False)
+        self._kept = self._new_ledger()
         inside = self._ledger.totals - self._beyond - self._at
         self._kept.totals[:] = inside
         # Where only rows at the cut remain, their fraction cancels out of the mean.
         self._alone = self._kept.weights() == 0
         self._kept.totals[:] += np.where(self._alone, 1, 1 - cut.fraction)[:, None] * self._at
 
+    def _new_ledger(self) -> _kernels.Ledger:
+        return _kernels.Ledger(self.rows.matrix, self.k, self.rows.binning, labelled=False)
+
     def _sums_of(self, indices: np.ndarray) -> np.ndarray:
         rows = self.rows
-        ledger = _kernels.Ledger(rows.matrix, self.k, rows.binning, labelled=False)
+        ledger = self._new_ledger()
         for chunk in rows.chunks(indices):
             weights = None if rows.weights is None else rows.weights[chunk]
             ledger.book(rows.matrix_of(rows.part(chunk), weights), self._anchors[chunk])
@@ -139,7 +142,7 @@ class TrimmedPartition(Partition):
         rows = self.rows
         if not self.cut.fraction:
             return rows.weights
-        weights = np.ones(rows.n) if rows.weights is None else rows.weights.copy()
+        weights = rows.copy_of_weights()
         weights[self.cut.at] *= 1 - self.cut.fraction
         return weights
 
@@ -175,9 +178,9 @@ class TrimmedPartition(Partition):
     def report(self) -> Report:
         whole = super().report()
         gone = self.labels()[self.cut.beyond]
-        self._kept.totals[:] = self._ledger.totals - self._beyond
-        weights = self._kept.weights() + (whole.weights - self._ledger.weights())
-        self._set_cut(self.cut)
+        labelled = self._new_ledger()
+        labelled.totals[:] = self._ledger.totals - self._beyond
+        weights = labelled.weights() + (whole.weights - self._ledger.weights())
         sizes = whole.sizes - np.bincount(gone, minlength=self.k)
         return Report(self._trimmed_labels(), sizes, weights, self.cutoff)
 

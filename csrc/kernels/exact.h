@@ -52,12 +52,11 @@ static double rescaled_distance(row x, const kf_centres *centres, int64_t centre
     const double *c = centre_values(centres, centre);
     if (same_values(x.values, c, x.length))
         return 0;
-    double before = zoom < 1 ? zoom : 1, unit = 0;
+    double before = zoom < 1 ? zoom : 1;
     vd largest = {0};
     for (int64_t j = 0; j < x.length; j += DOUBLES)
         largest = dmax(dabs(dload(x.values + j) * before - dload(c + j) * before), largest);
-    UNROLLED(lane, DOUBLES)
-        unit = largest[lane] > unit ? largest[lane] : unit;
+    double unit = greatest_double(largest);
     if (unit == 0 || isinf(unit))
         return unit;
     return unit * (zoom / before) * root(sum_terms(x, c, p, before, unit, POWERS), p);

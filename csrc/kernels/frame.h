@@ -42,10 +42,7 @@ static double largest_gap(row x, const double *origin) {
     vd gaps = {0};
     for (int64_t j = 0; j < x.length; j += DOUBLES)
         gaps = dmax(dabs(dload(x.values + j) - dload(origin + j)), gaps);
-    double largest = 0;
-    UNROLLED(lane, DOUBLES)
-        largest = gaps[lane] > largest ? gaps[lane] : largest;
-    return largest;
+    return greatest_double(gaps);
 }
 
 /* The origin is the mean of a sample less its farthest eighth, so that outliers do not move it. The

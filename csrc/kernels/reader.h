@@ -203,10 +203,7 @@ INLINE double largest_magnitude(const double *values, int64_t length) {
     vd sizes = {0};
     for (int64_t j = 0; j < length; j += DOUBLES)
         sizes = dmax(dabs(dload(values + j)), sizes);
-    double largest = 0;
-    UNROLLED(lane, DOUBLES)
-        largest = sizes[lane] > largest ? sizes[lane] : largest;
-    return largest;
+    return greatest_double(sizes);
 }
 
 /* Scales a row to length 1, or returns false if it is zero. Dividing by the largest value first

@@ -114,6 +114,14 @@ INLINE float least_lane(vf v) {
 
 INLINE float greatest_lane(vf v) { return -least_lane(-v); }
 
+/* Of lanes that are not negative. */
+INLINE double greatest_double(vd v) {
+    double greatest = 0;
+    UNROLLED(lane, DOUBLES)
+        greatest = v[lane] > greatest ? v[lane] : greatest;
+    return greatest;
+}
+
 /* Adds by halves: lane i first meets lane i + DOUBLES / 2. */
 INLINE double sum_lanes(vd v) {
     typedef double pair __attribute__((vector_size(16)));

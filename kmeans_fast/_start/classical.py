@@ -41,7 +41,7 @@ def inlier_weights(rows: Rows, k: int, rng: np.random.Generator) -> np.ndarray |
         centres = rough.centres[supported]
         del rough
         rough = Partition(rows, centres)
-    weights = np.ones(rows.n) if rows.weights is None else rows.weights.copy()
+    weights = rows.copy_of_weights()
     share = min(TRIM_MARGIN * trim, (1 + trim) / 2)
     weights[farthest_share(rows, rough.norms(), share).beyond] = 0
     return weights

@@ -21,7 +21,7 @@ def move_single_rows(partition: Partition) -> None:
     """
     rows = partition.rows
     everyone = np.arange(rows.n)
-    w = np.ones(rows.n) if rows.weights is None else rows.weights
+    w = rows.copy_of_weights()
     for _ in range(MOST_SWEEPS):
         labels, totals = partition.labels(), partition.weights()
         centres = partition.relocated()

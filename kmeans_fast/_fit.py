@@ -19,9 +19,10 @@ from ._start.classical import greedy_rows, inlier_weights, random_rows, require_
 from ._trimming import new_partition
 
 # With tol="auto", a fit ends once a step takes less than this share off the typical cluster's cost.
-# The default start has little left to gain, while others may still be crossing a plateau.
 TOLERANCE = 1e-5
-TOLERANCE_AFTER_SEARCH = 5e-5
+# After the default start no plateau remains to cross, so the share follows what a step costs: it is
+# TOLERANCE at this many centres times columns.
+TYPICAL_ROW_COST = 2300
 
 
 class Plan(NamedTuple):
@@ -46,6 +47,7 @@ def best_fit(rows: Rows, plan: Plan, rng: np.random.Generator, progress: Progres
     require_directions(rows)
     total_shift = None if plan.tol is None else TotalShift(rows, plan.tol)
     searched = is_auto(plan.init)
+    dearness = min(max(plan.k * rows.row_size / TYPICAL_ROW_COST, 0.5), 5) if searched else 1
     best = None
     for restart in range(plan.restarts):
         name = f"restart {restart + 1}/{plan.restarts}, " if plan.restarts > 1 else ""
@@ -55,9 +57,7 @@ def best_fit(rows: Rows, plan: Plan, rng: np.random.Generator, progress: Progres
         else:
             partition = new_partition(rows, starting_centres(rows, plan, rng, progress))
         progress.begin(name + "iterating", plan.max_iter)
-        settled = total_shift or ShiftWithinSpread(
-            TOLERANCE_AFTER_SEARCH if searched else TOLERANCE
-        )
+        settled = total_shift or ShiftWithinSpread(dearness * TOLERANCE)
         outcome = lloyd(partition, plan.max_iter, settled, progress.step)
         inertia = partition.inertia()
         progress.end(f"{outcome.stop_reason}, inertia {inertia:.6g}")

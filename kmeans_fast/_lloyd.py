@@ -49,7 +49,7 @@ def lloyd(
 
 
 def same(a: np.ndarray, b: np.ndarray) -> bool:
-    return a[0].tobytes() == b[0].tobytes() and np.array_equal(a, b)
+    return a[0].tobytes() == b[0].tobytes() and not (a != b).any()
 
 
 def fill_empty_clusters(partition: Partition) -> bool:

@@ -14,6 +14,7 @@ static const float TOP_SCORE = 0x1p120f;
 
 typedef struct {
     float fixed, ratio;
+    float most, longest; /* of any centre: its error, and its length before or after rounding */
 } centre_error;
 
 typedef struct {
@@ -24,6 +25,8 @@ typedef struct {
     float per_error, per_length, least_slack;
     float cancellation; /* times a row's norm: how far a score built from norms may fall short */
     float far;          /* no upper bound holds from here on */
+    centre_error centres;
+    float score_rounding, norm_rounding; /* 0 unless scores are integer dot products */
 } margins;
 
 /* `rounding` is a bound on a score's relative error. */
@@ -49,7 +52,7 @@ static margins margins_for(const kf_rows *rows, double rounding, centre_error er
 
 /* For direct differences in float32. Half of a row's error stands for the centre's rounding. */
 static margins float_margins(const kf_rows *rows, double index_rounding) {
-    return margins_for(rows, (double)(rows->d + 4) * 0x1p-24 + index_rounding, (centre_error){0, 0},
+    return margins_for(rows, (double)(rows->d + 4) * 0x1p-24 + index_rounding, (centre_error){0},
                        0);
 }
 
@@ -58,7 +61,11 @@ static margins screen_margins(const kf_screen *s, centre_error error, int index_
     double index_rounding = ldexp(1, index_bits - 23), gamma = norm_rounding(s);
     if (s->precision == KF_FLOATS && !s->values)
         return float_margins(s->rows, index_rounding);
-    return margins_for(s->rows, 4 * gamma + index_rounding, error, 6.1 * gamma);
+    margins m = margins_for(s->rows, 4 * gamma + index_rounding, error, 6.1 * gamma);
+    m.centres = error;
+    m.score_rounding = s->values ? 0 : (float)(index_rounding + 0x1p-21);
+    m.norm_rounding = (float)gamma;
+    return m;
 }
 
 INLINE vf slack_of(const margins *m, vf error, vf norm) {
@@ -91,4 +98,15 @@ INLINE vf score_limit(const margins *m, vf distance, vf slack) {
                : m->term == MAGNITUDES ? reach
                                        : rough_power(reach, m->p);
     return vselect(reach < m->far, limit, vall(INFINITY));
+}
+
+/* Two scores of one row that differ by more than this are in the true order. The row's own length
+ * is in both, so its rounding counts only against the centres' lengths. That is the tighter test
+ * where the centres are much shorter than the rows, as in many noisy columns. */
+INLINE vf order_doubt(const margins *m, vf error, vf norm) {
+    float longest = m->centres.longest, most = m->centres.most + 0x1p-30f;
+    vf span = vsqrt(norm) * (1 + 2 * m->norm_rounding) + longest;
+    vf doubt = 2 * ((error + 0x1p-30f) * longest + span * most) +
+               2 * m->norm_rounding * longest * longest + m->score_rounding * span * span;
+    return vselect((span < NEAR) & (vall(m->score_rounding) > 0), 2.05f * doubt, vall(INFINITY));
 }

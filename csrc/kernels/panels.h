@@ -120,12 +120,15 @@ static void fill_panels(kf_job *job, const kf_screen *s, panels *p, const kf_cen
     pass.floats = take_per_thread(job, LANES * round_up(s->rows->d, LANES), sizeof(float));
     pass.memory = take_per_thread(job, packed_bytes(s, LANES), 1);
     kf_parallel(job, parts_of(centres->k, pass.size), panel_task, &pass);
-    float least = INFINITY, most = 0, ratio = 0;
+    float least = INFINITY, most = 0, ratio = 0, norm = 0;
     for (int64_t slot = 0; slot < centres->k && !failed(job); slot++) {
         least = p->errors[slot] < least ? p->errors[slot] : least;
         most = p->errors[slot] > most ? p->errors[slot] : most;
         ratio = p->ratios[slot] > ratio ? p->ratios[slot] : ratio;
+        norm = p->start[slot] > norm ? p->start[slot] : norm;
     }
     /* One figure for all is the tighter bound, until some centre lies much farther out. */
-    p->error = most <= 8 * least ? (centre_error){most, 0} : (centre_error){0, ratio};
+    bool alike = most <= 8 * least;
+    p->error =
+        (centre_error){alike ? most : 0, alike ? 0 : ratio, most, 1.01f * sqrtf(norm) + most};
 }

@@ -179,10 +179,14 @@ INLINE void load_by_columns(const reader *r, int64_t count, kf_dtype dtype, bool
         }
         for (; i < count; i++) {
             const char *from = address(r, r->loaded + i);
-            if (r->list && r->loaded + i + COLUMN_BATCH_ROWS < r->count)
-                UNROLLED(lane, DOUBLES)
-                    __builtin_prefetch(address(r, r->loaded + i + COLUMN_BATCH_ROWS) +
-                                       offset[lane]);
+            /* Wide rows look ahead along the row, and narrow ones down the list. */
+            const char *ahead = j + PREFETCH_COLUMNS < d ? from + PREFETCH_COLUMNS * stride
+                                : r->list && d <= PREFETCH_COLUMNS * 4 &&
+                                        r->loaded + i + COLUMN_BATCH_ROWS < r->count
+                                    ? address(r, r->loaded + i + COLUMN_BATCH_ROWS)
+                                    : from;
+            UNROLLED(lane, DOUBLES)
+                __builtin_prefetch(ahead + offset[lane]);
             vd v = {0};
             UNROLLED(lane, DOUBLES)
                 v[lane] = swapped ? swapped_element(from + offset[lane], dtype)

@@ -222,13 +222,17 @@ static int call_winners(worker *w, int32_t *slots, int32_t *unsure) {
         vf best = vload(lead->best + i), slack = vload(w->slack + i);
         vf upper = upper_bound(&m, best, slack, vload(w->operands.rows.norm + i));
         vf second = vload(lead->second + i);
-        vi close = vmin(second, vload(lead->rival + i)) <= score_limit(&m, upper, slack);
+        vf next = vmin(second, vload(lead->rival + i));
+        vi close = active & (next <= score_limit(&m, upper, slack));
         vstore(w->upper + i, vselect(active, upper, vload(w->upper + i)));
         vstore(lead->second + i,
                stamped(lower_bound(&m, second, slack), iall(w->tiles->drift.stamp)));
         istore(slots + i, iload(lead->tile + i) * size + ((vi)best & index_mask));
-        if (bits_of(active & close))
-            count = append(unsure, count, lane_numbers() + i, active & close);
+        if (!bits_of(close))
+            continue;
+        packed rows = w->operands.rows;
+        close &= ~(next - best > order_doubt(&m, vload(rows.error + i), vload(rows.norm + i)));
+        count = append(unsure, count, lane_numbers() + i, close);
     }
     return count;
 }

@@ -11,6 +11,7 @@ enum {
     COLUMN_BATCH_ROWS = 16,
     /* How far ahead scattered rows are prefetched. */
     PREFETCH_ROWS = 32,
+    PREFETCH_COLUMNS = 16,
     PREFETCH_BYTES = 4096,
     /* How far past the next batch consecutive rows are prefetched. */
     STREAM_BYTES = 1024,

@@ -13,8 +13,9 @@ from .classical import greedy_rows
 from .search import search
 from .strays import adopt_strays
 
-# Rows a centre to seed from and to search on, and the least of either.
-SEED_ROWS, SEARCH_ROWS, LEAST_ROWS = 8, 100, 8192
+# Rows a centre, and the least in all, to seed from and to search on.
+SEED_ROWS, LEAST_SEED_ROWS = 8, 768
+SEARCH_ROWS, LEAST_SEARCH_ROWS = 100, 8192
 # The search gets as many rounds as fit this many (row, centre, column) terms a pass. Where that is
 # under FEW_ROUNDS, batches do better.
 SEARCH_WORK, FEW_ROUNDS = 3e9, 4
@@ -23,8 +24,8 @@ STRAY_ROUNDS = 8
 
 
 def good_start(rows: Rows, k: int, rng: np.random.Generator, progress: Progress) -> Partition:
-    sample = sample_of(rows, SEARCH_ROWS, k, rng)
-    few = sample_of(sample, SEED_ROWS, k, rng)
+    sample = sample_of(rows, max(SEARCH_ROWS * k, LEAST_SEARCH_ROWS), k, rng)
+    few = sample_of(sample, max(SEED_ROWS * k, LEAST_SEED_ROWS), k, rng)
     centres = few.take(greedy_rows(few, k, rng, on_step=progress.step))
     if k == 1:
         return new_partition(rows, centres)
@@ -46,9 +47,8 @@ def good_start(rows: Rows, k: int, rng: np.random.Generator, progress: Progress)
         return partition
 
 
-def sample_of(rows: Rows, per_centre: int, k: int, rng: np.random.Generator) -> Rows:
+def sample_of(rows: Rows, size: int, k: int, rng: np.random.Generator) -> Rows:
     """Rows drawn by weight, or all of them if the copy would be no real saving."""
-    size = max(LEAST_ROWS, per_centre * k)
     if rows.n <= 3 * size:
         return rows
     if rows.weights is None:

@@ -15,11 +15,11 @@ from .swaps import merge_down, row_costs, rows_to_split_with
 # Batches cover the rows this many times, or this many rows a centre if that is fewer.
 EPOCHS, ENOUGH_ROWS = 4, 28_000
 # Rows a centre in a batch. Smaller batches spend their time on the centres, or in Python.
-BATCH_ROWS, LEAST_BATCH = 12, 4096
+BATCH_ROWS, LEAST_BATCH = 16, 4096
 LEAST_BATCHES, MOST_BATCHES = 8, 150
-FIRST_STEP, LAST_STEP = 0.7, 0.05
+FIRST_STEP, LAST_STEP = 0.7, 0.25
 # Every few batches, a share of the clusters is split. The share falls to 0 before the end.
-SPLIT_EVERY, SPLIT_SHARE, SPLIT_UNTIL = 2, 0.35, 0.7
+SPLIT_EVERY, SPLIT_SHARE, SPLIT_UNTIL = 2, 0.35, 0.8
 
 
 def follow_batches(

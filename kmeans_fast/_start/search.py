@@ -15,7 +15,7 @@ from . import hartigan
 from .swaps import cheapest_merges, merge_down, row_costs, rows_to_split_with
 
 MOST_ROUNDS = 30
-STEPS_WITH_EXTRAS, STEPS_AFTER_MERGING = 3, 8
+STEPS_WITH_EXTRAS, STEPS_AFTER_MERGING = 2, 6
 # A round that gains less than this share of the objective is a miss.
 WORTHWHILE = 3e-4
 # With this little work in a pass, minima are many and rounds cheap, so the search tries harder.

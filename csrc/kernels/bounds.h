@@ -104,7 +104,7 @@ INLINE vf score_limit(const margins *m, vf distance, vf slack) {
  * is in both, so its rounding counts only against the centres' lengths. That is the tighter test
  * where the centres are much shorter than the rows, as in many noisy columns. */
 INLINE vf order_doubt(const margins *m, vf error, vf norm) {
-    float longest = m->centres.longest, most = m->centres.most + 0x1p-30f;
+    float longest = m->centres.longest + 0x1p-30f, most = m->centres.most + 0x1p-30f;
     vf span = vsqrt(norm) * (1 + 2 * m->norm_rounding) + longest;
     vf doubt = 2 * ((error + 0x1p-30f) * longest + span * most) +
                2 * m->norm_rounding * longest * longest + m->score_rounding * span * span;

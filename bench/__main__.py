@@ -10,7 +10,7 @@ import numpy as np
 
 import kmeans_fast as kf
 
-from . import metrics, picture, quality, scaling, shapes, small
+from . import batch, choosing, metrics, picture, quality, scale, scaling, shapes, slowest, small
 from .compare import US, compare
 from .contenders import JOBS
 from .measure import Trial
@@ -30,6 +30,13 @@ SUITES = {
     "cosine": "20 iterations of spherical k-means",
     "trim": "20 iterations with and without trimming",
     "sparse": "20 iterations on TF-IDF",
+    "silhouette": "exact and estimated silhouettes",
+    "choose": "how often and how fast choose_k finds the true k",
+    "batch": "the command, from Parquet and CSV to labelled Parquet",
+    "disk": "a file larger than the cap on memory",
+    "dask": "a local Dask cluster",
+    "stream": "partial_fit over shuffled batches",
+    "slowest": "every public call on fresh inputs, beside what a user would call instead",
     "small": "tiny calls, and the import",
     "scaling": "threads and rows",
 }
@@ -38,7 +45,7 @@ SUITES = {
 def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         "python -m bench",
-        epilog="suites:\n" + "\n".join(f"  {name:10}{text}" for name, text in SUITES.items()),
+        epilog="suites:\n" + "\n".join(f"  {name:12}{text}" for name, text in SUITES.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("suite", nargs="?", choices=SUITES, default="iterate", metavar="SUITE")
@@ -75,6 +82,16 @@ def main() -> None:
     print(f"{SUITES[args.suite]}; kmeans_fast {kf.info()}", flush=True)
     if args.suite == "small":
         return small.run()
+    if args.suite == "silhouette":
+        return choosing.silhouettes(args.sets)
+    if args.suite == "choose":
+        return choosing.choices(args.sets)
+    if args.suite == "batch":
+        return batch.run(args.peers != [])
+    if args.suite in ("disk", "dask", "stream"):
+        return getattr(scale, args.suite)(args.peers != [])
+    if args.suite == "slowest":
+        return slowest.run(args.seed)
     if args.suite == "scaling":
         return scaling.run(list(workloads(args)))
     if args.suite == "picture":

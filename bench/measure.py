@@ -11,6 +11,7 @@ import subprocess
 import sys
 import time
 import warnings
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -76,6 +77,22 @@ def resident_megabytes(which: str) -> float:
     return int(found[1]) / 1024 if found else float("nan")
 
 
+def timed(call: Callable[[], Any], repeat_for: float = REPEAT_SECONDS) -> tuple[float, Any]:
+    """The least time that a call takes in this process, and its result."""
+    times: list[float] = []
+    while sum(times) <= repeat_for:
+        start = time.perf_counter()
+        result = call()
+        times.append(time.perf_counter() - start)
+    return min(times), result
+
+
+def reset_peak() -> float:
+    """Returns the megabytes now resident."""
+    Path("/proc/self/clear_refs").write_text("5")
+    return resident_megabytes("VmRSS")
+
+
 def load(path: str) -> Any:
     if path.endswith(".npy"):
         return np.load(path)
@@ -98,8 +115,7 @@ def run_here(trial: Trial) -> Timing:
 
     on_linux = sys.platform == "linux"
     if on_linux:
-        Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
-        before = resident_megabytes("VmRSS")
+        before = reset_peak()
     timing, times, found = Timing(), [], []
     for problem.seed in range(trial.seeds):
         repeats: list[float] = []

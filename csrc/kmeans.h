@@ -31,6 +31,9 @@ typedef struct {
     const double *weights; /* NULL: every row weighs 1 */
     double p;              /* a row's cost is the sum of |difference|^p */
     bool unit;             /* rows are scaled to length 1 as they are read; zero rows stay zero */
+    /* NULL, or by column and padded with zeros to a multiple of 8. Before any scaling to length 1,
+     * NaN is read as `fill`, and x as (x - shift) * stretch. Sparse rows are only stretched. */
+    const double *fill, *shift, *stretch;
     /* Sparse rows, in CSR form with sorted, distinct columns. `data` holds their values. */
     const int64_t *row_starts; /* NULL for dense rows */
     const int32_t *columns;
@@ -65,6 +68,39 @@ typedef struct {
                        the totals between calls, and the others zeros */
 } kf_ledger;
 
+/* Cluster j's rows are order[starts[j]] up to order[starts[j + 1]], ascending. */
+typedef struct {
+    int64_t k, *order, *starts;
+} kf_members;
+
+/* How to sum weight * weight_scale * ((x - origin) / 2 * stretch)^power for powers from 0. The
+ * arrays are by column, padded as those of kf_rows. */
+enum { KF_MOMENTS = 3, KF_MOMENT_BINS = 3 };
+typedef struct {
+    const double *origin, *stretch;
+    const double *splitters; /* as in kf_binning */
+    double weight_scale;
+} kf_moments;
+
+/* Pairs of a query row and a cluster. Cluster j's queries are list[list_starts[j]] and on. */
+typedef struct {
+    const kf_rows *queries;
+    const int32_t *list;
+    const int64_t *list_starts;
+    kf_members members;
+    bool floats;       /* Euclidean distances in float32, without weights */
+    double least_safe; /* a mean distance under this may have underflowed */
+} kf_pairs;
+
+/* One column in ascending order, with the label and the row at each place. */
+typedef struct {
+    int64_t n;
+    const double *values;
+    const int32_t *labels;
+    const int64_t *order;
+    const double *weights; /* by row, or NULL */
+} kf_sorted_column;
+
 typedef enum { KF_BYTES, KF_SHORTS, KF_FLOATS } kf_precision;
 
 typedef struct kf_screen kf_screen;
@@ -82,6 +118,11 @@ typedef struct {
     /* The largest magnitude, and a number no greater than any value's lowest set bit. */
     void (*range)(kf_job *, const kf_rows *, double *largest, double *finest);
 
+    /* With `moments`, KF_MOMENTS x KF_MOMENT_BINS x d sums over the stored values; of power 0,
+     * dense rows fill only the first column. Without, each column's least and greatest stored
+     * value. */
+    void (*measure_columns)(kf_job *, const kf_rows *, const kf_moments *, double *out);
+
     /* Centres start as zeros, and take their values from a k x d matrix. */
     kf_centres *(*new_centres)(kf_job *, kf_arena *, const kf_rows *, int64_t k);
     void (*update_centres)(kf_job *, kf_centres *, const kf_rows *matrix);
@@ -93,12 +134,21 @@ typedef struct {
      * or doubles. */
     void (*means)(kf_job *, const kf_rows *, const kf_ledger *, void *means, bool floats);
 
-    /* Adds each row to the cluster that the ledger's labels give. */
-    void (*book)(kf_job *, const kf_rows *, kf_ledger *);
-    /* Overwrites each `changed` centre that has weight with the best for its rows: their mean on
-     * the given binning, or without one the minimiser of their cost. Label -1 leaves a row out. */
-    void (*relocate)(kf_job *, const kf_rows *, const int32_t *labels, int64_t k,
-                     const bool *changed, const kf_binning *, void *centres, bool floats);
+    /* Moves each row to the cluster that `labels` gives it. */
+    void (*follow)(kf_job *, const kf_rows *, kf_ledger *, const int32_t *labels);
+    /* Lists the rows of positive weight in the wanted clusters. Label -1 leaves a row out. */
+    void (*list_members)(kf_job *, const kf_rows *, const int32_t *labels, const bool *wanted,
+                         kf_members *);
+    /* Overwrites each centre that has members with the best for them: their mean on the given
+     * binning, or without one the minimiser of their cost. */
+    void (*relocate)(kf_job *, const kf_rows *, const kf_members *, const kf_binning *,
+                     void *centres, bool floats);
+
+    /* Adds to `out`, pair by pair, the weighted sum of the query's distances to the members. */
+    void (*distance_sums)(kf_job *, const kf_rows *, const kf_pairs *, double *out);
+    /* Adds the same in one column, under the 1-norm, for every row and each cluster from 0 to
+     * width - 1. `sums` is n x width, and width a multiple of 8. */
+    void (*sweep_column)(kf_job *, const kf_sorted_column *, int64_t width, double *sums);
 
     /* Exact measures against each row's labelled centre, or against all. */
     void (*costs)(kf_job *, const kf_rows *, const kf_centres *, const int32_t *labels,

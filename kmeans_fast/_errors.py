@@ -11,3 +11,11 @@ class ParameterError(ValueError, TypeError):
 
 class ConvergenceWarning(UserWarning):
     """The data has fewer distinct rows than the clusters asked for."""
+
+
+class FileFormatError(ValueError):
+    """A saved model or checkpoint is damaged, too large, or of a newer format."""
+
+
+class IdentifierWarning(UserWarning):
+    """A column of a data frame seems to number or name the rows."""

@@ -2,33 +2,42 @@
 
 from __future__ import annotations
 
-import inspect
 import math
+import os
 import warnings
+from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from . import _errors, _parameters
-from ._fit import Plan, best_fit, require_finite
-from ._input import as_centres, as_matrix, as_weights, column_names, locating_bad_values
-from ._metrics import metric_named
-from ._partition import Partition
+from ._base import Parameters
+from ._core.metrics import Scaling
+from ._core.moments import column_moments
+from ._core.nearest import entry_type, nearest_centres
+from ._core.rows import Rows
+from ._core.seam import Source
+from ._core.trimming import labels_within, new_partition
+from ._fit import Result, best_fit, prepare, require_finite, result_of
+from ._identifiers import warn_of_identifiers
+from ._input import as_centres, as_matrix, column_names, locating_bad_values, require_same_names
 from ._progress import Progress
-from ._rows import Options, Rows, Use
-from ._start.classical import require_enough_rows
-from ._trimming import labels_within, new_partition
+from ._sources import open_rows
+from ._stream import Stream, learn
+from ._summary import summary_of
+from ._table import Table
 
 
-class KMeans:
+class KMeans(Parameters):
     """Exact k-means clustering.
 
     Parameters
     ----------
     n_clusters : int, default=8
-    init : "auto", "k-means++", "random", array or callable, default="auto"
+    init : "auto", "k-means++", "random", array, callable or fitted KMeans, default="auto"
         How to start. "auto" searches for the best clusters on samples before Lloyd finishes on all
-        the rows. A callable gets ``(X, n_clusters, random_state)`` and returns centres.
+        the rows. A callable gets ``(X, n_clusters, random_state)`` and returns centres. A model
+        lends its centres and its scaling.
     n_init : "auto" or int, default="auto"
         Restarts; the lowest inertia wins. "auto" is 10 for "random" or a callable, else 1.
     max_iter : int, default=300
@@ -42,12 +51,18 @@ class KMeans:
         "auto" minimises the metric's own cost. "mean" takes the arithmetic mean under any metric.
     trim : float, default=0
         The share of the weight, farthest first, to leave out of the centres and the inertia.
+    standardize : bool, default=False
+        Whether distances see each column with mean 0 and variance 1. Centres keep X's units.
     tie_break : "random" or "first", default="random"
         A row equally near several centres takes one by a hash of its values, or the lowest index.
     random_state : int, Generator or RandomState, optional
         By default, NumPy's global state supplies the seed.
     n_threads : int, optional
         By default OpenMP's limit, within the CPU quota. Results do not depend on it.
+    max_memory : int or str, optional
+        A cap on the working memory beyond the labels: bytes, or text such as "2GB".
+    checkpoint : path, optional
+        A file from which a killed fit resumes. It is removed when the fit ends.
     verbose : int, default=0
         Whether to show a progress bar.
 
@@ -63,6 +78,13 @@ class KMeans:
         Rows farther than this from every centre get the label -1. Infinite without `trim`.
     cluster_sizes_, cluster_weights_ : ndarray of shape (n_clusters,)
         The rows in each cluster, and their total weight.
+    overall_mean_ : ndarray of shape (n_features,)
+    mean_, scale_ : ndarray of shape (n_features,)
+        Only with a scaling: distances see x as (x - mean_) / scale_.
+    fill_values_ : ndarray of shape (n_features,)
+        If set, what NaN is read as in every method but `fit`.
+    center_shifts_, reseeded_ : ndarray of shape (n_clusters,)
+        Only after starting from a model: how far each centre moved, and whether it was ever empty.
     n_iter_ : int
     stop_reason_ : "converged", "tolerance", "max_iter" or "cycle"
     n_features_in_ : int
@@ -79,11 +101,17 @@ class KMeans:
     """
 
     cluster_centers_: np.ndarray
-    labels_: np.ndarray
+    labels_: Any
     inertia_: float
     cutoff_: float
     cluster_sizes_: np.ndarray
     cluster_weights_: np.ndarray
+    overall_mean_: np.ndarray
+    mean_: np.ndarray
+    scale_: np.ndarray
+    fill_values_: np.ndarray
+    center_shifts_: np.ndarray
+    reseeded_: np.ndarray
     n_iter_: int
     stop_reason_: str
     n_features_in_: int
@@ -91,37 +119,6 @@ class KMeans:
 
     _not_fitted_error: ClassVar[type[Exception]] = _errors.NotFittedError
     _convergence_warning: ClassVar[type[Warning]] = _errors.ConvergenceWarning
-
-    def __init__(
-        self,
-        n_clusters: int = 8,
-        *,
-        init: Any = "auto",
-        n_init: int | str = "auto",
-        max_iter: int = 300,
-        tol: float | str = "auto",
-        metric: str = "euclidean",
-        p: float | None = None,
-        center: str = "auto",
-        trim: float = 0.0,
-        tie_break: str = "random",
-        random_state: Any = None,
-        n_threads: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.init = init
-        self.n_init = n_init
-        self.max_iter = max_iter
-        self.tol = tol
-        self.metric = metric
-        self.p = p
-        self.center = center
-        self.trim = trim
-        self.tie_break = tie_break
-        self.random_state = random_state
-        self.n_threads = n_threads
-        self.verbose = verbose
 
     @classmethod
     def from_centers(cls, centers: Any, **params: Any) -> Self:
@@ -131,18 +128,27 @@ class KMeans:
         if model._plan().k != len(centres):
             raise ValueError(f"n_clusters={model.n_clusters}, but there are {len(centres)} centers")
         model._options().metric.as_centres(centres.copy(), "centers")
-        model._become(centres, column_names(centers), cutoff_=math.inf)
+        model._become(cluster_centers_=centres, feature_names_in_=column_names(centers))
         return model
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster the rows of X. A row of weight w counts as w copies; y is ignored."""
-        plan = self._plan()
-        rng = _parameters.generator(self.random_state)
-        array = as_matrix(X)
-        require_enough_rows(array.shape[0], plan.k)
-        with locating_bad_values(array, X), Progress(bool(self.verbose)) as progress:
-            rows = self._rows(array, sample_weight, plan.k, use="fit")
-            result = best_fit(rows, plan, rng, progress)
+        plan, rng = self._plan(), _parameters.generator(self.random_state)
+        rows = open_rows(X, sample_weight, plan.k, self._options(), self._cap())
+        names, earlier = column_names(X), self.init if isinstance(self.init, KMeans) else None
+        if earlier:
+            earlier._check_columns(X, rows.d)
+        with locating_bad_values(rows.array, X), Progress(bool(self.verbose)) as progress:
+            rows = prepare(rows, plan.k, self.standardize, earlier._scaling() if earlier else None)
+            warn_of_identifiers(rows, names)
+            if self.checkpoint is None:
+                result = result_of(*best_fit(rows, plan, rng, progress))
+            else:
+                from ._storage.checkpoint import Checkpoint
+
+                saver = Checkpoint(self.checkpoint, rows, plan, rng, self.random_state is not None)
+                result = result_of(*best_fit(rows, plan, rng, progress, saver.resume(), saver.save))
+                saver.remove()
         if (filled := result.filled) < plan.k:
             warnings.warn(
                 f"Number of distinct clusters ({filled}) found smaller than n_clusters ({plan.k}). "
@@ -150,156 +156,219 @@ class KMeans:
                 self._convergence_warning,
                 stacklevel=2,
             )
-        self._become(
-            result.centres,
-            column_names(X),
-            labels_=result.report.labels,
-            cutoff_=result.report.cutoff,
-            inertia_=result.inertia,
-            cluster_sizes_=result.report.sizes,
-            cluster_weights_=result.report.weights,
-            n_iter_=result.outcome.n_iter,
-            stop_reason_=result.outcome.stop_reason,
-        )
+        self._adopt(result, rows, names, earlier.cluster_centers_ if earlier else None)
         return self
 
-    def predict(self, X: Any) -> np.ndarray:
-        """The index of each row's nearest centre, or -1 for a row beyond `cutoff_`."""
-        rows, centres = self._rows_to_measure(X)
-        with locating_bad_values(rows.array, X, centres):
-            return labels_within(Partition(rows, centres), getattr(self, "cutoff_", math.inf))
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from one more batch. The first is a `fit`, and needs at least n_clusters rows.
 
-    def transform(self, X: Any) -> np.ndarray:
+        `labels_` and `inertia_` are then the batch's. Sizes and weights count all the batches.
+        """
+        if not hasattr(self, "cluster_centers_"):
+            return self.fit(X, sample_weight=sample_weight)
+        rows, centres = self._open(X, sample_weight)
+        if not isinstance(rows, Rows):
+            raise ValueError("partial_fit takes batches that are in memory and within max_memory.")
+        fitted, k = self._fitted(), len(centres)
+        weights = np.array(fitted.get("cluster_weights_", np.zeros(k)))
+        state = np.array(fitted.get("stream_state_", [weights, np.zeros(k)]))
+        past = weights.sum()
+        stream = Stream(
+            np.array(centres, order="C"),
+            np.array(fitted.get("cluster_sizes_", np.zeros(k, np.int64))),
+            weights,
+            state[0],
+            state[1],
+            fitted.get("n_steps_", 1),
+            fitted.get("mean_cost_", fitted.get("inertia_", 0) / past if past else 0),
+        )
+        with locating_bad_values(rows.array, X):
+            rows = Rows(rows.array, rows.weights, k, rows.options._replace(fill=None), use="fit")
+            partition = learn(rows, stream)
+        inertia, mean = require_finite(partition.inertia()), partition.overall_mean()
+        mean = column_moments(rows).mean if mean is None else mean
+        report = partition.report()
+        seen, before = report.weights.sum(), fitted.get("overall_mean_", mean)
+        fitted |= {
+            "cluster_centers_": partition.centres,
+            "labels_": report.labels,
+            "inertia_": inertia,
+            "cutoff_": report.cutoff,
+            "cluster_sizes_": stream.sizes + report.sizes,
+            "cluster_weights_": stream.weights + report.weights,
+            "overall_mean_": before + (mean - before) * (seen / (past + seen)),
+            "n_steps_": stream.steps + 1,
+            "mean_cost_": float(inertia / seen),
+            "stream_state_": state,
+        }
+        self._become(**fitted | dict.fromkeys(("center_shifts_", "reseeded_")))
+        return self
+
+    def predict(self, X: Any) -> Any:
+        """The index of each row's nearest centre, or -1 for a row beyond `cutoff_`."""
+        cutoff = getattr(self, "cutoff_", math.inf)
+        return self._map_rows(X, lambda rows, k: LABEL, labels_within, cutoff)
+
+    def transform(self, X: Any) -> Any:
         """The distance from each row to each centre."""
-        rows, centres = self._rows_to_measure(X)
-        with locating_bad_values(rows.array, X, centres):
-            return rows.transform(centres)
+        return self._map_rows(X, lambda rows, k: np.empty(k, rows.dtype), Rows.transform)
+
+    def nearest(self, X: Any, n: int = 1) -> tuple[Any, Any]:
+        """The indices of each row's n nearest centres, and their distances; nearest first.
+
+        Both have shape (n_samples, n). The cut-off of `trim` plays no part.
+        """
+        n = _parameters.integer("n", n)
+        if n > (k := len(self._centres())):
+            _parameters.refuse("n", n, f"at most the number of clusters, {k}")
+        found = self._map_rows(
+            X, lambda rows, k: np.empty((), entry_type(n, rows.dtype)), nearest_centres, n
+        )
+        return found["indices"].copy(), found["distances"].copy()
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the inertia of X, less its own farthest `trim`, so that higher is better."""
-        rows, centres = self._rows_to_measure(X, sample_weight)
-        with locating_bad_values(rows.array, X, centres):
-            rows.set_aside_zero_rows()
-            return -require_finite(new_partition(rows, centres).inertia())
+        rows, centres = self._open(X, sample_weight)
+        if rows.options.trim:
+            rows.require_supported()
+        with locating_bad_values(rows.array, X, rows.options.fill is not None):
+            return -require_finite(sum(rows.gather(_inertia, centres)))
 
-    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> np.ndarray:
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         """Fit, and return `labels_`."""
         return self.fit(X, sample_weight=sample_weight).labels_
 
-    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> np.ndarray:
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         """Fit, and return the distance from each row to each centre."""
         return self.fit(X, sample_weight=sample_weight).transform(X)
 
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The constructor's arguments."""
-        return {name: getattr(self, name) for name in self._defaults()}
+    def summary(self) -> Table:
+        """Each cluster's size, weight, share and centre, above those of all the rows.
 
-    def set_params(self, **params: Any) -> Self:
-        """Change some of the constructor's arguments."""
-        for name in params.keys() - self._defaults().keys():
-            valid = ", ".join(self._defaults())
-            raise ValueError(f"Invalid parameter {name!r} for KMeans. Valid parameters: {valid}.")
-        vars(self).update(params)
-        return self
+        It prints as a table, and `to_frame()` gives a pandas DataFrame.
+        """
+        self._require("cluster_sizes_")
+        return summary_of(self)
 
-    def __repr__(self) -> str:
-        changed = [
-            f"{name}="
-            + (f"<array {value.shape}>" if hasattr(value, "shape") and value.shape else repr(value))
-            for name, value in self.get_params().items()
-            if repr(value) != repr(self._defaults()[name])
-        ]
-        return f"{type(self).__name__}({', '.join(changed)})"
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model, but for `labels_`, to a .npz file that `kmeans_fast.load` reads."""
+        from ._storage.model import write_model
 
-    def __sklearn_tags__(self) -> Any:
-        from sklearn.utils import InputTags, Tags, TargetTags, TransformerTags
+        self._require("cluster_centers_")
+        self._require_sound_params()
+        write_model(path, self._storable_params(), self._fitted())
 
-        return Tags(
-            estimator_type="clusterer",
-            input_tags=InputTags(sparse=self.metric in ("euclidean", "cosine")),
-            target_tags=TargetTags(required=False),
-            transformer_tags=TransformerTags(preserves_dtype=["float64", "float32"]),
-        )
-
-    def _plan(self) -> Plan:
-        init, n_init, tol = self.init, self.n_init, self.tol
-        named = isinstance(init, str)
-        if named or init is None:
-            _parameters.choice("init", init, "auto", "k-means++", "random")
-        if _parameters.is_auto(n_init):
-            restarts = 10 if (init == "random" if named else callable(init)) else 1
-        else:
-            restarts = _parameters.integer("n_init", n_init, alternative='"auto" or ')
-        if restarts > 1 and not named and not callable(init):
-            warnings.warn(
-                "Explicit initial center position passed: performing only one init in KMeans "
-                f"instead of n_init={restarts}.",
-                RuntimeWarning,
-                stacklevel=3,
-            )
-            restarts = 1
-        if not isinstance(self.verbose, bool | np.bool_):
-            _parameters.integer("verbose", self.verbose, 0, "a bool or ")
-        return Plan(
-            _parameters.integer("n_clusters", self.n_clusters),
-            init,
-            restarts,
-            _parameters.integer("max_iter", self.max_iter),
-            None
-            if _parameters.is_auto(tol)
-            else _parameters.real("tol", tol, 0, alternative='"auto" or '),
-        )
-
-    def _options(self) -> Options:
-        return Options(
-            metric_named(self.metric, self.p, self.center),
-            _parameters.real("trim", self.trim, 0, below=1),
-            _parameters.choice("tie_break", self.tie_break, "random", "first") == "random",
-            _parameters.thread_limit(self.n_threads),
-        )
-
-    def _rows(self, array: Any, sample_weight: Any, k: int, use: Use) -> Rows:
-        weights = as_weights(sample_weight, array.shape[0])
-        return Rows(array, weights, k, self._options(), use=use)
-
-    def _rows_to_measure(self, X: Any, sample_weight: Any = None) -> tuple[Rows, np.ndarray]:
-        if not hasattr(self, "cluster_centers_"):
+    def _require(self, attribute: str) -> None:
+        if not hasattr(self, attribute):
             raise self._not_fitted_error(
                 "This KMeans instance is not fitted yet. Call 'fit' first."
             )
-        # Users may have replaced the centres, and the kernels trust their shape.
-        centres = as_matrix(self.cluster_centers_, "cluster_centers_", sparse=False)
-        array = as_matrix(X)
+
+    def _centres(self) -> np.ndarray:
+        self._require("cluster_centers_")
+        # Users may have replaced them, and the kernels trust their shape.
+        return as_matrix(self.cluster_centers_, "cluster_centers_", sparse=False)
+
+    def _scaling(self) -> Scaling | None:
+        return Scaling(self.mean_, self.scale_) if hasattr(self, "scale_") else None
+
+    def _open(self, X: Any, sample_weight: Any = None) -> tuple[Source, np.ndarray]:
+        """Rows as the fitted model measures them, and its centres."""
+        centres, options, scaling = self._centres(), self._options(), self._scaling()
+        if self.standardize:
+            self._require("scale_")
+        if scaling or hasattr(self, "fill_values_"):
+            metric, fill = options.metric._replace(scaling=scaling), vars(self).get("fill_values_")
+            options = options._replace(metric=metric, fill=fill)
+        rows = open_rows(X, sample_weight, len(centres), options, self._cap())
+        self._check_columns(X, rows.d)
+        return rows, centres
+
+    def _map_rows(
+        self,
+        X: Any,
+        like: Callable[[Source, int], np.ndarray],
+        task: Callable[..., np.ndarray],
+        *args: Any,
+    ) -> Any:
+        rows, centres = self._open(X)
+        with locating_bad_values(rows.array, X, rows.options.fill is not None, centres):
+            return rows.map_rows(like(rows, len(centres)), task, centres, *args)
+
+    def _check_columns(self, X: Any, width: int) -> None:
         self._check_names(X)
-        if array.shape[1] != centres.shape[1]:
+        if width != (wanted := np.shape(self.cluster_centers_)[1]):
             raise ValueError(
-                f"X has {array.shape[1]} features, but KMeans is expecting {centres.shape[1]} "
-                "features as input."
+                f"X has {width} features, but KMeans is expecting {wanted} features as input."
             )
-        return self._rows(array, sample_weight, len(centres), use="measure"), centres
 
     def _check_names(self, X: Any) -> None:
-        names, fitted = column_names(X), getattr(self, "feature_names_in_", None)
-        if names is None or fitted is None or np.array_equal(names, fitted):
-            return
-        problems = {
-            "Missing": sorted(set(fitted) - set(names)),
-            "Unseen at fit time": sorted(set(names) - set(fitted)),
-        }
-        if not any(problems.values()):
-            moved = [got for got, wanted in zip(names, fitted, strict=False) if got != wanted]
-            problems = {"Out of order": moved or list(names)}
-        details = " ".join(f"{kind}: {found[:10]}." for kind, found in problems.items() if found)
-        raise ValueError(f"X's columns must match those passed to fit. {details}")
+        require_same_names(column_names(X), getattr(self, "feature_names_in_", None))
 
-    def _become(self, centres: np.ndarray, names: np.ndarray | None, **fitted: Any) -> None:
+    def _adopt(
+        self, result: Result, rows: Source, names: np.ndarray | None, earlier: Any = None
+    ) -> None:
+        """`earlier` holds the centres of a model that the fit started from."""
+        (centres, inertia, outcome), report, scaling = (
+            result.best,
+            result.report,
+            rows.metric.scaling,
+        )
+        shifts = None
+        if earlier is not None:
+            loaded = Rows(centres, None, 1, rows.options, use="measure").load(earlier)
+            loaded.update(centres)
+            shifts = rows.metric.distances(loaded.shifts())
+        self._become(
+            cluster_centers_=centres,
+            feature_names_in_=names,
+            labels_=report.labels,
+            cutoff_=report.cutoff,
+            inertia_=inertia,
+            cluster_sizes_=report.sizes,
+            cluster_weights_=report.weights,
+            overall_mean_=result.overall_mean,
+            mean_=scaling and scaling.mean.copy(),
+            scale_=scaling and scaling.scale.copy(),
+            center_shifts_=shifts,
+            reseeded_=None if shifts is None else outcome.reseeded,
+            n_iter_=outcome.n_iter,
+            stop_reason_=outcome.stop_reason,
+        )
+
+    def _fitted(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name.endswith("_")}
+
+    def _become(self, **fitted: Any) -> None:
         """Replace everything fitted in one step, so that Ctrl-C leaves no mixture."""
-        state = {key: value for key, value in vars(self).items() if not key.endswith("_")}
-        state.update(fitted, cluster_centers_=centres, n_features_in_=centres.shape[1])
-        if names is not None:
-            state["feature_names_in_"] = names
-        self.__dict__ = state
+        state = {name: value for name, value in vars(self).items() if not name.endswith("_")}
+        state |= {"cutoff_": math.inf, "n_features_in_": fitted["cluster_centers_"].shape[1]}
+        self.__dict__ = state | {name: v for name, v in fitted.items() if v is not None}
 
-    @classmethod
-    def _defaults(cls) -> dict[str, Any]:
-        return {name: p.default for name, p in inspect.signature(cls).parameters.items()}
+
+LABEL = np.zeros((), np.int32)
+
+
+def _inertia(rows: Rows, centres: np.ndarray) -> float:
+    rows.set_aside_zero_rows()
+    return new_partition(rows, centres).inertia()
+
+
+def load(path: str | os.PathLike[str]) -> KMeans:
+    """Read a model that `KMeans.save` wrote. Nothing in the file is run.
+
+    Raises
+    ------
+    FileFormatError
+        If the file is damaged, too large, or of a newer format.
+    """
+    from ._storage.model import read_model
+
+    def build(params: dict[str, Any], fitted: dict[str, Any]) -> KMeans:
+        model = KMeans(**params, checkpoint=None)
+        model._require_sound_params()
+        model._become(**fitted)
+        model._centres()
+        return model
+
+    return read_model(path, build)

@@ -1,22 +1,23 @@
-"""A whole fit: seed, run Lloyd, and keep the best of the restarts."""
+"""A whole fit: prepare the rows, start, run Lloyd, and keep the best of the restarts."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._input import as_centres
-from ._lloyd import Outcome, ShiftWithinSpread, TotalShift, lloyd
+from ._core.metrics import Scaling
+from ._core.moments import column_moments
+from ._core.seam import Clustering, Report, Source
+from ._lloyd import Outcome, ShiftWithinSpread, Step, Tolerance, TotalShift, lloyd
 from ._parameters import is_auto
-from ._partition import Report
 from ._progress import Progress
-from ._rows import Rows
-from ._start.auto import good_start
-from ._start.classical import greedy_rows, inlier_weights, random_rows, require_directions
-from ._trimming import new_partition
+from ._sources import partition_of
+from ._start.classical import require_directions, require_enough_rows
+from ._start.start import start
 
 # With tol="auto", a fit ends once a step takes less than this share off the typical cluster's cost.
 TOLERANCE = 1e-5
@@ -33,67 +34,101 @@ class Plan(NamedTuple):
     restarts: int
     max_iter: int
     tol: float | None  # None for "auto"
+    warm: np.ndarray | None = None  # fewer centres, for the first restart to build on
+
+
+class Best(NamedTuple):
+    """A finished restart."""
+
+    centres: np.ndarray
+    inertia: float
+    outcome: Outcome
+
+
+class Stage(NamedTuple):
+    """All that a fit needs to go on from, but for the random state."""
+
+    restart: int
+    step: Step
+    memory: np.ndarray | None
+    best: Best | None
 
 
 class Result(NamedTuple):
-    centres: np.ndarray
-    inertia: float
+    best: Best
     report: Report
-    outcome: Outcome
+    overall_mean: np.ndarray
     filled: int  # clusters that are not empty
 
 
-def best_fit(rows: Rows, plan: Plan, rng: np.random.Generator, progress: Progress) -> Result:
-    require_directions(rows)
-    total_shift = None if plan.tol is None else TotalShift(rows, plan.tol)
-    searched = is_auto(plan.init)
-    dearness = min(max(plan.k * rows.row_size / TYPICAL_ROW_COST, 0.5), 5) if searched else 1
-    best = None
-    for restart in range(plan.restarts):
+def prepare(rows: Source, k: int, standardize: bool, scaling: Scaling | None = None) -> Source:
+    """A given `scaling` stands, whether or not it is asked for."""
+    rows.require_supported()
+    require_enough_rows(rows.n, k)
+    if standardize and scaling is None:
+        scaling = column_moments(rows).scaling()
+    rows = rows.prepared(rows.metric._replace(scaling=scaling))
+    require_directions(rows.surveyed.weights is None or rows.surveyed.weights.largest > 0)
+    return rows
+
+
+def best_fit(
+    rows: Source,
+    plan: Plan,
+    rng: np.random.Generator,
+    progress: Progress,
+    resumed: Stage | None = None,
+    on_stage: Callable[[Stage], object] | None = None,
+) -> tuple[Best, Clustering]:
+    def on_step(restart: int, step: Step) -> None:
+        progress.step()
+        if on_stage:
+            on_stage(Stage(restart, step, settled.memory, best))
+
+    settled = tolerance(rows, plan)
+    best = resumed.best if resumed else None
+    for restart in range(resumed.restart if resumed else 0, plan.restarts):
         name = f"restart {restart + 1}/{plan.restarts}, " if plan.restarts > 1 else ""
-        progress.begin(name + "seeding", plan.k)
-        if searched:
-            partition = good_start(rows, plan.k, rng, progress)
+        partition = None  # The last restart's bounds must go before this one's are made.
+        if resumed:
+            partition, settled.memory = partition_of(rows, resumed.step.before), resumed.memory
         else:
-            partition = new_partition(rows, starting_centres(rows, plan, rng, progress))
+            progress.begin(name + "seeding", plan.k)
+            warm = None if restart else plan.warm
+            partition, settled.memory = start(rows, plan.k, plan.init, rng, progress, warm), None
         progress.begin(name + "iterating", plan.max_iter)
-        settled = total_shift or ShiftWithinSpread(dearness * TOLERANCE)
-        outcome = lloyd(partition, plan.max_iter, settled, progress.step)
+        step, resumed = resumed.step if resumed else None, None
+        outcome = lloyd(partition, plan.max_iter, settled, partial(on_step, restart), step)
         inertia = partition.inertia()
         progress.end(f"{outcome.stop_reason}, inertia {inertia:.6g}")
         if best is None or inertia < best.inertia:
-            filled = int(np.count_nonzero(partition.weights()))
-            best = Result(partition.centres, inertia, partition.report(), outcome, filled)
-        del partition  # Its bounds must go before the next restart's are made.
+            best = Best(partition.centres, inertia, outcome)
     assert best is not None
     require_finite(best.inertia)
-    return best
+    if partition is None or partition.centres is not best.centres:
+        partition = None
+        partition = partition_of(rows, best.centres)
+    return best, partition
+
+
+def result_of(best: Best, partition: Clustering, mean: np.ndarray | None = None) -> Result:
+    """`mean` is that of all the rows, if known."""
+    if mean is None:
+        mean = partition.overall_mean()
+    if mean is None:
+        mean = column_moments(partition.rows).mean
+    filled = int(np.count_nonzero(partition.weights()))
+    return Result(best, partition.report(), mean, filled)
+
+
+def tolerance(rows: Source, plan: Plan) -> Tolerance:
+    if plan.tol is not None:
+        return TotalShift(rows, plan.tol)
+    dearness = min(max(plan.k * rows.row_size / TYPICAL_ROW_COST, 0.5), 5)
+    return ShiftWithinSpread(TOLERANCE * (dearness if is_auto(plan.init) else 1))
 
 
 def require_finite(inertia: float) -> float:
     if inertia == math.inf:
         raise ValueError("X's values are so far apart that the inertia overflows; scale X down")
     return inertia
-
-
-def starting_centres(
-    rows: Rows, plan: Plan, rng: np.random.Generator, progress: Progress
-) -> np.ndarray:
-    init = plan.init
-    if isinstance(init, str):
-        if init == "random":
-            return rows.take(random_rows(rows, plan.k, rng, inlier_weights(rows, plan.k, rng)))
-        return rows.take(greedy_rows(rows, plan.k, rng, on_step=progress.step))
-    if callable(init):  # It gets rows that it cannot change.
-        view = rows.array.copy() if rows.sparse else np.broadcast_to(rows.array, rows.array.shape)
-        init = init(view, plan.k, random_state=np.random.RandomState(rng.integers(2**32)))
-    centres = as_centres(init, "init", rows.dtype)
-    for size, wanted, what in zip(
-        centres.shape, (plan.k, rows.d), ("clusters", "features of the data"), strict=True
-    ):
-        if size != wanted:
-            raise ValueError(
-                f"init: The shape of the initial centers {centres.shape} does not match "
-                f"the number of {what} {wanted}."
-            )
-    return rows.metric.as_centres(centres, "init")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import mmap
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,14 @@ from . import _kernels
 
 # Screens' error bounds hold up to here.
 MAX_COLUMNS = 2**22
+LIBRARIES = {"numpy", "pandas", "polars", "torch", "scipy", "zarr", "h5py", "dask", "distributed"}
 
 
-def _library(data: Any) -> str:
+def library_of(data: Any) -> str:
     """The package that defines data's type or a base of it, found without importing any."""
     for kind in type(data).__mro__:
         package = kind.__module__.partition(".")[0]
-        if package in ("numpy", "pandas", "polars", "torch", "scipy"):
+        if package in LIBRARIES:
             return package
     return ""
 
@@ -27,6 +29,20 @@ def column_names(data: Any) -> np.ndarray | None:
     if columns is None or not all(isinstance(name, str) for name in columns):
         return None
     return np.array(list(columns), dtype=object)
+
+
+def require_same_names(names: np.ndarray | None, fitted: np.ndarray | None) -> None:
+    if names is None or fitted is None or np.array_equal(names, fitted):
+        return
+    problems = {
+        "Missing": sorted(set(fitted) - set(names)),
+        "Unseen at fit time": sorted(set(names) - set(fitted)),
+    }
+    if not any(problems.values()):
+        moved = [got for got, wanted in zip(names, fitted, strict=False) if got != wanted]
+        problems = {"Out of order": moved or list(names)}
+    details = " ".join(f"{kind}: {found[:10]}." for kind, found in problems.items() if found)
+    raise ValueError(f"X's columns must match those passed to fit. {details}")
 
 
 def _refuse_column(name: str, column: Any, dtype: Any) -> ValueError:
@@ -80,7 +96,7 @@ def _from_objects(array: np.ndarray, name: str, columns: Any) -> np.ndarray:
 
 def as_numbers(data: Any, name: str) -> np.ndarray:
     """An array of any shape and of a real dtype."""
-    library, columns = _library(data), getattr(data, "columns", None)
+    library, columns = library_of(data), getattr(data, "columns", None)
     if library == "pandas" and columns is not None:
         data = _from_pandas(data, name)
     elif library == "polars" and columns is not None:
@@ -108,6 +124,12 @@ def as_numbers(data: Any, name: str) -> np.ndarray:
 def is_sparse(array: Any) -> bool:
     """For what `as_matrix` returns."""
     return not isinstance(array, np.ndarray)
+
+
+def is_mapped(array: Any) -> bool:
+    while isinstance(array, np.ndarray):
+        array = array.base
+    return isinstance(array, mmap.mmap)
 
 
 def _from_sparse(data: Any, name: str) -> Any:
@@ -140,7 +162,7 @@ def as_matrix(data: Any, name: str = "X", sparse: bool = True) -> Any:
     """
     if type(data) is np.ndarray and data.dtype.kind == "f":
         array = data
-    elif sparse and _library(data) == "scipy":
+    elif sparse and library_of(data) == "scipy":
         array = _from_sparse(data, name)
     else:
         array = as_numbers(data, name)
@@ -165,36 +187,48 @@ def result_dtype(array: np.ndarray) -> np.dtype:
     return np.dtype(np.float32 if array.dtype.char == "f" else np.float64)
 
 
-def require_finite_values(array: Any, name: str, columns: Any = None) -> None:
+def require_finite_values(
+    array: Any, name: str, columns: Any = None, first_row: int = 0, allow_nan: bool = False
+) -> None:
     """Refuse the first value of a matrix that is NaN or infinite in float64."""
     values = array.data[:, None] if is_sparse(array) else array
     step = max(1, 2**20 // values.shape[1])
     for start in range(0, len(values), step):
         with np.errstate(over="ignore"):
             part = values[start : start + step].astype(np.float64)
-        for row, column in np.argwhere(~np.isfinite(part))[:1].tolist():
+        for row, column in np.argwhere(np.isinf(part) if allow_nan else ~np.isfinite(part))[
+            :1
+        ].tolist():
             what, row = "NaN" if np.isnan(part[row, column]) else "infinity", start + row
             if is_sparse(array):
                 row, column = np.searchsorted(array.indptr, row, "right") - 1, array.indices[row]
             raise ValueError(
-                f"{name} contains {what} at {_place((row, column), columns)}"
+                f"{name} contains {what} at {_place((first_row + row, column), columns)}"
             ) from None
 
 
 class locating_bad_values:
     """Turns a kernel's report of NaN or infinity into an error that says where."""
 
-    def __init__(self, array: np.ndarray, original: Any, centres: np.ndarray | None = None) -> None:
-        self.array, self.original, self.centres = array, original, centres
+    def __init__(
+        self, array: Any, original: Any, allow_nan: bool = False, centres: np.ndarray | None = None
+    ) -> None:
+        self.array, self.original, self.allow_nan, self.centres = (
+            array,
+            original,
+            allow_nan,
+            centres,
+        )
 
     def __enter__(self) -> None:
         pass
 
     def __exit__(self, kind: type | None, *_: object) -> None:
-        if kind is _kernels.NotFinite:
-            require_finite_values(self.array, "X", column_names(self.original))
-            if self.centres is not None:
-                require_finite_values(self.centres, "cluster_centers_")
+        if kind is _kernels.NotFinite and library_of(self.array) in ("numpy", "scipy"):
+            allow_nan = self.allow_nan and not is_sparse(self.array)
+            require_finite_values(self.array, "X", column_names(self.original), 0, allow_nan)
+        if kind is _kernels.NotFinite and self.centres is not None:
+            require_finite_values(self.centres, "cluster_centers_")
 
 
 def as_centres(data: Any, name: str, dtype: np.dtype | None = None) -> np.ndarray:
@@ -207,24 +241,35 @@ def as_centres(data: Any, name: str, dtype: np.dtype | None = None) -> np.ndarra
     return centres
 
 
-def as_weights(data: Any, n: int) -> np.ndarray | None:
-    """Contiguous float64 weights for n rows."""
+def one_a_row(data: Any, n: int, name: str) -> Any:
+    """An array of n entries. One that is not in memory stays where it is."""
+    array = data if library_of(data) in ("zarr", "h5py", "dask") else as_numbers(data, name)
+    if array.ndim == 0:
+        array = np.broadcast_to(array, n)
+    if array.shape != (n,):
+        raise ValueError(f"{name}.shape == {array.shape}, expected {(n,)}: one for each row")
+    return array
+
+
+def as_weights(data: Any, n: int, first_row: int | None = None) -> np.ndarray | None:
+    """Contiguous float64 weights for n rows. `first_row` says that they are part of more."""
     if data is None:
         return None
-    array = as_numbers(data, "sample_weight")
-    if array.ndim == 0:
-        array = np.full(n, array)
-    if array.shape != (n,):
-        raise ValueError(f"sample_weight.shape == {array.shape}, expected {(n,)}: one for each row")
-    weights = np.require(array, np.float64, ["C", "A"])
+    weights = np.require(np.asarray(one_a_row(data, n, "sample_weight")), np.float64, ["C", "A"])
     largest = float(weights.max())
     if not (weights.min() >= 0 and largest < np.inf):
         row = int(np.argmin((weights >= 0) & (weights < np.inf)))
         raise ValueError(
-            f"sample_weight must be finite and not negative, but is {weights[row]} at row {row}"
+            f"sample_weight must be finite and not negative, but is {weights[row]} at row "
+            f"{row + (first_row or 0)}"
         )
+    if first_row is None:
+        require_usable_weights(largest, n)
+    return weights
+
+
+def require_usable_weights(largest: float, n: int) -> None:
     if largest == 0:
         raise ValueError("sample_weight must contain at least one non-zero weight")
     if largest * n == np.inf:
         raise ValueError("sample_weight is too large to sum in float64; scale it down")
-    return weights

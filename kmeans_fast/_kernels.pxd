@@ -6,7 +6,7 @@ cdef extern from "kmeans.h" nogil:
 
     enum:
         KF_OK, KF_NO_MEMORY, KF_INTERRUPTED, KF_NOT_FINITE, KF_TOO_COARSE
-        KF_ROWS_FIELD, KF_TRAFFIC_FIELD, KF_MAX_TRIALS, KF_MAX_BUILDS
+        KF_ROWS_FIELD, KF_TRAFFIC_FIELD, KF_MAX_TRIALS, KF_MAX_BUILDS, KF_MOMENTS, KF_MOMENT_BINS
 
     ctypedef enum kf_dtype:
         KF_FLOAT64, KF_FLOAT32, KF_FLOAT16, KF_LONG_DOUBLE
@@ -33,6 +33,9 @@ cdef extern from "kmeans.h" nogil:
         const double *weights
         double p
         bint unit
+        const double *fill
+        const double *shift
+        const double *stretch
         const int64_t *row_starts
         const int32_t *columns
         int64_t longest
@@ -52,6 +55,32 @@ cdef extern from "kmeans.h" nogil:
         const kf_binning *binning
         double *totals
 
+    ctypedef struct kf_members:
+        int64_t k
+        int64_t *order
+        int64_t *starts
+
+    ctypedef struct kf_moments:
+        const double *origin
+        const double *stretch
+        const double *splitters
+        double weight_scale
+
+    ctypedef struct kf_pairs:
+        const kf_rows *queries
+        const int32_t *list
+        const int64_t *list_starts
+        kf_members members
+        bint floats
+        double least_safe
+
+    ctypedef struct kf_sorted_column:
+        int64_t n
+        const double *values
+        const int32_t *labels
+        const int64_t *order
+        const double *weights
+
     ctypedef struct kf_screen
     ctypedef struct kf_tiles
     ctypedef struct kf_boxes
@@ -62,11 +91,16 @@ cdef extern from "kmeans.h" nogil:
         int lanes, panel
         bint fast_bytes
         void range(kf_job *, const kf_rows *, double *, double *) nogil
-        void book(kf_job *, const kf_rows *, kf_ledger *) nogil
-        void relocate(
-            kf_job *, const kf_rows *, const int32_t *, int64_t, const void *, const kf_binning *,
-            void *, bint
+        void measure_columns(kf_job *, const kf_rows *, const kf_moments *, double *) nogil
+        void follow(kf_job *, const kf_rows *, kf_ledger *, const int32_t *) nogil
+        void list_members(
+            kf_job *, const kf_rows *, const int32_t *, const void *, kf_members *
         ) nogil
+        void relocate(
+            kf_job *, const kf_rows *, const kf_members *, const kf_binning *, void *, bint
+        ) nogil
+        void distance_sums(kf_job *, const kf_rows *, const kf_pairs *, double *) nogil
+        void sweep_column(kf_job *, const kf_sorted_column *, int64_t, double *) nogil
         void extend_reach(
             kf_job *, int64_t, double *, const int32_t *, const double *, double, void *
         ) nogil

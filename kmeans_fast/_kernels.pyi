@@ -5,6 +5,7 @@ import numpy as np
 
 VERSION: str
 MAX_TRIALS: int
+MOMENT_BINS: int
 ROWS_FIELD: int
 TRAFFIC_FIELD: int
 
@@ -27,15 +28,42 @@ def openmp_threads() -> int:
     """OpenMP's limit for this thread, or 0 without OpenMP."""
 
 class Matrix:
-    """A non-empty real 2-D array or canonical CSR matrix, with contiguous float64 weights."""
+    """A non-empty real 2-D array or canonical CSR matrix, with contiguous float64 weights.
+
+    `adjustment` holds the fill, shift and stretch of csrc/kmeans.h, one to a row.
+    """
 
     threads: int
     def __init__(
-        self, array: Any, weights: np.ndarray | None, p: float, threads: int, unit: bool = False
+        self,
+        array: Any,
+        weights: np.ndarray | None,
+        p: float,
+        threads: int,
+        unit: bool = False,
+        adjustment: np.ndarray | None = None,
     ) -> None: ...
     def range(self) -> tuple[float, float]: ...
+    def extents(self) -> np.ndarray: ...
+    def moments(
+        self, frame: np.ndarray, splitters: np.ndarray, weight_scale: float
+    ) -> np.ndarray: ...
+    def members(self, labels: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The rows in order of their clusters, and where each cluster starts."""
     def relocate(
-        self, labels: np.ndarray, changed: np.ndarray, binning: Binning | None, centres: np.ndarray
+        self, listed: tuple[np.ndarray, np.ndarray], binning: Binning | None, centres: np.ndarray
+    ) -> None: ...
+    def distance_sums(
+        self,
+        listed: tuple[np.ndarray, np.ndarray],
+        queries: Matrix,
+        asked: np.ndarray,
+        starts: np.ndarray,
+        floats: bool,
+        least_safe: float,
+    ) -> np.ndarray: ...
+    def sweep_column(
+        self, values: np.ndarray, labels: np.ndarray, order: np.ndarray, sums: np.ndarray
     ) -> None: ...
     def extend_reach(
         self, reach: np.ndarray, labels: np.ndarray, drift: np.ndarray, floor: float
@@ -67,7 +95,7 @@ class Ledger:
     def __init__(
         self, matrix: Matrix, k: int, binning: Binning | None, labelled: bool = True
     ) -> None: ...
-    def book(self, matrix: Matrix, labels: np.ndarray) -> None: ...
+    def follow(self, labels: np.ndarray) -> None: ...
     def weights(self) -> np.ndarray: ...
     def means(self, out: np.ndarray) -> None: ...
 

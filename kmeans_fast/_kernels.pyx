@@ -9,7 +9,7 @@ cdef extern from "Python.h":
     int check_signals "PyErr_CheckSignals"()
 
 VERSION = KF_VERSION.decode()
-MAX_TRIALS = KF_MAX_TRIALS
+MAX_TRIALS, MOMENT_BINS = KF_MAX_TRIALS, KF_MOMENT_BINS
 ROWS_FIELD, TRAFFIC_FIELD = KF_ROWS_FIELD, KF_TRAFFIC_FIELD
 
 cdef dict DTYPES = {
@@ -90,14 +90,26 @@ cdef int point_at(kf_rows *rows, array) except -1:
     return 0
 
 
+cdef kf_members as_members(listed) except *:
+    order, starts = listed
+    return kf_members(len(starts) - 1, <int64_t *>address(order), <int64_t *>address(starts))
+
+
 cdef class Matrix:
     cdef kf_rows rows
     cdef const kf_kernels *kernels
     cdef object arrays
     cdef readonly int threads
 
-    def __init__(self, array, weights, double p, int threads, bint unit=False):
+    def __init__(
+        self, array, weights, double p, int threads, bint unit=False,
+        const double[:, ::1] adjustment=None,
+    ):
         self.arrays, self.threads, self.kernels = [array, weights], threads, current
+        if adjustment is not None:
+            self.arrays.append(adjustment)
+            self.rows.fill, self.rows.shift = &adjustment[0, 0], &adjustment[1, 0]
+            self.rows.stretch = &adjustment[2, 0]
         if isinstance(array, np.ndarray):
             point_at(&self.rows, array)
         else:
@@ -131,15 +143,69 @@ cdef class Matrix:
         finish(&job)
         return largest, finest
 
-    def relocate(self, const int32_t[::1] labels, changed, Binning binning, centres):
+    def extents(self):
+        return self.measure_columns(NULL, np.empty((2, self.rows.d)))
+
+    def moments(self, const double[:, ::1] frame, const double[::1] splitters, double weight_scale):
+        cdef kf_moments moments = kf_moments(
+            &frame[0, 0], &frame[1, 0], &splitters[0], weight_scale
+        )
+        return self.measure_columns(&moments, np.empty((KF_MOMENTS, KF_MOMENT_BINS, self.rows.d)))
+
+    cdef measure_columns(self, const kf_moments *moments, out):
+        cdef double *to = <double *>address(out)
+        cdef kf_job job = self.job()
+        with nogil:
+            self.kernels.measure_columns(&job, &self.rows, moments, to)
+        finish(&job)
+        return out
+
+    def members(self, const int32_t[::1] labels, wanted):
+        order, starts = np.empty(self.rows.n, np.int64), np.empty(len(wanted) + 1, np.int64)
+        cdef kf_members members = as_members((order, starts))
+        cdef void *mask = address(wanted)
+        cdef kf_job job = self.job()
+        with nogil:
+            self.kernels.list_members(&job, &self.rows, &labels[0], mask, &members)
+        finish(&job)
+        return order[:members.starts[members.k]], starts
+
+    def relocate(self, listed, Binning binning, centres):
         cdef const kf_binning *layout = NULL if binning is None else &binning.binning
-        cdef void *wanted = address(changed)
+        cdef kf_members members = as_members(listed)
         cdef void *to = address(centres)
-        cdef int64_t k = len(centres)
         cdef bint floats = centres.itemsize == 4
         cdef kf_job job = self.job()
         with nogil:
-            self.kernels.relocate(&job, &self.rows, &labels[0], k, wanted, layout, to, floats)
+            self.kernels.relocate(&job, &self.rows, &members, layout, to, floats)
+        finish(&job)
+
+    def distance_sums(
+        self, listed, Matrix queries, asked, const int64_t[::1] starts, bint floats,
+        double least_safe,
+    ):
+        out = np.zeros(len(asked))
+        cdef double *to = <double *>address(out)
+        cdef kf_pairs pairs = kf_pairs(
+            &queries.rows, <const int32_t *>address(asked), &starts[0], as_members(listed), floats,
+            least_safe,
+        )
+        cdef kf_job job = self.job()
+        with nogil:
+            self.kernels.distance_sums(&job, &self.rows, &pairs, to)
+        finish(&job)
+        return out
+
+    def sweep_column(
+        self, const double[::1] values, const int32_t[::1] labels, const int64_t[::1] order,
+        double[:, ::1] sums,
+    ):
+        cdef kf_sorted_column column = kf_sorted_column(
+            self.rows.n, &values[0], &labels[0], &order[0], self.rows.weights
+        )
+        cdef kf_job job = self.job()
+        with nogil:
+            self.kernels.sweep_column(&job, &column, sums.shape[1], &sums[0, 0])
         finish(&job)
 
     def extend_reach(
@@ -269,12 +335,10 @@ cdef class Ledger:
             self.ledger.binning = &binning.binning
             self.ledger.totals = <double *>address(self.totals)
 
-    def book(self, Matrix matrix, int32_t[::1] labels):
-        cdef kf_ledger ledger = self.ledger
-        ledger.labels = &labels[0]
+    def follow(self, const int32_t[::1] labels):
         cdef kf_job job = self.matrix.job()
         with nogil:
-            self.matrix.kernels.book(&job, &matrix.rows, &ledger)
+            self.matrix.kernels.follow(&job, &self.matrix.rows, &self.ledger, &labels[0])
         finish(&job)
 
     def weights(self):
@@ -291,97 +355,4 @@ cdef class Ledger:
         finish(&job)
 
 
-cdef class Screen(Owner):
-    cdef kf_screen *screen
-
-    def __init__(self, Matrix matrix, precision, bint cached):
-        self.matrix = matrix
-        cdef kf_precision chosen = <kf_precision><int>PRECISIONS[precision]
-        cdef kf_job job = matrix.job()
-        with nogil:
-            self.screen = matrix.kernels.new_screen(&job, &self.arena, &matrix.rows, chosen, cached)
-        finish(&job)
-
-
-cdef class Tiles(Owner):
-    cdef kf_tiles *tiles
-    cdef Screen screen
-    cdef Centres centres
-
-    def __init__(self, Screen screen, Centres centres, int64_t tile_size, bint bounded):
-        self.matrix, self.screen, self.centres = screen.matrix, screen, centres
-        cdef kf_job job = self.matrix.job()
-        with nogil:
-            self.tiles = self.matrix.kernels.new_tiles(
-                &job, &self.arena, screen.screen, centres.centres, tile_size, bounded
-            )
-        finish(&job)
-
-    def assign(self, Ledger ledger, bint random_ties, double patience):
-        cdef kf_job job = self.matrix.job()
-        with nogil:
-            self.matrix.kernels.assign_by_tiles(
-                &job, self.tiles, &ledger.ledger, random_ties, patience
-            )
-        finish(&job)
-
-
-cdef class Boxes(Owner):
-    cdef kf_boxes *boxes
-    cdef Binning binning
-
-    def __init__(self, Matrix matrix, Binning binning):
-        self.matrix, self.binning = matrix, binning
-        cdef const kf_binning *layout = NULL if binning is None else &binning.binning
-        cdef kf_job job = matrix.job()
-        with nogil:
-            self.boxes = matrix.kernels.new_boxes(&job, &self.arena, &matrix.rows, layout)
-        finish(&job)
-
-    def assign(self, Centres centres, Ledger ledger, bint random_ties, bint fresh):
-        cdef kf_job job = self.matrix.job()
-        with nogil:
-            self.matrix.kernels.assign_by_boxes(
-                &job, self.boxes, centres.centres, &ledger.ledger, random_ties, fresh
-            )
-        finish(&job)
-
-    def publish_labels(self, Ledger ledger):
-        cdef kf_job job = self.matrix.job()
-        with nogil:
-            self.matrix.kernels.publish_labels(&job, self.boxes, &ledger.ledger)
-        finish(&job)
-
-
-cdef class Seeder(Owner):
-    cdef kf_seeder *seeder
-    cdef Screen screen
-
-    def __init__(self, Screen screen, int64_t k):
-        self.matrix, self.screen = screen.matrix, screen
-        cdef kf_job job = self.matrix.job()
-        with nogil:
-            self.seeder = self.matrix.kernels.new_seeder(&job, &self.arena, screen.screen, k)
-        finish(&job)
-
-    def draw(self, const double[::1] uniform):
-        drawn = np.empty(uniform.shape[0], np.int64)
-        cdef int64_t *to = <int64_t *>address(drawn)
-        cdef double total
-        with nogil:
-            total = self.matrix.kernels.draw(self.seeder, &uniform[0], uniform.shape[0], to)
-        return drawn, total
-
-    def best_trial(self, Centres trials):
-        cdef int best
-        cdef kf_job job = self.matrix.job()
-        with nogil:
-            best = self.matrix.kernels.best_trial(&job, self.seeder, trials.centres)
-        finish(&job)
-        return best
-
-    def add_seed(self, Centres trials, int trial):
-        cdef kf_job job = self.matrix.job()
-        with nogil:
-            self.matrix.kernels.add_seed(&job, self.seeder, trials.centres, trial)
-        finish(&job)
+include "_kernels_paths.pxi"

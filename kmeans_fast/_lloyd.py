@@ -7,92 +7,109 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ._metrics import EUCLIDEAN
-from ._partition import Partition
-from ._rows import Rows
+from ._core.moments import column_moments
+from ._core.seam import Clustering, Source
 
 
 class Tolerance(Protocol):
-    def __call__(self, partition: Partition, before: np.ndarray, shifts: np.ndarray) -> bool:
+    memory: np.ndarray | None  # all that it carries from step to step
+
+    def __call__(self, partition: Clustering, before: np.ndarray, shifts: np.ndarray) -> bool:
         """Whether centres that just moved from `before`, by `shifts`, are near their end."""
+
+
+class Step(NamedTuple):
+    """The loop's state as it is about to move the rows from `before` to `centres`."""
+
+    iteration: int
+    before: np.ndarray
+    centres: np.ndarray
+    landmark: np.ndarray
+    reseeded: np.ndarray
 
 
 class Outcome(NamedTuple):
     n_iter: int
     stop_reason: str
+    reseeded: np.ndarray  # whether each cluster was ever empty
 
 
 def lloyd(
-    partition: Partition,
+    partition: Clustering,
     max_iter: int,
     settled: Tolerance | None = None,
-    on_step: Callable[[], object] = lambda: None,
+    on_step: Callable[[Step], object] | None = None,
+    resumed: Step | None = None,
 ) -> Outcome:
-    """Improve a partition in place."""
-    fill_empty_clusters(partition)
-    landmark = partition.centres
-    for iteration in range(1, max_iter + 1):
+    """Improve a partition in place. To resume a step, pass the partition of its `before`."""
+    if resumed:
+        first, landmark, reseeded = resumed.iteration, resumed.landmark, resumed.reseeded.copy()
+    else:
+        fill_empty_clusters(partition, reseeded := np.zeros(partition.k, bool))
+        first, landmark = 1, partition.centres
+    for iteration in range(first, max_iter + 1):
         before, centres = partition.centres, partition.relocated()
+        if resumed and iteration == first:
+            centres = resumed.centres
         if same(centres, before):
-            return Outcome(iteration, "converged")
+            return Outcome(iteration, "converged", reseeded)
+        if on_step:
+            on_step(Step(iteration, before, centres, landmark, reseeded))
         shifts = partition.assign(centres)
-        reseeded = fill_empty_clusters(partition)
-        on_step()
-        if settled and not reseeded and settled(partition, before, shifts):
-            return Outcome(iteration, "tolerance")
+        jumped = fill_empty_clusters(partition, reseeded)
+        if settled and not jumped and settled(partition, before, shifts):
+            return Outcome(iteration, "tolerance", reseeded)
         # Brent's method: any cycle comes back to a landmark set at doubling intervals.
         if same(partition.centres, landmark):
-            return Outcome(iteration, "cycle")
+            return Outcome(iteration, "cycle", reseeded)
         if iteration & (iteration - 1) == 0:
             landmark = partition.centres
-    return Outcome(max_iter, "max_iter")
+    return Outcome(max_iter, "max_iter", reseeded)
 
 
 def same(a: np.ndarray, b: np.ndarray) -> bool:
     return a[0].tobytes() == b[0].tobytes() and not (a != b).any()
 
 
-def fill_empty_clusters(partition: Partition) -> bool:
-    """Move the centres of empty clusters onto the farthest rows. Returns whether any moved.
+def fill_empty_clusters(partition: Clustering, reseeded: np.ndarray) -> bool:
+    """Move empty clusters' centres onto the farthest rows, and mark them. False if none moved.
 
     A centre on a row that no other centre lies on keeps that row, so this ends within k rounds.
     """
-    reseeded = False
+    moved = False
     while not (weights := partition.weights()).all():
         empty = np.flatnonzero(weights == 0)
-        farthest = partition.farthest(len(empty))
+        farthest = partition.farthest(len(empty)).rows
         if len(farthest) == 0:
             break
         centres = partition.centres.copy()
         centres[empty[: len(farthest)]] = partition.rows.take(farthest)
         partition.assign(centres)
-        reseeded = True
-    return reseeded
+        reseeded[empty[: len(farthest)]] = moved = True
+    return moved
 
 
 class TotalShift:
     """scikit-learn's rule: the squared shifts sum to less than a share of the mean variance."""
 
-    def __init__(self, rows: Rows, share: float) -> None:
-        self.limit = share * mean_variance(rows) if share else 0.0
+    memory: np.ndarray | None = None
 
-    def __call__(self, partition: Partition, before: np.ndarray, shifts: np.ndarray) -> bool:
+    def __init__(self, rows: Source, share: float) -> None:
+        self.limit = 0.0
+        if share:
+            with np.errstate(over="ignore"):
+                self.limit = share * np.square(column_moments(rows, measured=True).deviation).mean()
+
+    def __call__(self, partition: Clustering, before: np.ndarray, shifts: np.ndarray) -> bool:
         if self.limit == 0:
             return False
+        metric = partition.rows.metric
         with np.errstate(over="ignore"):
-            moves = shifts if partition.rows.metric.p == 2 else partition.centres - before
-            return float(np.square(moves).sum()) < self.limit
-
-
-def mean_variance(rows: Rows) -> float:
-    """Over the columns; under the cosine, of the unit rows about their mean direction."""
-    if rows.metric.p != 2:
-        options = rows.options._replace(metric=EUCLIDEAN)
-        rows = Rows(rows.array, rows.weights, 1, options, use="fit")
-    first = 0 if rows.weights is None else rows.weights.argmax()
-    whole = Partition(rows, rows.take(np.array([first])))
-    whole.assign(whole.relocated())
-    return float(whole.costs()[0] / whole.weights()[0] / rows.d)
+            if metric.p != 2:
+                shifts = (partition.centres - before) / (
+                    metric.scaling.scale if metric.scaling else 1
+                )
+            return bool(np.square(shifts).sum() < self.limit)
 
 
 class ShiftWithinSpread:
@@ -103,22 +120,22 @@ class ShiftWithinSpread:
 
     def __init__(self, tolerance: float) -> None:
         self.tolerance = tolerance
-        self.spreads: np.ndarray | None = None
-        self.measured_weights = np.empty(0)
+        self.memory: np.ndarray | None = None  # the clusters' spreads and weights, when measured
 
-    def __call__(self, partition: Partition, before: np.ndarray, shifts: np.ndarray) -> bool:
+    def __call__(self, partition: Clustering, before: np.ndarray, shifts: np.ndarray) -> bool:
         weights = partition.weights()
         with np.errstate(all="ignore"):
-            moves = shifts * shifts
-            if self.spreads is not None:
+            moves, limit = shifts * shifts, self.tolerance * weights.sum()
+            if self.memory is not None:
                 # A cluster that has since grown may be far wider than it was.
-                known = weights * (shifts > 0) * (weights <= 2 * self.measured_weights)
-                if self._share(moves, known) > self.tolerance / 2 * weights.sum():
+                known = weights * (shifts > 0) * (weights <= 2 * self.memory[1])
+                if share_of(moves, self.memory[0], known) > limit / 2:
                     return False
-            self.spreads = (partition.costs() / weights) ** (2 / partition.rows.metric.p)
-            self.measured_weights = weights
-            return self._share(moves, weights * (shifts > 0)) <= self.tolerance * weights.sum()
+            spreads = (partition.costs() / weights) ** (2 / partition.rows.metric.p)
+            self.memory = np.array([spreads, weights])
+            return share_of(moves, spreads, weights * (shifts > 0)) <= limit
 
-    def _share(self, moves: np.ndarray, weights: np.ndarray) -> float:
-        # fmin counts 0 / 0, from underflow, as a full step.
-        return float((np.fmin(moves / self.spreads, 1) * weights).sum())
+
+def share_of(moves: np.ndarray, spreads: np.ndarray, weights: np.ndarray) -> float:
+    # fmin counts 0 / 0, from underflow, as a full step.
+    return float((np.fmin(moves / spreads, 1) * weights).sum())

@@ -1,7 +1,8 @@
-"""The instruction set and the threads to use."""
+"""The instruction set, the threads and the memory to use."""
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 from typing import Any
@@ -46,6 +47,16 @@ def threads_for(work: int, n_threads: int | None) -> int:
     if useful <= 1 or not _kernels.openmp_threads():
         return 1
     return min(useful, n_threads or default_threads())
+
+
+@functools.cache
+def memory_limit() -> int:
+    """The machine's memory in bytes, or its container's."""
+    limit = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    for name in ("memory.max", "memory/memory.limit_in_bytes"):
+        with contextlib.suppress(OSError, ValueError), open(f"/sys/fs/cgroup/{name}") as file:
+            limit = min(limit, int(file.read()))
+    return limit
 
 
 def info() -> dict[str, Any]:

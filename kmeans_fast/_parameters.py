@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from typing import Any, NoReturn
 
 import numpy as np
@@ -43,6 +44,26 @@ def choice(name: str, value: Any, *options: str) -> str:
     if not isinstance(value, str) or value not in options:
         refuse(name, value, "one of " + ", ".join(map(repr, options)))
     return value
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        refuse(name, value, "a bool")
+    return bool(value)
+
+
+def byte_count(name: str, value: Any) -> int | None:
+    """From a number, or text such as "2GB" (powers of 1000) or "512 MiB" (of 1024)."""
+    if value is None:
+        return None
+    size = value
+    if isinstance(value, str):
+        found = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", value.lower())
+        power = " kmgt".index(found[2] or " ") if found else 0
+        size = float(found[1]) * (1024 if found[3] else 1000) ** power if found else None
+    if not (is_integer(size) or isinstance(size, float)) or not 1 <= size < math.inf:
+        refuse(name, value, 'None, a number of bytes, or text such as "2GB"')
+    return int(size)
 
 
 def is_auto(value: Any) -> bool:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from typing import Any, Self
 
-import numpy as np
 from sklearn import base, exceptions
 from sklearn.utils._param_validation import InvalidParameterError
 from sklearn.utils.validation import validate_data
@@ -44,9 +44,12 @@ class KMeans(
         p: float | None = None,
         center: str = "auto",
         trim: float = 0.0,
+        standardize: bool = False,
         tie_break: str = "random",
         random_state: Any = None,
         n_threads: int | None = None,
+        max_memory: int | str | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
         verbose: int = 0,
         copy_x: bool = True,
         algorithm: str = "lloyd",
@@ -58,8 +61,7 @@ class KMeans(
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         try:
             _parameters.choice("algorithm", vars(self)["algorithm"], "lloyd", "elkan")
-            if not isinstance(copy_x := vars(self)["copy_x"], bool | np.bool_):
-                _parameters.refuse("copy_x", copy_x, "a bool")
+            _parameters.flag("copy_x", vars(self)["copy_x"])
             return super().fit(X, y, sample_weight)
         except ParameterError as error:
             raise InvalidParameterError(str(error).replace(" must", " of KMeans must", 1)) from None

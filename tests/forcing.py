@@ -4,7 +4,8 @@ import math
 from contextlib import contextmanager
 from unittest import mock
 
-from kmeans_fast import _kernels, _machine, _paths
+from kmeans_fast import _kernels, _machine
+from kmeans_fast._core import paths
 
 INSTRUCTION_SETS = _kernels.instruction_sets()
 
@@ -22,24 +23,24 @@ def instruction_set(name):
 def every_path(d, p=2):
     """For the instruction set in use."""
     _, lanes, panel, _ = _kernels.build()
-    paths = [_paths.Path("plain")] + [_paths.Path("boxes")] * (d <= 8)
+    found = [paths.Path("plain")] + [paths.Path("boxes")] * (d <= 8)
     for precision in ["float32", "int16", "int8"] if p == 2 else ["float32"]:
-        paths += [
-            _paths.Path("tiles", precision, True, lanes, True),
-            _paths.Path("tiles", precision, False, panel, True),
-            _paths.Path("tiles", precision, True, 3 * panel, True),
-            _paths.Path("tiles", precision, False, 2 * panel, False),
+        found += [
+            paths.Path("tiles", precision, True, lanes, True),
+            paths.Path("tiles", precision, False, panel, True),
+            paths.Path("tiles", precision, True, 3 * panel, True),
+            paths.Path("tiles", precision, False, 2 * panel, False),
         ]
-    return paths
+    return found
 
 
 @contextmanager
 def path(chosen):
     """The screen never steps up."""
     with (
-        mock.patch.object(_paths, "choose_path", return_value=chosen),
-        mock.patch.object(_paths, "tiles_path", return_value=chosen),
-        mock.patch.object(_paths, "patience", return_value=math.inf),
+        mock.patch.object(paths, "choose_path", return_value=chosen),
+        mock.patch.object(paths, "tiles_path", return_value=chosen),
+        mock.patch.object(paths, "patience", return_value=math.inf),
     ):
         yield
 

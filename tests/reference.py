@@ -55,3 +55,27 @@ STRAINS = {
 def strained(name, n, d, seed=0, dtype=np.float64):
     rng = np.random.default_rng(seed)
     return STRAINS[name](rng, rng.standard_normal((n, d))).astype(dtype)
+
+
+def silhouettes(X, labels, metric="euclidean", p=None, weights=None):
+    X, labels = np.asarray(X, np.float64), np.asarray(labels)
+    if metric == "cosine":
+        lengths = np.linalg.norm(X, axis=1)
+        units = X / np.where(lengths, lengths, 1)[:, None]
+        between = distances(units, units) ** 2 / 2
+        between[lengths == 0] = between[:, lengths == 0] = 1
+        np.fill_diagonal(between, 0)
+    else:
+        between = distances(X, X, p or {"manhattan": 1}.get(metric, 2))
+    weights = np.ones(len(X)) if weights is None else weights
+    found = np.zeros(len(X))
+    for i, own in enumerate(labels):
+        sums = {
+            c: between[i] @ (weights * (labels == c)) for c in set(labels[weights > 0].tolist())
+        }
+        others = weights[labels == own].sum() - min(weights[i], 1)
+        if others > 0 and weights[i] > 0:
+            a = sums.pop(own) / others
+            b = min(total / weights[labels == c].sum() for c, total in sums.items())
+            found[i] = (b - a) / max(a, b) if max(a, b) else 0
+    return found

@@ -7,8 +7,9 @@ from scipy.sparse import csr_array
 import forcing
 import kmeans_fast as kf
 import reference
-from kmeans_fast._partition import Partition
-from kmeans_fast._rows import Options, Rows
+from kmeans_fast._core.partition import Partition
+from kmeans_fast._core.rows import Rows
+from kmeans_fast._core.seam import Options
 from kmeans_fast._start.hartigan import move_single_rows
 from kmeans_fast._start.swaps import cheapest_merges, merge_down
 

@@ -6,7 +6,7 @@ import sklearn.cluster
 
 import kmeans_fast as kf
 import reference
-from kmeans_fast._partition import Partition
+from kmeans_fast._core.partition import Partition
 
 
 def column(*values):

@@ -7,10 +7,11 @@ from hypothesis import strategies as st
 
 import forcing
 import reference
-from kmeans_fast import _paths
-from kmeans_fast._metrics import metric_named
-from kmeans_fast._partition import Partition
-from kmeans_fast._rows import Options, Rows
+from kmeans_fast._core import paths
+from kmeans_fast._core.metrics import metric_named
+from kmeans_fast._core.partition import Partition
+from kmeans_fast._core.rows import Rows
+from kmeans_fast._core.seam import Options
 
 
 def steps(X, start, weights, options, count=4):
@@ -26,7 +27,7 @@ def steps(X, start, weights, options, count=4):
 def assert_paths_agree(X, k, weights=None, p=2):
     options = Options(metric_named("minkowski", p), n_threads=2)
     start = X[np.random.default_rng(k).integers(len(X), size=k)]
-    with forcing.instruction_set("baseline"), forcing.path(_paths.Path("plain")):
+    with forcing.instruction_set("baseline"), forcing.path(paths.Path("plain")):
         expected = steps(X, start, weights, options)
     for centres, labels, _ in expected[::3]:
         reference.assert_nearest(X, centres, labels, p)
@@ -86,7 +87,7 @@ def test_bounds_that_outlive_their_stamps(isa, strain):
     """Enough rows and columns for past centres to be kept, and tiles to be regrouped."""
     X = reference.strained(strain, 9000, 40, dtype="f4")
     results = set()
-    for path in (_paths.Path("tiles", "int16", True, 16, bounded) for bounded in (True, False)):
+    for path in (paths.Path("tiles", "int16", True, 16, bounded) for bounded in (True, False)):
         with forcing.path(path):
             results.add(steps(X, X[:130], None, Options(), 30)[-1][1].tobytes())
     assert len(results) == 1
@@ -108,8 +109,8 @@ def test_a_coarse_screen_steps_up(isa):
     spare=st.integers(20, 3000),
 )
 def test_tiles_stay_within_their_budget(n, d, k, spare):
-    path = _paths.tiles_path(_paths.Shape(n, d, k, 2, True, n * spare), "int16")
+    path = paths.tiles_path(paths.Shape(n, d, k, 2, True, n * spare), "int16")
     cache = path.cached * (12 + 2 * d)
     bounds = path.bounded * 4 * (1 + -(-k // path.tile_size))
     assert cache + bounds <= spare
-    assert path.tile_size <= _paths.MAX_TILE
+    assert path.tile_size <= paths.MAX_TILE

@@ -8,6 +8,9 @@ from hypothesis import strategies as st
 import forcing
 import kmeans_fast as kf
 import reference
+from kmeans_fast._core.rows import Rows
+from kmeans_fast._core.seam import Options
+from kmeans_fast._start.classical import random_rows
 
 
 def plain_greedy(X, k, weights, trials, seed, p=2):
@@ -58,9 +61,6 @@ def test_a_row_of_weight_zero_is_never_a_centre(init):
 
 
 def test_random_init_draws_by_weight():
-    from kmeans_fast._rows import Options, Rows
-    from kmeans_fast._start.classical import random_rows
-
     rows = Rows(np.eye(4), np.array([1.0, 0, 3, 6]), 2, Options(), use="fit")
     rng = np.random.default_rng(0)
     first = np.bincount([random_rows(rows, 2, rng)[0] for _ in range(2000)]) / 2000

@@ -6,12 +6,12 @@ from scipy.sparse import csr_array
 
 import kmeans_fast as kf
 import reference
-from kmeans_fast import _trimming
+from kmeans_fast._core import trimming
 
 
 @pytest.fixture(autouse=True)
 def bounds_on_small_data(monkeypatch):
-    monkeypatch.setattr(_trimming, "FEW_VALUES", 0)
+    monkeypatch.setattr(trimming, "FEW_VALUES", 0)
 
 
 def kept_weights(distances, weights, trim):

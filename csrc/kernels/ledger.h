@@ -195,23 +195,38 @@ static void merge_ledger(kf_job *job, const kf_ledger *ledger) {
 typedef struct {
     const kf_rows *rows;
     const kf_ledger *ledger;
+    const int32_t *labels;
     int64_t size;
     per_thread buffers;
-} book_pass;
+    moves *moves;
+} follow_pass;
 
-static void book_task(void *context, int64_t task, int thread) {
-    const book_pass *pass = context;
-    const kf_binning *binning = pass->ledger->binning;
+static void follow_task(void *context, int64_t task, int thread) {
+    const follow_pass *pass = context;
     span part = span_of(task, pass->size, pass->rows->n);
-    reader r = read_span(pass->rows, own(pass->buffers, thread), part);
-    double *records = records_of(pass->ledger, thread);
-    for (int64_t i = part.first; i < part.first + part.count; i++)
-        move_row(pass->rows, binning, next_row(&r), i,
-                 records + pass->ledger->labels[i] * binning->record, NULL);
+    int32_t *from = pass->ledger->labels + part.first;
+    const int32_t *to = pass->labels + part.first;
+    moves m = pass->moves[thread];
+    for (int32_t first = 0; first < part.count; first += LANES) {
+        if (first + LANES <= part.count && !bits_of(iload(from + first) != iload(to + first)))
+            continue;
+        for (int32_t i = first; i < lesser(first + LANES, part.count); i++) {
+            note_move(&m, i, from[i], to[i]);
+            from[i] = to[i];
+        }
+    }
+    book_moves(pass->rows, pass->ledger, thread, own(pass->buffers, thread), part.first, &m);
 }
 
-static void book(kf_job *job, const kf_rows *rows, kf_ledger *ledger) {
-    book_pass pass = {rows, ledger, task_size(row_work(rows)), take_buffers(job, rows)};
-    kf_parallel(job, parts_of(rows->n, pass.size), book_task, &pass);
+static void follow(kf_job *job, const kf_rows *rows, kf_ledger *ledger, const int32_t *labels) {
+    follow_pass pass = {rows,
+                        ledger,
+                        labels,
+                        round_up(task_size(row_work(rows)), MIN_BLOCK),
+                        take_buffers(job, rows),
+                        SCRATCH(job, moves, job->threads)};
+    for (int t = 0; t < job->threads && !failed(job); t++)
+        pass.moves[t] = new_moves(job, pass.size);
+    kf_parallel(job, parts_of(rows->n, pass.size), follow_task, &pass);
     merge_ledger(job, ledger);
 }

@@ -3,11 +3,6 @@
 
 #include "reader.h"
 
-/* Cluster j's rows are order[starts[j]] up to order[starts[j + 1]], ascending. */
-typedef struct {
-    int64_t *order, *starts;
-} membership;
-
 typedef struct {
     const kf_rows *rows;
     const int32_t *labels;
@@ -32,27 +27,24 @@ static void listing_task(void *context, int64_t task, int thread) {
     }
 }
 
-/* Lists only rows of positive weight in wanted clusters. */
-static membership list_members(kf_job *job, const kf_rows *rows, const int32_t *labels, int64_t k,
-                               const bool *wanted) {
+static void list_members(kf_job *job, const kf_rows *rows, const int32_t *labels,
+                         const bool *wanted, kf_members *m) {
     listing_pass pass = {rows, labels, wanted, parts_of(rows->n, job->threads),
-                         .places = take_per_thread(job, k, sizeof(int64_t))};
-    membership m = {.starts = SCRATCH(job, int64_t, k + 1)};
+                         .places = take_per_thread(job, m->k, sizeof(int64_t))};
     if (failed(job))
-        return m;
+        return;
     int parts = (int)parts_of(rows->n, pass.size);
     memset(pass.places.base, 0, (size_t)(parts * pass.places.stride));
     kf_parallel(job, parts, listing_task, &pass);
-    m.starts[0] = 0;
-    for (int64_t j = 0, next = 0; j < k; m.starts[++j] = next)
+    m->starts[0] = 0;
+    for (int64_t j = 0, next = 0; j < m->k; m->starts[++j] = next)
         for (int part = 0; part < parts; part++) {
             int64_t *place = (int64_t *)own(pass.places, part) + j;
             next += *place;
             *place = next - *place;
         }
-    m.order = pass.order = SCRATCH(job, int64_t, m.starts[k]);
+    pass.order = m->order;
     kf_parallel(job, parts, listing_task, &pass);
-    return m;
 }
 
 /* Some rows of a matrix, in ascending order. */
@@ -101,3 +93,12 @@ static bool next_run(const members *m, int64_t *done, member_run *run) {
 
 /* Medians and minimisers take this many columns at a time. */
 enum { BAND = 16 };
+
+/* Some queries, and some members to sum their distances to. */
+typedef struct {
+    const int32_t *queries;
+    int64_t query_count;
+    const int64_t *members;
+    int64_t member_count;
+    double *sums;
+} request;

@@ -228,6 +228,14 @@ static bool normalise(double *values, int64_t length) {
     return true;
 }
 
+INLINE void adjust(const kf_rows *rows, double *values, int64_t length) {
+    for (int64_t j = 0; j < length; j += DOUBLES) {
+        vd value = dload(values + j);
+        value = dselect(value == value, value, dload(rows->fill + j));
+        dstore(values + j, (value - dload(rows->shift + j)) * dload(rows->stretch + j));
+    }
+}
+
 /* The reader comes by value, so that its caller's copy can stay in registers. */
 static __attribute__((noinline)) void load_batch(reader r, int64_t count) {
 #define TYPED(dtype)                                                                               \
@@ -250,6 +258,8 @@ static __attribute__((noinline)) void load_batch(reader r, int64_t count) {
             TYPED(KF_UINT64)
         }
 #undef TYPED
+    for (int64_t i = 0; r.rows->stretch && i < count; i++)
+        adjust(r.rows, r.buffer + i * r.width, r.width);
     for (int64_t i = 0; r.rows->unit && i < count; i++)
         normalise(r.buffer + i * r.width, r.width);
 }
@@ -260,14 +270,17 @@ static __attribute__((noinline)) row load_sparse(const kf_rows *rows, double *bu
     kf_rows values = *rows;
     values.data += start * rows->column_stride;
     values.n = 1, values.d = rows->row_starts[i + 1] - start, values.row_starts = NULL;
+    values.stretch = NULL;
     if (values.d)
         load_batch(read_span(&values, buffer, (span){0, 1}), 1);
+    for (int64_t at = 0; rows->stretch && at < values.d; at++)
+        buffer[at] *= rows->stretch[rows->columns[start + at]];
     return (row){buffer, padded_width(&values), rows->columns + start, values.d};
 }
 
 /* Whether the matrix already is what a batch would be. */
 INLINE bool readable_in_place(const kf_rows *rows) {
-    return rows->dtype == KF_FLOAT64 && row_major(rows) && !rows->unit &&
+    return rows->dtype == KF_FLOAT64 && row_major(rows) && !rows->unit && !rows->stretch &&
            rows->row_stride == 8 * padded_width(rows) && rows->d % DOUBLES == 0 &&
            (uintptr_t)rows->data % 8 == 0;
 }

@@ -8,7 +8,7 @@
 typedef struct {
     kf_job *job;
     const kf_rows *rows;
-    membership membership;
+    kf_members membership;
     const kf_binning *binning;
     void *centres;
     bool floats;
@@ -62,10 +62,10 @@ static void band_task(void *context, int64_t task, int thread) {
         store_result(pass->centres, at + j, dload(centre + j), band.d - j, pass->floats);
 }
 
-static void relocate(kf_job *job, const kf_rows *rows, const int32_t *labels, int64_t k,
-                     const bool *changed, const kf_binning *binning, void *centres, bool floats) {
-    relocation pass = {job,     rows,    list_members(job, rows, labels, k, changed),
-                       binning, centres, .floats = floats};
+static void relocate(kf_job *job, const kf_rows *rows, const kf_members *listed,
+                     const kf_binning *binning, void *centres, bool floats) {
+    relocation pass = {job, rows, *listed, binning, centres, .floats = floats};
+    int64_t k = listed->k;
     if (binning) {
         pass.buffers = take_buffers(job, rows);
         pass.records = take_per_thread(job, binning->record, sizeof(double));

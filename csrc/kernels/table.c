@@ -1,8 +1,11 @@
 /* Compiled once for each instruction set, as the table named by KF_BUILD. */
 #include "boxes.h"
 #include "centres.h"
+#include "column_sweep.h"
 #include "costs.h"
+#include "distance_sums.h"
 #include "means.h"
+#include "moments.h"
 #include "partners.h"
 #include "plain.h"
 #include "relocate.h"
@@ -17,18 +20,22 @@ const kf_kernels KF_BUILD = {
     .panel = TILE_VECTORS * LANES,
     .fast_bytes = FAST_BYTES,
     .range = range,
+    .measure_columns = measure_columns,
     .new_centres = new_centres,
     .update_centres = update_centres,
     .lay_out = lay_out,
     .cluster_weights = cluster_weights,
     .means = means,
-    .book = book,
+    .follow = follow,
+    .list_members = list_members,
     .relocate = relocate,
     .extend_reach = extend_reach,
     .costs = costs,
     .distances = distances,
     .transform = transform,
     .partners = partners,
+    .distance_sums = distance_sums,
+    .sweep_column = sweep_column,
     .assign_plainly = assign_plainly,
     .new_screen = new_screen,
     .new_tiles = new_tiles,

@@ -47,4 +47,13 @@ enum {
 
     /* From this many rows, bracketing a median costs less than selecting among them all. */
     MEDIAN_SAMPLED_FROM = 600,
+
+    /* Sums of distances. A task's queries stay in the L2 cache, and a batch of members in the L1.
+     */
+    QUERY_BYTES = 192 << 10,
+    MAX_QUERIES = 512,
+    MEMBER_BATCH = 32,
+    DENSE_MEMBER_RUN = 32768,
+    SPARSE_MEMBER_RUN = 2048,
+    SWEEP_SEGMENT = 512,
 };

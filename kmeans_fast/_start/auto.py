@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._partition import Partition
+from .._core.partition import Partition
+from .._core.rows import Rows
+from .._core.trimming import new_partition
 from .._progress import Progress
-from .._rows import Rows
-from .._trimming import new_partition
 from .batches import BATCH_ROWS, follow_batches
 from .classical import greedy_rows
 from .search import search
@@ -19,14 +19,17 @@ SEARCH_ROWS, LEAST_SEARCH_ROWS = 100, 8192
 # The search gets as many rounds as fit this many (row, centre, column) terms a pass. Where that is
 # under FEW_ROUNDS, batches do better.
 SEARCH_WORK, FEW_ROUNDS = 3e9, 4
-# Each look for strays takes a pass over all the rows.
-STRAY_ROUNDS = 8
 
 
-def good_start(rows: Rows, k: int, rng: np.random.Generator, progress: Progress) -> Partition:
+def good_start(
+    rows: Rows, k: int, rng: np.random.Generator, progress: Progress, warm: np.ndarray | None = None
+) -> Partition:
+    """`warm` holds good centres for fewer clusters, to seed from."""
     sample = sample_of(rows, max(SEARCH_ROWS * k, LEAST_SEARCH_ROWS), k, rng)
     few = sample_of(sample, max(SEED_ROWS * k, LEAST_SEED_ROWS), k, rng)
-    centres = few.take(greedy_rows(few, k, rng, on_step=progress.step))
+    centres = few.take(greedy_rows(few, k, rng, on_step=progress.step, given=warm))
+    if warm is not None:
+        centres[: len(warm)] = warm
     if k == 1:
         return new_partition(rows, centres)
     scored = min(k, 64) if rows.d < 4 else k  # Boxes look at only a few centres for each row.
@@ -41,9 +44,7 @@ def good_start(rows: Rows, k: int, rng: np.random.Generator, progress: Progress)
             return new_partition(rows, centres)
         del sample, few
         partition = new_partition(rows, follow_batches(rows, centres, rng, progress))
-        for _ in range(STRAY_ROUNDS):
-            if not adopt_strays(partition, rng):
-                break
+        adopt_strays(partition, rng)
         return partition
 
 

@@ -6,11 +6,11 @@ import math
 
 import numpy as np
 
-from .._partition import Partition
+from .._core.partition import Partition
+from .._core.rows import Rows
+from .._core.trimming import new_partition
 from .._progress import Progress
-from .._rows import Rows
-from .._trimming import new_partition
-from .swaps import merge_down, row_costs, rows_to_split_with
+from .swaps import merge_down, rows_to_split_with
 
 # Batches cover the rows this many times, or this many rows a centre if that is fewer.
 EPOCHS, ENOUGH_ROWS = 4, 28_000
@@ -66,7 +66,7 @@ def split(
     batch: Partition, centres: np.ndarray, seen: np.ndarray, count: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """Add a centre just beside each of the costliest."""
-    chosen = rows_to_split_with(batch.labels(), row_costs(batch), count, rng, 0.15)
+    chosen = rows_to_split_with(batch.labels(), batch.row_costs(), count, rng, 0.15)
     if len(chosen) == 0:
         return centres, seen
     rows, towards = batch.rows, batch.rows.take(chosen)

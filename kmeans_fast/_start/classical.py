@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from .. import _kernels, _parameters
+from .._core.metrics import metric_named
+from .._core.partition import Partition
+from .._core.rows import CHUNK, Rows
+from .._core.seam import Options
+from .._core.trimming import farthest_share
 from .._input import as_matrix, as_weights, locating_bad_values
-from .._metrics import metric_named
-from .._partition import Partition
-from .._rows import CHUNK, Options, Rows
-from .._trimming import farthest_share
 
 # Seeding with `trim` sets aside this many times the share, as its outliers are only a guess.
 TRIM_MARGIN = 1.25
@@ -24,8 +25,9 @@ def require_enough_rows(n: int, k: int) -> None:
         raise ValueError(f"n_samples={n} should be >= n_clusters={k}.")
 
 
-def require_directions(rows: Rows) -> None:
-    if rows.metric.cosine and rows.weights is not None and not rows.weights.any():
+def require_directions(weighed: bool) -> None:
+    """`weighed` says whether any weight is left once zero rows are set aside."""
+    if not weighed:
         raise ValueError("Every row of X that has weight is zero, so none has a direction")
 
 
@@ -72,14 +74,22 @@ def greedy_rows(
     rng: np.random.Generator,
     trials: int | None = None,
     on_step: Callable[[], object] = lambda: None,
+    given: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Greedy k-means++ (Arthur and Vassilvitskii 2007)."""
+    """Greedy k-means++ (Arthur and Vassilvitskii 2007).
+
+    `given` centres stand for the first seeds, whose places in the result hold any row.
+    """
     trials = trials or 2 + int(math.log(k))
     weights = inlier_weights(rows, k, rng)
     seeder = rows.seeder(k, weights)
     chosen = np.empty(k, np.int64)
     for step in range(k):
         drawn, total_cost = seeder.draw(rng.random(trials if step else 1))
+        if total_cost > 0 and given is not None and step < len(given):
+            chosen[step], centres = drawn[0], rows.load(given[step : step + 1])
+            seeder.add_seed(centres, seeder.best_trial(centres) if step else 0)
+            continue
         if total_cost == 0:  # Every row lies on a seed.
             spare = random_rows(rows, k, rng, weights)
             chosen[step:] = spare[np.argsort(np.isin(spare, chosen[:step]), kind="stable")][
@@ -149,6 +159,6 @@ def kmeans_plusplus(
     with locating_bad_values(array, X):
         rows = Rows(array, weights, k, options, use="measure")
         rows.set_aside_zero_rows()
-        require_directions(rows)
+        require_directions(rows.weights is None or bool(rows.weights.any()))
         indices = greedy_rows(rows, k, _parameters.generator(random_state), n_local_trials)
     return rows.dense(indices), indices

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._partition import Partition
-from .._rows import Rows
+from .._core.partition import Partition
+from .._core.rows import Rows
 
 MOST_SWEEPS = 20
 

@@ -6,13 +6,13 @@ import math
 
 import numpy as np
 
+from .._core.partition import Partition
+from .._core.rows import Rows
+from .._core.trimming import new_partition
 from .._lloyd import lloyd
-from .._partition import Partition
 from .._progress import Progress
-from .._rows import Rows
-from .._trimming import new_partition
 from . import hartigan
-from .swaps import cheapest_merges, merge_down, row_costs, rows_to_split_with
+from .swaps import cheapest_merges, merge_down, rows_to_split_with
 
 MOST_ROUNDS = 30
 STEPS_WITH_EXTRAS, STEPS_AFTER_MERGING = 2, 6
@@ -46,7 +46,7 @@ def search(
         partition = settle(rows, centres, STEPS_AFTER_MERGING)
         if small and hartigan.applies(rows):
             hartigan.move_single_rows(partition)
-        found = row_costs(partition)
+        found = partition.row_costs()
         objective = float(found.sum())
         if done and not objective < best * (1 - WORTHWHILE):
             misses, count = misses + (count == 1), max(1, count // 2)

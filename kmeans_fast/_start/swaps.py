@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._partition import Partition
-from .._rows import Rows
+from .._core.rows import Rows
 
 
 class Merge(NamedTuple):
@@ -59,17 +58,6 @@ def merge_down(
         stays[absorb(rows, centres, weights, merges)] = False
         centres, weights, indices = centres[stays], weights[stays], indices[stays]
     return centres, indices
-
-
-def row_costs(partition: Partition, part: slice = slice(None)) -> np.ndarray:
-    """Each row's cost times its weight; 0 for outliers."""
-    rows, costs = partition.rows, partition.norms(part)
-    costs[rows.metric.distances(costs.copy()) > partition.cutoff] = 0
-    costs **= rows.metric.p
-    if rows.weights is not None:
-        costs[rows.weights[part] == 0] = 0
-        costs *= rows.weights[part]
-    return costs
 
 
 def rows_to_split_with(

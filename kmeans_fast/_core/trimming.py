@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from . import _kernels
-from ._partition import Partition, Report
-from ._rows import Rows
+from .. import _kernels
+from .partition import Partition
+from .rows import Rows
+from .seam import Ranked, Report
 
 # The cut-off seldom falls further than this in a step, so one round of measuring usually finds it.
 EXPECTED_FALL = 0.99
@@ -112,23 +113,20 @@ class TrimmedPartition(Partition):
         if self.rows.binning is None:
             return
         self._beyond, self._at = self._sums_of(cut.beyond), self._sums_of(cut.at)
-        self._kept = self._new_ledger()
-        inside = self._ledger.totals - self._beyond - self._at
-        self._kept.totals[:] = inside
+        self._kept = self.rows.ledger(self.k, self._ledger.totals - self._beyond - self._at)
         # Where only rows at the cut remain, their fraction cancels out of the mean.
         self._alone = self._kept.weights() == 0
         self._kept.totals[:] += np.where(self._alone, 1, 1 - cut.fraction)[:, None] * self._at
 
-    def _new_ledger(self) -> _kernels.Ledger:
-        return _kernels.Ledger(self.rows.matrix, self.k, self.rows.binning, labelled=False)
-
     def _sums_of(self, indices: np.ndarray) -> np.ndarray:
-        rows = self.rows
-        ledger = self._new_ledger()
+        rows, totals = self.rows, np.zeros_like(self._ledger.totals)
         for chunk in rows.chunks(indices):
             weights = None if rows.weights is None else rows.weights[chunk]
-            ledger.book(rows.matrix_of(rows.part(chunk), weights), self._anchors[chunk])
-        return ledger.totals
+            summand = rows.summand_of(rows.part(chunk), weights)
+            ledger = _kernels.Ledger(summand, self.k, rows.binning)
+            ledger.follow(self._anchors[chunk])
+            totals += ledger.totals
+        return totals
 
     def weights(self) -> np.ndarray:
         return self._kept.weights() * np.where(self._alone, 1 - self.cut.fraction, 1)
@@ -149,11 +147,11 @@ class TrimmedPartition(Partition):
     def relocated(self) -> np.ndarray:
         centres, traffic = self.centres.copy(), self._ledger.totals[:, _kernels.TRAFFIC_FIELD]
         if self.rows.summed:
-            self._kept.totals[:, _kernels.TRAFFIC_FIELD] = 1
-            self._kept.means(centres)
+            self.rows.metric.place(centres, self._kept.means)
         else:
             changed = (traffic > 0) | self._newly_trimmed()
-            self.rows.relocate(centres, self._trimmed_labels(), changed, self._kept_weights())
+            members = self.rows.matrix.members(self._trimmed_labels(), changed)
+            self.rows.relocate(centres, members, self._kept_weights())
         traffic[:] = 0
         return centres
 
@@ -170,23 +168,23 @@ class TrimmedPartition(Partition):
         matrix = self.rows.matrix_of(self.rows.array, self._kept_weights())
         return matrix.costs(self._loaded, self._trimmed_labels())
 
-    def farthest(self, count: int, within: float = math.inf) -> np.ndarray:
+    def farthest(self, count: int, within: float = math.inf) -> Ranked:
         """Outliers only if no other row will do."""
         found = super().farthest(count, min(within, self.cutoff))
-        return found if len(found) else super().farthest(count, within)
+        return found if len(found.rows) else super().farthest(count, within)
 
     def report(self) -> Report:
         whole = super().report()
         gone = self.labels()[self.cut.beyond]
-        labelled = self._new_ledger()
-        labelled.totals[:] = self._ledger.totals - self._beyond
-        weights = labelled.weights() + (whole.weights - self._ledger.weights())
+        labelled = self.rows.ledger(self.k, self._ledger.totals - self._beyond)
+        weights = labelled.weights() + self.idle_weights()
         sizes = whole.sizes - np.bincount(gone, minlength=self.k)
         return Report(self._trimmed_labels(), sizes, weights, self.cutoff)
 
 
-def labels_within(partition: Partition, cutoff: float) -> np.ndarray:
+def labels_within(rows: Rows, centres: np.ndarray, cutoff: float) -> np.ndarray:
     """Labels, with -1 for rows beyond the cut-off."""
+    partition = Partition(rows, centres)
     labels = partition.labels()
     if cutoff < math.inf:
         outliers = partition.rows.metric.distances(partition.norms()) > cutoff

@@ -2,12 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import _parameters
-from ._errors import ParameterError
+from .. import _parameters
+from .._errors import ParameterError
+
+
+class Scaling(NamedTuple):
+    """Distances see a value x as (x - mean) / scale. Centres stay in the input's units."""
+
+    mean: np.ndarray
+    scale: np.ndarray
 
 
 class Metric(NamedTuple):
@@ -16,6 +24,7 @@ class Metric(NamedTuple):
     name: str = "euclidean"
     p: float = 2.0
     plain_mean: bool = False  # whether centres are arithmetic means that minimise nothing
+    scaling: Scaling | None = None
 
     @property
     def cosine(self) -> bool:
@@ -25,6 +34,43 @@ class Metric(NamedTuple):
     def averages(self) -> bool:
         """Whether a centre is a mean of any kind."""
         return self.p == 2 or self.plain_mean
+
+    @property
+    def measures_other_values(self) -> bool:
+        """Whether centres are made from the rows as given, but distances from changed ones."""
+        return self.plain_mean if self.cosine else self.scaling is not None
+
+    @property
+    def unit_centres(self) -> bool:
+        return self.cosine and not self.plain_mean and self.scaling is None
+
+    @property
+    def origin(self) -> Any:
+        """Under the cosine, the one point without a direction."""
+        return 0.0 if self.scaling is None else self.scaling.mean
+
+    def require_sparse_support(self) -> None:
+        if self.p != 2:
+            raise ValueError(
+                f"metric={self.name!r} needs dense X. Sparse X works with 'euclidean' and 'cosine'."
+            )
+        if self.cosine and self.scaling is not None:
+            raise ValueError(
+                "standardize=True with metric='cosine' needs dense X: centring fills in the zeros."
+            )
+
+    def place(self, centres: np.ndarray, compute: Callable[[np.ndarray], object]) -> None:
+        """Lets a kernel overwrite some centres. One that would have no direction stays."""
+        if not self.cosine or self.unit_centres:
+            compute(centres)
+            return
+        found = np.full(centres.shape, np.nan)
+        compute(found)
+        if self.scaling is not None and not self.plain_mean:
+            found = found * self.scaling.scale + self.scaling.mean
+        found = found.astype(centres.dtype)
+        moved = ~np.isnan(found[:, 0]) & (found != self.origin).any(axis=1)
+        centres[moved] = found[moved]
 
     def cost(self, kernel_cost: Any) -> Any:
         return kernel_cost / 2 if self.cosine else kernel_cost
@@ -48,11 +94,11 @@ class Metric(NamedTuple):
         points = b - a
         points *= shares.astype(a.dtype)[:, None]
         points += a
-        if self.cosine and not self.plain_mean:
+        if self.unit_centres:
             points /= np.sqrt(np.einsum("ij,ij->i", points, points))[:, None]
         lost = ~np.isfinite(points.sum(axis=1))
         if self.cosine:
-            lost |= ~points.any(axis=1)
+            lost |= (points == self.origin).all(axis=1)
         points[lost] = a[lost]
         return points
 
@@ -60,12 +106,12 @@ class Metric(NamedTuple):
         """Makes rows into centres, in place."""
         if not self.cosine:
             return rows
-        largest = np.maximum(rows.max(axis=1), -rows.min(axis=1))
-        if not largest.all():
-            raise ValueError(
-                f"{name} is all zero at row {largest.argmin()}, so it has no direction"
-            )
-        if not self.plain_mean:
+        directed = (rows != self.origin).any(axis=1)
+        if not directed.all():
+            what = "is all zero" if self.scaling is None else "equals the columns' mean"
+            raise ValueError(f"{name} {what} at row {directed.argmin()}, so it has no direction")
+        if self.unit_centres:
+            largest = np.maximum(rows.max(axis=1), -rows.min(axis=1))
             rows /= largest[:, None]
             rows /= np.sqrt(np.einsum("ij,ij->i", rows, rows, dtype=np.float64))[:, None]
         return rows

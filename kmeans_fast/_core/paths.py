@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from . import _kernels
+from .. import _kernels
 
 # Below this many steps a pass, packing the rows and centres costs more than it saves.
 PLAIN_WORK = 12_000
 # By number of columns: the rows a centre, and the centres, from which sorting repays itself.
 BOXES_FROM = {1: (0, 0), 2: (10, 0), 3: (30, 0), 4: (120, 6), 5: (1500, 16)}
 BOX_LEAST_ROWS = 2_000
+BOX_BYTES = 12  # a row, besides its floats
 BOX_CENTRES_FOR_ONE_PASS = 128
 # int16 needs this many columns to repay rounding the rows.
 INT16_COLUMNS = 5
@@ -60,7 +61,8 @@ def choose_path(shape: Shape, precision: str | None = None) -> Path:
     few_rows = n < (max(4, d // 64) if shape.sparse and not shape.repeated else 4)
     if k == 1 or few_rows or n * k * (d + 8) < PLAIN_WORK:
         return Path("plain")
-    if d in BOXES_FROM and not shape.sparse and BOX_LEAST_ROWS <= n < 2**31:
+    boxes_fit = n * (BOX_BYTES + 4 * d) <= shape.budget
+    if d in BOXES_FROM and not shape.sparse and BOX_LEAST_ROWS <= n < 2**31 and boxes_fit:
         rows_per_centre, centres = BOXES_FROM[d]
         if n >= rows_per_centre * k and k >= (
             centres if shape.repeated else BOX_CENTRES_FOR_ONE_PASS

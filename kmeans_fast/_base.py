@@ -1,0 +1,169 @@
+"""The estimator's parameters: scikit-learn's protocol for them, and their checks."""
+
+from __future__ import annotations
+
+import inspect
+import os
+import warnings
+from typing import Any, Self
+
+import numpy as np
+
+from . import _parameters
+from ._core.metrics import metric_named
+from ._core.seam import Options
+from ._fit import Plan
+from ._input import as_centres
+
+
+class Parameters:
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        init: Any = "auto",
+        n_init: int | str = "auto",
+        max_iter: int = 300,
+        tol: float | str = "auto",
+        metric: str = "euclidean",
+        p: float | None = None,
+        center: str = "auto",
+        trim: float = 0.0,
+        standardize: bool = False,
+        tie_break: str = "random",
+        random_state: Any = None,
+        n_threads: int | None = None,
+        max_memory: int | str | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.init = init
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.metric = metric
+        self.p = p
+        self.center = center
+        self.trim = trim
+        self.standardize = standardize
+        self.tie_break = tie_break
+        self.random_state = random_state
+        self.n_threads = n_threads
+        self.max_memory = max_memory
+        self.checkpoint = checkpoint
+        self.verbose = verbose
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The constructor's arguments."""
+        return {name: getattr(self, name) for name in self._defaults()}
+
+    def set_params(self, **params: Any) -> Self:
+        """Change some of the constructor's arguments."""
+        for name in params.keys() - self._defaults().keys():
+            valid = ", ".join(self._defaults())
+            raise ValueError(f"Invalid parameter {name!r} for KMeans. Valid parameters: {valid}.")
+        vars(self).update(params)
+        return self
+
+    @classmethod
+    def _defaults(cls) -> dict[str, Any]:
+        return {name: p.default for name, p in inspect.signature(cls).parameters.items()}
+
+    def __repr__(self) -> str:
+        changed = [
+            f"{name}="
+            + (f"<array {value.shape}>" if hasattr(value, "shape") and value.shape else repr(value))
+            for name, value in self.get_params().items()
+            if repr(value) != repr(self._defaults()[name])
+        ]
+        return f"{type(self).__name__}({', '.join(changed)})"
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import InputTags, Tags, TargetTags, TransformerTags
+
+        return Tags(
+            estimator_type="clusterer",
+            input_tags=InputTags(sparse=self.metric in ("euclidean", "cosine")),
+            target_tags=TargetTags(required=False),
+            transformer_tags=TransformerTags(preserves_dtype=["float64", "float32"]),
+        )
+
+    def __sklearn_clone__(self) -> Self:
+        """A model given as `init` stays fitted."""
+        from sklearn.base import BaseEstimator
+
+        twin = BaseEstimator.__sklearn_clone__(self)
+        if isinstance(self.init, Parameters):
+            twin.init = self.init
+        return twin
+
+    def _starting_point(self) -> Any:
+        """`init`, with a model standing for its centres."""
+        if not isinstance(self.init, Parameters):
+            return self.init
+        if not hasattr(self.init, "cluster_centers_"):
+            _parameters.refuse("init", self.init, "fitted, if it is a model")
+        return self.init.cluster_centers_
+
+    def _plan(self) -> Plan:
+        init, n_init, tol = self._starting_point(), self.n_init, self.tol
+        named = isinstance(init, str)
+        if named or init is None:
+            _parameters.choice("init", init, "auto", "k-means++", "random")
+        if _parameters.is_auto(n_init):
+            restarts = 10 if (init == "random" if named else callable(init)) else 1
+        else:
+            restarts = _parameters.integer("n_init", n_init, alternative='"auto" or ')
+        if restarts > 1 and not named and not callable(init):
+            warnings.warn(
+                "Explicit initial center position passed: performing only one init in KMeans "
+                f"instead of n_init={restarts}.",
+                RuntimeWarning,
+                stacklevel=3,
+            )
+            restarts = 1
+        if not isinstance(self.verbose, bool | np.bool_):
+            _parameters.integer("verbose", self.verbose, 0, "a bool or ")
+        if not isinstance(self.checkpoint, str | os.PathLike | None):
+            _parameters.refuse("checkpoint", self.checkpoint, "None or a path")
+        _parameters.flag("standardize", self.standardize)
+        return Plan(
+            _parameters.integer("n_clusters", self.n_clusters),
+            init,
+            restarts,
+            _parameters.integer("max_iter", self.max_iter),
+            None
+            if _parameters.is_auto(tol)
+            else _parameters.real("tol", tol, 0, alternative='"auto" or '),
+        )
+
+    def _options(self) -> Options:
+        return Options(
+            metric_named(self.metric, self.p, self.center),
+            _parameters.real("trim", self.trim, 0, below=1),
+            _parameters.choice("tie_break", self.tie_break, "random", "first") == "random",
+            _parameters.thread_limit(self.n_threads),
+        )
+
+    def _cap(self) -> int | None:
+        return _parameters.byte_count("max_memory", self.max_memory)
+
+    def _storable_params(self) -> dict[str, Any]:
+        """Code, generators and paths have no place in a file."""
+        params = {name: getattr(self, name) for name in Parameters._defaults()}
+        init = self._starting_point()
+        if not isinstance(init, str):
+            params["init"] = "auto" if callable(init) else as_centres(init, "init")
+        if not _parameters.is_integer(self.random_state):
+            params["random_state"] = None
+        del params["checkpoint"]
+        return params
+
+    def _require_sound_params(self) -> None:
+        with warnings.catch_warnings(action="ignore"):
+            self._plan()
+        self._options()
+        self._cap()
+        if _parameters.is_integer(self.random_state):
+            _parameters.generator(self.random_state)

@@ -1,0 +1,1 @@
+"""Choosing k: silhouettes, the elbow, and a sweep that weighs them."""

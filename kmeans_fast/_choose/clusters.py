@@ -1,0 +1,121 @@
+"""Labelled rows in memory, and the sums of distances from other rows to each cluster."""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._core.metrics import Metric
+from .._core.rows import Rows
+
+# Sums in float32 keep five digits over this many columns.
+MOST_FLOAT_COLUMNS = 16_384
+
+
+class Pairs(NamedTuple):
+    """Of a query row and a cluster, in order of the clusters."""
+
+    clusters: np.ndarray
+    queries: np.ndarray
+
+
+class Census(NamedTuple):
+    """By cluster: the rows of positive weight, their weight, and their mean unless it is no use."""
+
+    sizes: np.ndarray
+    weights: np.ndarray
+    means: np.ndarray | None
+
+
+class Clusters:
+    """`codes` number the k clusters, with -1 for rows left out. `rows` are ready for a step."""
+
+    def __init__(self, rows: Rows, codes: np.ndarray, k: int) -> None:
+        self.rows, self.codes, self.k = rows, codes, k
+        self._everyone = np.ones(k, bool)
+        self._matrix = rows.matrix_of(rows.array, rows.given_weights)
+        self.order, self.starts = self._matrix.members(codes, self._everyone)
+        self.sizes = np.diff(self.starts)
+        self.weights = self._total_weights(self.order)
+
+    def _total_weights(self, some: np.ndarray) -> np.ndarray:
+        given = self.rows.given_weights
+        if given is None and some is self.order:
+            return self.sizes.astype(np.float64)
+        weights = np.ones(len(some)) if given is None else given[some]
+        return np.bincount(self.codes[some], weights, self.k)
+
+    def census(self, with_means: bool) -> Census:
+        return Census(self.sizes, self.weights, self.means() if with_means else None)
+
+    def means(self) -> np.ndarray:
+        """In the input's units, whatever the metric's own centre is."""
+        rows = self.rows
+        if rows.metric.p != 2 or rows.metric.cosine:
+            options = rows.options._replace(metric=Metric())
+            rows = Rows(rows.array, rows.given_weights, self.k, options, use="step")
+        means = np.zeros((self.k, rows.d))
+        rows.relocate(means, (self.order, self.starts), rows.weights)
+        return means
+
+    def draw(self, clusters: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        """The row at each share of the way through a cluster's weight."""
+        first, size = self.starts[clusters], self.sizes[clusters]
+        if self.rows.given_weights is None:
+            return self.order[first + np.minimum((shares * size).astype(np.int64), size - 1)]
+        # Each cluster's shares add up to 1, so that a light cluster is not lost in a heavy one.
+        passed = np.repeat(1 / np.where(self.sizes, self.weights, 1), self.sizes)
+        passed = np.cumsum(passed * self.rows.given_weights[self.order])
+        places = np.searchsorted(passed, passed[first + size - 1] - 1 + shares)
+        return self.order[places.clip(first, first + size - 1)]
+
+    def distance_sums(self, queries: Any, pairs: Pairs) -> np.ndarray:
+        """For each pair, the weighted sum of the query's distances to the cluster's rows."""
+        if self.rows.metric.cosine:
+            return self._cosine_sums(queries)[pairs.queries, pairs.clusters]
+        starts = np.searchsorted(pairs.clusters, np.arange(self.k + 1))
+        asked, matrix = pairs.queries.astype(np.int32), self.rows.matrix_of(queries)
+        listed = self.order, self.starts
+        return self._matrix.distance_sums(listed, matrix, asked, starts, *self._precision)
+
+    @functools.cached_property
+    def _precision(self) -> tuple[bool, float]:
+        """Whether float32 will do, and the least mean distance that cannot have underflowed."""
+        rows = self.rows
+        (top, bottom), p = rows.surveyed.values.exponents(), rows.metric.p
+        unchanged = rows.metric.scaling is None
+        plain = unchanged and p == 2 and rows.given_weights is None and rows.dtype == np.float32
+        if plain and rows.d <= MOST_FLOAT_COLUMNS and top <= 50 and bottom >= -62:
+            return True, 0.0
+        # A scaled difference is 0, or at least a rounding of a value about the size of 1.
+        finest = bottom if unchanged else -200
+        return False, 0.0 if p * finest > -1000 else math.ldexp(1, 40 - int(1000 / p))
+
+    @functools.cached_property
+    def _directions(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each cluster's mean direction, and its rows' mean distance from that."""
+        rows = self.rows
+        if rows.metric.plain_mean:
+            options = rows.options._replace(metric=rows.metric._replace(plain_mean=False))
+            rows = Rows(rows.array, rows.given_weights, self.k, options, use="step")
+        # Where rows cancel, any direction serves.
+        centres = np.ones((self.k, rows.d))
+        if scaling := rows.metric.scaling:
+            centres = centres * scaling.scale + scaling.mean
+        rows.relocate(centres, rows.matrix.members(self.codes, self._everyone), rows.weights)
+        idle = self._total_weights(rows.zero_rows[self.codes[rows.zero_rows] >= 0])
+        costs = rows.metric.cost(rows.matrix.costs(rows.load(centres), self.codes)) + idle
+        return centres, costs / np.where(self.sizes, self.weights, 1)
+
+    def _cosine_sums(self, queries: Any) -> np.ndarray:
+        """No pairs: the mean of 1 - cos is 1 - |m| cos(x, m), for the mean m of the unit rows."""
+        centres, spread = self._directions
+        asked = Rows(queries, None, self.k, self.rows.options, use="measure")
+        means = asked.transform(centres, np.dtype(np.float64))
+        means *= 1 - spread
+        means += spread
+        means[means < 1e-28] = 0  # Parallel rows differ by the rounding of their lengths.
+        return means * self.weights

@@ -1,0 +1,72 @@
+"""Finds where a curve of WSS against k stops falling steeply."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .._input import as_numbers
+
+# An elbow's incoming slope is at least this many times every later one.
+SHARPNESS = 1.5
+# The first clusters gain more than later ones even in shapeless data, if few columns are spread.
+LEAST_SLOPE = 0.05
+
+
+def sharpness(k_values: np.ndarray, wss: np.ndarray) -> np.ndarray:
+    """For ascending k: each incoming slope on log-log axes over the steepest later one, else 0."""
+    found = np.zeros(len(wss))
+    if len(wss) < 3 or wss[0] == 0:
+        return found
+    # A perfect fit lies far down the axis, and nothing falls after it.
+    heights = np.log(np.maximum(np.minimum.accumulate(wss) / wss[0], 1e-300))
+    slopes = -np.diff(heights) / np.diff(np.log(k_values))
+    later = np.maximum.accumulate(slopes[::-1])[::-1][1:]
+    found[1:-1] = slopes[:-1] * (slopes[:-1] >= LEAST_SLOPE) / np.maximum(later, 1e-9)
+    return found
+
+
+def find_elbow(k_values: Any, wss: Any) -> int | None:
+    """The k after which more clusters gain clearly less, or None if there is no such k.
+
+    On log-log axes, shapeless data gives a nearly straight line. The elbow is the k whose incoming
+    slope most exceeds every later slope, if by at least half. It does not depend on the units of
+    WSS or the spacing of k, and is never the first or last k.
+
+    Parameters
+    ----------
+    k_values : sequence of distinct positive integers
+    wss : sequence of float
+        The within-cluster sum of squares at each k.
+
+    Examples
+    --------
+    >>> find_elbow([1, 2, 3, 4, 8, 16, 32], [1000, 600, 300, 50, 40, 30, 25])
+    4
+    >>> find_elbow(range(1, 9), [100 / k for k in range(1, 9)]) is None
+    True
+    """
+    ks, curve = checked_k_values(k_values), as_numbers(list(wss), "wss").astype(np.float64)
+    if curve.shape != ks.shape or len(np.unique(ks)) < len(ks):
+        raise ValueError("k_values must be distinct, and wss must have one value for each")
+    if not ((curve >= 0) & (curve < np.inf)).all():
+        raise ValueError("wss must be finite and not negative")
+    order = np.argsort(ks)
+    found = sharpness(ks[order], curve[order])
+    return int(ks[order][found.argmax()]) if found.max() >= SHARPNESS else None
+
+
+def checked_k_values(k_values: Any) -> np.ndarray:
+    ks = np.asarray(list(k_values) if np.iterable(k_values) else None)
+    if (
+        ks.ndim != 1
+        or len(ks) == 0
+        or ks.dtype.kind not in "iuf"
+        or not (ks >= 1).all()
+        or (ks % 1).any()
+    ):
+        raise ValueError(
+            f"k_values must be positive integers, such as range(1, 21). Got {k_values!r:.80}."
+        )
+    return ks.astype(np.int64)

@@ -1,0 +1,47 @@
+"""What the silhouette would be if the data had its own spread but no clusters."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .._core.seam import Source
+from .._estimator import KMeans
+from .silhouette import silhouette_score
+
+# Rows that give the spread, and rows of the shapeless data.
+SPECTRUM_ROWS, REFERENCE_ROWS = 500, 2000
+
+
+def shapeless_silhouette(rows: Source, k: int, rng: np.random.Generator) -> float:
+    """Of uniform rows with the same variances along the principal axes, as in the gap statistic."""
+    metric = rows.metric
+    count = min(rows.n, SPECTRUM_ROWS, max(32, 2**22 // rows.row_size))
+    sample = rows.select(np.sort(rng.choice(rows.n, count, replace=False)))
+    X = sample.array.astype(np.float64)
+    if sample.sparse:
+        X = X.multiply(1 / metric.scaling.scale).tocsr() if metric.scaling else X
+    elif metric.scaling:
+        X = (X - metric.scaling.mean) / metric.scaling.scale
+    elif not metric.cosine:
+        X -= X[0].copy()
+    X = X / (abs(X).max() or 1)
+    gram = (X @ X.T).toarray() if sample.sparse else X @ X.T
+    if metric.cosine:
+        lengths = np.sqrt(gram.diagonal()).clip(1e-150)
+        gram = gram / lengths / lengths[:, None]
+    weights = sample.copy_of_weights()
+    shares = weights / weights.sum() if weights.any() else np.full(count, 1 / count)
+    towards_mean = gram @ shares
+    offset = shares @ towards_mean
+    centred = gram - towards_mean - towards_mean[:, None] + offset
+    variances = np.linalg.eigvalsh(centred * np.sqrt(shares * shares[:, None]))
+    variances = variances[variances > 1e-6 * variances[-1]]
+    if len(variances) == 0:
+        return 0.0
+    n = max(min(rows.n, REFERENCE_ROWS), 2 * k)
+    reference = rng.uniform(-1, 1, (n, len(variances))) * np.sqrt(3 * variances)
+    if metric.cosine:
+        reference = np.column_stack([reference, np.full(n, np.sqrt(max(offset, 0)))])
+    p, threads = metric.p if metric.name == "minkowski" else None, rows.options.n_threads
+    model = KMeans(k, metric=metric.name, p=p, random_state=rng, n_threads=threads).fit(reference)
+    return silhouette_score(reference, model.labels_, metric=metric.name, p=p, n_threads=threads)

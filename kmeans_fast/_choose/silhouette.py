@@ -1,0 +1,217 @@
+"""The exact silhouette."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .. import _parameters
+from .._core.metrics import metric_named
+from .._core.rows import CHUNK, Rows
+from .._core.seam import Options
+from .._input import (
+    as_matrix,
+    as_weights,
+    is_sparse,
+    library_of,
+    locating_bad_values,
+    require_finite_values,
+)
+from .._progress import Progress
+from .clusters import Clusters
+from .labels import Naming, as_labels, distinct_labels, require_scorable
+from .manhattan import manhattan_silhouettes, sorting_pays
+from .widths import bounds_pay, silhouettes, widths_from
+
+SYNONYMS = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan"}
+# A block has at most this many pairs of a row and a cluster, and of two rows.
+BLOCK_PAIRS, BLOCK_DISTANCES = 2**20, 2**33
+SPARSE_BLOCK = 1024
+
+
+def options_for(metric: Any, p: Any, n_threads: Any) -> Options:
+    name = SYNONYMS.get(metric, metric) if isinstance(metric, str) else metric
+    return Options(metric_named(name, p), n_threads=_parameters.thread_limit(n_threads))
+
+
+def block_size(n: int, row_size: int, k: int, sparse: bool) -> int:
+    most = SPARSE_BLOCK if sparse else max(256, BLOCK_DISTANCES // n)
+    return max(8, min(most, BLOCK_PAIRS // k, 8 * CHUNK // row_size))
+
+
+def all_silhouettes(clusters: Clusters, progress: Progress) -> np.ndarray:
+    """NaN for the rows that are left out."""
+    rows, k = clusters.rows, clusters.k
+    if sorting_pays(rows, k):
+        return manhattan_silhouettes(clusters, progress)
+    census = clusters.census(bounds_pay(rows.options, rows.sparse, rows.n, k))
+    widths = np.full(rows.n, np.nan)
+    size = block_size(
+        1 if rows.metric.cosine else rows.n,
+        rows.row_size,
+        k,
+        rows.sparse and not rows.metric.cosine,
+    )
+    progress.begin("silhouettes", len(clusters.order))
+    # Rows of one cluster have the same few neighbours, so blocks go cluster by cluster.
+    for start in range(0, len(clusters.order), size):
+        block = clusters.order[start : start + size]
+        queries = rows.select(block, k)
+        widths[block] = silhouettes(queries, clusters.codes[block], census, clusters.distance_sums)
+        progress.step(len(block))
+    return widths
+
+
+def _from_distances(
+    matrix: Any, codes: np.ndarray, k: int, weights: np.ndarray | None
+) -> np.ndarray:
+    n = matrix.shape[0]
+    require_finite_values(matrix, "X")
+    rounding = 100 * np.finfo(matrix.dtype).eps if matrix.dtype.kind == "f" else 0
+    if (np.abs(matrix.diagonal()) > rounding).any():
+        raise ValueError(
+            "The precomputed distance matrix contains non-zero elements on the diagonal. Use "
+            "np.fill_diagonal(X, 0)."
+        )
+    if matrix.min() < 0:
+        raise ValueError("Negative values in data passed as precomputed distances.")
+    weights = np.ones(n) if weights is None else weights
+    kept = np.flatnonzero((codes >= 0) & (weights > 0))
+    order = kept[np.argsort(codes[kept], kind="stable")]
+    present, starts = np.unique(codes[order], return_index=True)
+    totals, widths = np.add.reduceat(weights[order], starts), np.full(n, np.nan)
+    for first in range(0, len(kept), size := CHUNK // n + 1):
+        block = kept[first : first + size]
+        distances = matrix[block].toarray() if is_sparse(matrix) else matrix[block]
+        sums = np.add.reduceat(distances.take(order, axis=1) * weights[order], starts, axis=1)
+        home = np.arange(len(block)), np.searchsorted(present, codes[block])
+        own, sums[home] = sums[home], np.inf
+        others = totals[home[1]] - np.minimum(weights[block], 1)
+        widths[block] = widths_from(own, others, (sums / totals).min(axis=1))
+    return widths
+
+
+def _widths(
+    X: Any,
+    labels: Any,
+    metric: Any,
+    p: Any,
+    ignore_label: Any,
+    n_threads: Any,
+    verbose: Any,
+    sample_weight: Any = None,
+    sample: tuple[int, Any] | None = None,
+) -> tuple[np.ndarray, np.ndarray | None]:
+    precomputed = isinstance(metric, str) and metric == "precomputed"
+    options = options_for("euclidean" if precomputed else metric, p, n_threads)
+    if library_of(X) in ("dask", "zarr", "h5py"):
+        raise ValueError(
+            "The exact silhouette needs X in memory or mapped; use estimate_silhouette."
+        )
+    array = whole = as_matrix(X)
+    n = array.shape[0]
+    if precomputed and array.shape[1] != n:
+        raise ValueError(f"A precomputed X must be square, but has shape {array.shape}")
+    labels, weights = np.asarray(as_labels(labels, n)), as_weights(sample_weight, n)
+    if sample:
+        drawn = _permutation(n, sample[1])[: sample[0]]
+        array = array[drawn][:, drawn] if precomputed else array[drawn]
+        labels, weights = labels[drawn], None if weights is None else weights[drawn]
+    naming = Naming.of([distinct_labels(labels)], ignore_label)
+    codes, k = naming.codes(labels), len(naming.names)
+    counted = codes >= 0 if weights is None else (codes >= 0) & (weights > 0)
+    present = k if weights is None else len(distinct_labels(codes[counted]))
+    require_scorable(present, int(counted.sum()))
+    if precomputed:
+        return _from_distances(array, codes, k, weights), weights
+    with locating_bad_values(whole, X), Progress(bool(verbose)) as progress:
+        # The work is in pairs of rows, which sets the threads.
+        rows = Rows(array, weights, min(n, 2**16), options, use="step")
+        return all_silhouettes(Clusters(rows, codes, k), progress), weights
+
+
+def _permutation(n: int, random_state: Any) -> np.ndarray:
+    """A whole-number seed draws the sample that scikit-learn does."""
+    if _parameters.is_integer(random_state):
+        random_state = np.random.RandomState(_parameters.integer("random_state", random_state, 0))
+    if isinstance(random_state, np.random.RandomState):
+        return random_state.permutation(n)
+    return _parameters.generator(random_state).permutation(n)
+
+
+def mean_of(widths: np.ndarray, weights: np.ndarray | None) -> float:
+    scored = ~np.isnan(widths)
+    return float(np.average(widths[scored], weights=None if weights is None else weights[scored]))
+
+
+def silhouette_samples(
+    X: Any,
+    labels: Any,
+    *,
+    metric: str = "euclidean",
+    p: float | None = None,
+    ignore_label: Any = None,
+    n_threads: int | None = None,
+    n_jobs: int | None = None,
+    verbose: int = 0,
+) -> np.ndarray:
+    """Each row's exact silhouette, (b - a) / max(a, b).
+
+    a is the row's mean distance to the others in its cluster, and b the least mean distance to
+    another cluster. A row alone in its cluster scores 0.
+
+    Parameters
+    ----------
+    X : array-like or sparse matrix of shape (n_samples, n_features)
+        Or (n_samples, n_samples) distances, with `metric="precomputed"`.
+    labels : array-like of shape (n_samples,)
+        Numbers or strings.
+    metric : "euclidean", "manhattan", "minkowski", "cosine" or "precomputed"
+    p : float, optional
+        The power of the Minkowski metric.
+    ignore_label : optional
+        Rows with this label, such as -1 for outliers, belong to no cluster and get NaN.
+    n_threads, verbose
+        As for `KMeans`. `n_jobs` is scikit-learn's name for `n_threads`.
+
+    Examples
+    --------
+    >>> silhouette_samples([[0], [2], [10]], [4, 4, 9]).tolist()
+    [0.8, 0.75, 0.0]
+    """
+    return _widths(X, labels, metric, p, ignore_label, n_threads or n_jobs, verbose)[0]
+
+
+def silhouette_score(
+    X: Any,
+    labels: Any,
+    *,
+    metric: str = "euclidean",
+    p: float | None = None,
+    sample_size: int | None = None,
+    random_state: Any = None,
+    sample_weight: Any = None,
+    ignore_label: Any = None,
+    n_threads: int | None = None,
+    n_jobs: int | None = None,
+    verbose: int = 0,
+) -> float:
+    """The mean of `silhouette_samples`, which describes most of the parameters.
+
+    Parameters
+    ----------
+    sample_size : int, optional
+        Score only this many rows, against each other, as scikit-learn does. `estimate_silhouette`
+        is usually better: it covers every cluster and says how far off it may be.
+    random_state : int, Generator or RandomState, optional
+    sample_weight : array-like of shape (n_samples,), optional
+        A row of weight w counts as w copies.
+    """
+    sample = None
+    if sample_size is not None:
+        sample = _parameters.integer("sample_size", sample_size, 1, "None or "), random_state
+    threads = n_threads or n_jobs
+    return mean_of(
+        *_widths(X, labels, metric, p, ignore_label, threads, verbose, sample_weight, sample)
+    )

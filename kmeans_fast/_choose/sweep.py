@@ -1,0 +1,207 @@
+"""Fits and scores each k."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from .. import _parameters
+from .._core.rows import Rows
+from .._core.seam import Clustering, Source
+from .._estimator import KMeans
+from .._fit import Best, Plan, best_fit, prepare, result_of
+from .._identifiers import warn_of_identifiers
+from .._input import column_names, locating_bad_values
+from .._progress import Progress
+from .._sources import open_rows, partition_of
+from .._table import Table
+from .advice import Advice, Scores, advise
+from .elbow import checked_k_values
+from .estimate import Estimator, SilhouetteEstimate, checked_precision
+from .population import Population
+from .shapeless import shapeless_silhouette
+
+UNDEFINED = SilhouetteEstimate(math.nan, math.nan, math.nan, math.nan, 0, True)
+
+
+class KChoice(Table):
+    """What `choose_k` found. It prints as a table, and `to_frame()` gives a pandas DataFrame.
+
+    Attributes
+    ----------
+    best_k : int
+    elbow_k, silhouette_k : int or None
+    reason : str
+        Why `best_k`, in a sentence.
+    notes : list of str
+        What may weaken that advice.
+    """
+
+    def __init__(
+        self, columns: dict[str, Any], advice: Advice, sweep: Sweep, fits: dict[int, Best]
+    ) -> None:
+        super().__init__(columns, advice.notes)
+        self.best_k, self.elbow_k, self.silhouette_k, self.reason = advice[:4]
+        self._sweep, self._fits = sweep, fits
+
+    def model(self, k: int | None = None) -> KMeans:
+        """The model fitted at k, or at `best_k`. Its labels take a pass over X, which must not have
+        changed.
+        """
+        k = self.best_k if k is None else k
+        if k not in self._fits:
+            raise ValueError(f"k={k!r} was not among the k_values")
+        return self._sweep.model(self._fits[k])
+
+    def plot(self, axes: Any = None) -> Any:
+        """Draw WSS and the silhouette against k, on a pair of matplotlib axes. Returns them."""
+        from ..plot import choice
+
+        return choice(self, axes)
+
+    def __repr__(self) -> str:
+        return "\n".join([repr(Table(self.columns)), "", self.reason, *self.notes])
+
+
+def _squared_distances(rows: Rows, labels: Any, centres: np.ndarray) -> float:
+    labels = np.asarray(labels)
+    distances = rows.metric.distances(rows.matrix.distances(rows.load(centres), labels.clip(0)))
+    distances[rows.zero_rows] = 1
+    distances[labels < 0] = 0
+    distances *= distances
+    return float(
+        (distances if rows.given_weights is None else distances * rows.given_weights).sum()
+    )
+
+
+class Sweep:
+    """What all the fits share."""
+
+    def __init__(self, rows: Source, template: KMeans, names: np.ndarray | None) -> None:
+        self.rows, self.template, self.names = rows, template, names
+        self.mean: np.ndarray | None = None
+
+    def fit(
+        self, plan: Plan, before: Best | None, rng: np.random.Generator
+    ) -> tuple[Best, Clustering]:
+        """Builds on the fit `before`, which has fewer clusters, and never ends above it."""
+        quiet = Progress(False, logged=False)
+        warm = before.centres if before and len(before.centres) > 1 else None
+        best, partition = best_fit(self.rows, plan._replace(warm=warm), rng, quiet)
+        if before and best.inertia > before.inertia and not self.rows.metric.plain_mean:
+            # Twins start empty, so they take the farthest rows, and Lloyd only descends from there.
+            del partition
+            start = np.resize(before.centres, (plan.k, self.rows.d))
+            return best_fit(self.rows, plan._replace(init=start, restarts=1), rng, quiet)
+        return best, partition
+
+    def model(self, best: Best, partition: Clustering | None = None) -> KMeans:
+        result = result_of(best, partition or partition_of(self.rows, best.centres), self.mean)
+        self.mean = result.overall_mean
+        model = KMeans(**self.template.get_params()).set_params(n_clusters=len(best.centres))
+        model._adopt(result, self.rows, self.names)
+        if partition is None and isinstance(self.rows, Rows):
+            self.rows.drop_caches()
+        return model
+
+    def wss(self, model: KMeans) -> float:
+        metric = self.rows.metric
+        if metric.p == 2 and not metric.cosine:
+            return model.inertia_
+        return sum(
+            self.rows.gather(_squared_distances, model.cluster_centers_, along=model.labels_)
+        )
+
+    def silhouette(
+        self, model: KMeans, precision: float, rng: np.random.Generator
+    ) -> SilhouetteEstimate:
+        if model.n_clusters == 1:
+            return UNDEFINED
+        population = Population(self.rows, model.labels_, ignore_label=-1)
+        if not 1 < np.count_nonzero(population.sizes) < population.sizes.sum():
+            return UNDEFINED
+        return Estimator(population, rng).estimate(precision, Progress(False, logged=False))
+
+
+def choose_k(
+    X: Any,
+    k_values: Any = range(1, 21),
+    *,
+    sample_weight: Any = None,
+    precision: float = 0.01,
+    **params: Any,
+) -> KChoice:
+    """Fit and score each number of clusters, and say which to take.
+
+    Parameters
+    ----------
+    X, sample_weight
+        As for `KMeans.fit`.
+    k_values : iterable of int, default=range(1, 21)
+        Values above the number of rows are passed over.
+    precision : float, default=0.01
+        Half the width of each silhouette's 95% interval. Small inputs get the exact score.
+    **params
+        Those of `KMeans`, such as `metric`, `standardize`, `trim` and `random_state`.
+
+    Returns
+    -------
+    KChoice
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(600, 2)) + 10 * np.eye(3, 2).repeat(200, axis=0)
+    >>> choice = choose_k(X, range(1, 9), random_state=0)
+    >>> choice.best_k, choice.model().cluster_sizes_.tolist()
+    (3, [200, 200, 200])
+    """
+    for name in {"n_clusters", "checkpoint"} & {k for k, v in params.items() if v is not None}:
+        raise ValueError(f"choose_k does not take {name}: it makes many fits, one for each k")
+    template, precision = KMeans().set_params(**params), checked_precision(precision)
+    if not (isinstance(template.init, str) or callable(template.init)):
+        _parameters.refuse("init", template.init, "a name or a callable in choose_k")
+    plan, rng = template._plan(), _parameters.generator(template.random_state)
+    asked = np.unique(checked_k_values(k_values))
+    rows = open_rows(X, sample_weight, int(asked[-1]), template._options(), template._cap())
+    fits, lines = {}, []
+    with locating_bad_values(rows.array, X), Progress(bool(template.verbose)) as progress:
+        sweep = Sweep(prepare(rows, int(asked[0]), template.standardize), template, column_names(X))
+        warn_of_identifiers(sweep.rows, sweep.names)
+        ks = np.union1d(1, asked[asked <= rows.n])  # The variance ratio and the elbow need k=1.
+        progress.begin("choosing k", len(ks))
+        best = None
+        for k in ks.tolist():
+            best, partition = sweep.fit(plan._replace(k=k), best, rng)
+            fits[k], model = best, sweep.model(best, partition)
+            del partition
+            estimate, sizes = sweep.silhouette(model, precision, rng), model.cluster_sizes_
+            lines.append((sweep.wss(model), best.inertia, *estimate[:4], sizes.min()))
+            # Weights count as copies, unless they are too light to.
+            count = max(model.cluster_weights_.sum(), sizes.sum())
+            del model
+            progress.step()
+    wss, inertia, silhouette, low, high, negative, smallest = map(
+        np.array, zip(*lines, strict=True)
+    )
+    with np.errstate(all="ignore"):
+        ratio = np.where(ks > 1, (wss[0] / wss - 1) * (count - ks) / (ks - 1), np.nan)
+    shown = np.isin(ks, asked)
+    scores = Scores(ks, shown, wss, silhouette, smallest, int(sizes.sum()))
+    advice = advise(scores, lambda k: shapeless_silhouette(sweep.rows, k, rng))
+    columns = {
+        "k": ks,
+        "wss": wss,
+        "inertia": inertia,
+        "silhouette": silhouette,
+        "low": low,
+        "high": high,
+        "negative_share": negative,
+        "calinski_harabasz": ratio,
+        "smallest": smallest,
+    }
+    if isinstance(sweep.rows, Rows):
+        sweep.rows.drop_caches()
+    table = {name: values[shown] for name, values in columns.items()}
+    return KChoice(table, advice, sweep, {k: fits[k] for k in ks[shown].tolist()})

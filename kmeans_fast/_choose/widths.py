@@ -1,0 +1,83 @@
+"""Silhouettes of some rows, measuring only the clusters that could be their neighbour."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._core.rows import Rows
+from .._core.seam import Options
+from .clusters import Census, Pairs
+
+# With fewer rows a cluster than this, a bound costs nearly what it could save.
+ROWS_TO_REPAY_BOUNDS = 8
+
+
+def bounds_pay(options: Options, sparse: bool, n: int, k: int) -> bool:
+    """Cosine sums need no pairs, and sparse rows are all about as far from every cluster."""
+    return not (sparse or options.metric.cosine) and k > 2 and n >= ROWS_TO_REPAY_BOUNDS * k
+
+
+def widths_from(own: np.ndarray, others: np.ndarray, neighbour: np.ndarray) -> np.ndarray:
+    """From the summed distance to the `others` at home, and the mean to the next cluster."""
+    if not (np.isfinite(own).all() and np.isfinite(neighbour).all()):
+        raise ValueError("X's values are so far apart that their distances overflow; scale X down")
+    with np.errstate(invalid="ignore", divide="ignore"):
+        inside = own / others
+        widths = (neighbour - inside) / np.maximum(neighbour, inside)
+    return np.where((others > 0) & ~np.isnan(widths), widths, 0)
+
+
+def silhouettes(
+    queries: Rows, codes: np.ndarray, census: Census, sums_of: Callable[[Any, Pairs], np.ndarray]
+) -> np.ndarray:
+    """Of queries that are themselves among the clusters' rows.
+
+    A row's mean distance to a cluster is at least its distance to the cluster's mean, as every norm
+    is convex. So after the cluster with the nearest mean, only those with a nearer mean than that
+    cluster's rows need measuring.
+    """
+    m, everyone = queries.n, np.arange(queries.n)
+    if census.means is None:
+        clusters = np.flatnonzero(census.sizes)
+        pairs = Pairs(np.repeat(clusters, m), np.tile(everyone, len(clusters)))
+    else:
+        floors = _floors(queries, census.means)
+        floors[:, census.sizes == 0] = floors[everyone, codes] = np.inf
+        nearest = floors.argmin(axis=1)
+        floors[everyone, nearest] = np.inf
+        pairs = _in_order(np.append(codes, nearest), np.tile(everyone, 2))
+    own, neighbour = np.zeros(m), np.full(m, np.inf)
+
+    def measure(pairs: Pairs) -> None:
+        sums = sums_of(queries.array, pairs)
+        home = pairs.clusters == codes[pairs.queries]
+        own[pairs.queries[home]] = sums[home]
+        sums[home] = np.inf
+        np.minimum.at(neighbour, pairs.queries, sums / census.weights[pairs.clusters])
+
+    measure(pairs)
+    if census.means is not None:
+        asked, clusters = np.nonzero(floors < neighbour[:, None])
+        if len(asked):
+            measure(_in_order(clusters, asked))
+    # Of w copies of a row, one is the row itself.
+    itself = np.ones(m) if queries.given_weights is None else np.minimum(queries.given_weights, 1)
+    own[queries.zero_rows] -= itself[queries.zero_rows]
+    others = census.weights[codes] - itself
+    return widths_from(own.clip(0), others * (others > 1e-12 * itself), neighbour)
+
+
+def _in_order(clusters: np.ndarray, queries: np.ndarray) -> Pairs:
+    # NumPy sorts narrow integers by radix.
+    order = np.argsort(clusters.astype(np.min_scalar_type(clusters.max())), kind="stable")
+    return Pairs(clusters[order], queries[order])
+
+
+def _floors(queries: Rows, means: np.ndarray) -> np.ndarray:
+    floors = queries.transform(means, np.dtype(np.float64))
+    scale = queries.metric.scaling.scale if queries.metric.scaling else 1
+    floors -= 2.0**-48 * np.abs(means / scale).sum(axis=1)  # The means are rounded.
+    return floors

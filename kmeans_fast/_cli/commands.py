@@ -1,0 +1,154 @@
+"""One function a command, over the public API."""
+
+from __future__ import annotations
+
+import importlib
+import json
+import os
+import sys
+from argparse import Namespace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+import kmeans_fast as kf
+
+from .._storage.atomic import replacing
+from .data import Data, files_of, open_table, plain_array
+from .errors import DataError, UsageError
+from .options import PARAMETERS
+from .outputs import check_outputs
+from .report import show_choice, show_fit, tell
+
+if TYPE_CHECKING:
+    from .tables.table import Table
+
+STARTS = (None, "auto", "k-means++", "random")
+# What a fit takes from the model that it starts from, unless told otherwise.
+INHERITED = ("metric", "p", "center", "trim", "standardize", "tie_break")
+
+
+def _params(args: Namespace, earlier: kf.KMeans | None = None) -> dict[str, Any]:
+    """Checked now, so that a mistake costs no reading."""
+    params = {name: getattr(earlier, name) for name in INHERITED} if earlier else {}
+    if args.metric:
+        params.pop("p", None)
+    params |= {name: v for name in PARAMETERS if (v := getattr(args, name, None)) is not None}
+    kf.KMeans(**params)._require_sound_params()
+    return params | {"init": earlier or args.init or "auto", "verbose": _shows_bar(args)}
+
+
+def _shows_bar(args: Namespace) -> bool:
+    return sys.stderr.isatty() and not args.verbose
+
+
+def _read(
+    args: Namespace, files: list[str], earlier: kf.KMeans | None = None
+) -> tuple[Data, Table | None, list[int]]:
+    """The matrix; and the table and its columns that gave it, if a table was needed."""
+    data, width = plain_array(args, files), earlier.n_features_in_ if earlier else None
+    if data and not getattr(args, "output", None) and width in (None, data.X.shape[1]):
+        return data, None, []
+    from .tables.columns import choose_columns
+    from .tables.matrix import read_matrix
+
+    table = open_table(args, files)
+    selection = choose_columns(table, args, earlier)
+    if data is None or len(selection.used) < data.X.shape[1]:
+        data = read_matrix(
+            table, selection, args.missing, kf.KMeans(max_memory=args.max_memory)._cap()
+        )
+    return data, table, selection.used
+
+
+def _require_rows(data: Data, k: int) -> None:
+    if len(data.X) < k:
+        raise DataError(f"there are {len(data.X):,} rows to cluster, fewer than k={k}")
+
+
+def fit(args: Namespace) -> None:
+    if args.init not in STARTS and not os.path.isfile(args.init):
+        raise UsageError(f"--init {args.init} is not auto, k-means++, random or a saved model")
+    earlier = None if args.init in STARTS else kf.load(args.init)
+    ks = args.k or ([len(earlier.cluster_centers_)] if earlier else None)
+    if ks is None:
+        raise UsageError("give -k: a number of clusters, or auto")
+    if earlier and ks != [k := len(earlier.cluster_centers_)]:
+        raise UsageError(f"--init {args.init} has {k} clusters, so -k must be {k} or left out")
+    if len(ks) > 1 and args.checkpoint:
+        raise UsageError("--checkpoint needs a single -k")
+    params, files = _params(args, earlier), files_of(args.data)
+    outputs = {"--model": args.model, "--output": args.output, "--checkpoint": args.checkpoint}
+    check_outputs(outputs, [args.data, *files, *([args.init] if earlier else [])])
+    data, table, used = _read(args, files, earlier)
+    _require_rows(data, min(ks))
+    if args.output and table:
+        from .tables.writer import require_writable_text
+
+        require_writable_text(table, args.output)
+    choice = None
+    if len(ks) > 1:
+        choice = kf.choose_k(data.X, ks, sample_weight=data.weights, **params)
+        model = choice.model()
+    else:
+        model = kf.KMeans(ks[0], **params).fit(data.X, sample_weight=data.weights)
+    model.set_params(verbose=0)
+    if data.named or hasattr(earlier, "feature_names_in_"):
+        names = getattr(earlier, "feature_names_in_", data.names)
+        model.feature_names_in_ = np.array(names, dtype=object)
+    if data.fill_values is not None:
+        model.fill_values_ = data.fill_values
+    if args.model:
+        model.set_params(n_threads=None, max_memory=None).save(args.model)
+    # Labelling streams, so the rows and labels can go first.
+    data.X, data.weights = np.broadcast_to(0, data.X.shape), None
+    del model.labels_
+    if args.output and table:
+        _label(model, table, used, args)
+    show_fit(model, data, choice, args.json)
+
+
+def _label(model: kf.KMeans, table: Table, used: list[int], args: Namespace) -> None:
+    from .tables.writer import write_labelled
+
+    model.set_params(n_threads=args.n_threads, max_memory=None)
+    missing = args.missing or ("mean" if hasattr(model, "fill_values_") else "error")
+    for note in write_labelled(model, table, used, missing, args.output, _shows_bar(args)):
+        tell(note)
+
+
+def predict(args: Namespace) -> None:
+    from .tables.columns import choose_columns
+
+    kf.KMeans(n_threads=args.n_threads, max_memory=args.max_memory)._require_sound_params()
+    files = files_of(args.data)
+    if args.output != "-":
+        check_outputs({"--output": args.output}, [args.data, *files, args.model])
+    model = kf.load(args.model)
+    if args.missing == "mean" and not hasattr(model, "fill_values_"):
+        raise UsageError("--missing mean needs a model that was fitted with it; try --missing drop")
+    table = open_table(args, files)
+    _label(model, table, choose_columns(table, args, model).used, args)
+
+
+def choose_k(args: Namespace) -> None:
+    if args.init not in STARTS:
+        raise UsageError("--init must be auto, k-means++ or random here")
+    params, files = _params(args), files_of(args.data)
+    check_outputs({"--plot": args.plot}, [args.data, *files])
+    figures = importlib.import_module("matplotlib.figure") if args.plot else None
+    data = _read(args, files)[0]
+    _require_rows(data, min(args.k))
+    choice = kf.choose_k(data.X, args.k, sample_weight=data.weights, **params)
+    if figures:
+        figure = figures.Figure(figsize=(10, 3.8), layout="constrained")
+        choice.plot(figure.subplots(1, 2))
+        with replacing(args.plot) as file:
+            figure.savefig(file, format=args.plot.rpartition(".")[2].lower(), dpi=110)
+    show_choice(choice, data, args.json)
+
+
+def info(args: Namespace) -> None:
+    found = kf.info()
+    lines = [f"{name}: {', '.join(v) if isinstance(v, list) else v}" for name, v in found.items()]
+    print(json.dumps(found) if args.json else "\n".join(lines))

@@ -1,0 +1,98 @@
+"""Finds the files that DATA names, and gets a matrix from them."""
+
+from __future__ import annotations
+
+import glob
+import os
+import sys
+from argparse import Namespace
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .errors import DataError
+
+if TYPE_CHECKING:
+    from .tables.table import Table
+
+PARQUET_MAGIC, NPY_MAGIC = b"PAR1", b"\x93NUMPY"
+
+
+@dataclass
+class Data:
+    X: np.ndarray
+    names: list[str]
+    named: bool = False  # whether a model should keep the names
+    weights: np.ndarray | None = None
+    left_out: list[tuple[str, str]] = field(default_factory=list)  # and why
+    incomplete: int = 0  # rows dropped or filled
+    fill_values: np.ndarray | None = None
+
+
+def numbered(j: int) -> str:
+    """The name of a column that has none."""
+    return f"column{j + 1}"
+
+
+def files_of(name: str) -> list[str]:
+    if name == "-" or (os.path.exists(name) and not os.path.isdir(name)):
+        return [name]
+    pattern = os.path.join(glob.escape(name), "**") if os.path.isdir(name) else name
+    # Writers of Parquet folders leave markers such as _SUCCESS beside the parts.
+    found = [
+        path
+        for path in sorted(glob.glob(pattern, recursive=True))
+        if os.path.isfile(path) and not f"/{os.path.relpath(path, name)}".count("/_")
+    ]
+    if not found:
+        raise DataError(
+            f"{name}: {'the folder is empty' if os.path.isdir(name) else 'no such file'}"
+        )
+    return found
+
+
+def starts_with(path: str, magic: bytes) -> bool:
+    if not os.path.isfile(path):  # Looking into a pipe would use it up.
+        return False
+    with open(path, "rb") as file:
+        return file.read(len(magic)) == magic
+
+
+def mapped_array(path: str) -> np.ndarray:
+    try:
+        array = np.load(path, mmap_mode="r")
+    except (ValueError, EOFError, SyntaxError, OverflowError) as error:
+        raise DataError(f"{path} is damaged, or holds no plain array: {error}") from None
+    if array.dtype.kind not in "biuf" or array.ndim not in (1, 2) or array.size == 0:
+        raise DataError(
+            f"{path} must hold rows of real numbers, but has shape {array.shape} and dtype "
+            f"{array.dtype}"
+        )
+    return array.reshape(len(array), -1)
+
+
+def plain_array(args: Namespace, files: list[str]) -> Data | None:
+    """A .npy file that is clustered as it is needs neither a copy nor pyarrow."""
+    chosen = args.columns or args.exclude or args.weights or args.missing in ("drop", "mean")
+    if chosen or len(files) > 1 or not starts_with(files[0], NPY_MAGIC):
+        return None
+    array = mapped_array(files[0])
+    return Data(array, [numbered(j) for j in range(array.shape[1])])
+
+
+def open_table(args: Namespace, files: list[str]) -> Table:
+    from .tables.array import ArrayTable
+    from .tables.parquet import ParquetTable
+    from .tables.text import TextTable
+
+    if len(files) > 1 or os.path.isdir(args.data) or starts_with(files[0], PARQUET_MAGIC):
+        for path in files:
+            if not starts_with(path, PARQUET_MAGIC):
+                raise DataError(f"{path} is not Parquet, as every file of a folder or glob must be")
+        return ParquetTable(args.data, files, args.decimal)
+    if starts_with(files[0], NPY_MAGIC):
+        return ArrayTable(files[0], mapped_array(files[0]))
+    if files == ["-"] and sys.stdin.isatty():
+        raise DataError("DATA is -, but nothing is piped in")
+    return TextTable(files[0], args)

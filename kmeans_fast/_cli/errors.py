@@ -1,0 +1,11 @@
+"""What ends the command, and with which status."""
+
+BAD_DATA, BAD_USAGE, SYSTEM_FAILURE = 1, 2, 3
+
+
+class UsageError(Exception):
+    """The command line is wrong, whatever the data holds."""
+
+
+class DataError(ValueError):
+    """A file cannot be read as it is."""

@@ -1,0 +1,71 @@
+"""Runs a command, and turns what goes wrong into a line and an exit status."""
+
+from __future__ import annotations
+
+import errno
+import io
+import logging
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from .._errors import ParameterError
+from . import commands
+from .errors import BAD_DATA, BAD_USAGE, SYSTEM_FAILURE, UsageError
+from .options import parser
+from .report import tell
+
+EXTRAS = {"pyarrow": "tables", "matplotlib": "plot"}
+
+
+def _warn(message: Warning | str, *_: Any, **__: Any) -> None:
+    tell(f"warning: {message}")
+
+
+def _terminate(number: int, _: object) -> None:
+    raise SystemExit(128 + number)  # Unwinding removes unfinished files.
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    args = parser().parse_args(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    if getattr(args, "verbose", 0):
+        logging.basicConfig(format="%(asctime)s %(message)s")
+        logging.getLogger("kmeans_fast").setLevel("INFO" if args.verbose == 1 else "DEBUG")
+    before = signal.signal(signal.SIGTERM, _terminate)
+    try:
+        with warnings.catch_warnings(action="default", category=UserWarning):
+            warnings.showwarning = _warn
+            getattr(commands, args.command.replace("-", "_"))(args)
+        sys.stdout.flush()
+    except (UsageError, ParameterError) as error:
+        return _fail(BAD_USAGE, error)
+    except ModuleNotFoundError as error:
+        if (extra := EXTRAS.get((error.name or "").partition(".")[0])) is None:
+            raise
+        return _fail(BAD_USAGE, f"this needs {error.name}: install kmeans_fast's `{extra}` extra")
+    except MemoryError:
+        return _fail(SYSTEM_FAILURE, "out of memory; --max-memory caps what a fit takes")
+    except ValueError as error:
+        return _fail(BAD_DATA, error)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes at exit.
+        return 128 + signal.SIGPIPE
+    except OSError as error:
+        unreadable = error.errno in (None, errno.ENOENT, errno.EISDIR, errno.EACCES)
+        problem = f"{error.filename}: {error.strerror}" if error.filename else error
+        return _fail(BAD_DATA if unreadable else SYSTEM_FAILURE, problem)
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    finally:
+        signal.signal(signal.SIGTERM, before)
+    return 0
+
+
+def _fail(status: int, problem: object) -> int:
+    tell(f"error: {problem}")
+    return status

@@ -1,0 +1,155 @@
+"""Finds a text table's delimiter, header and first row from its first lines."""
+
+from __future__ import annotations
+
+import csv
+import io
+import itertools
+from argparse import Namespace
+from collections import Counter
+from typing import NamedTuple
+
+from ..errors import DataError
+from .cells import is_missing, is_number
+from .table import require_few_columns
+
+# In order of preference: the earlier ones seldom stand inside a cell.
+DELIMITERS = "\t;|,"
+# Records that decide, beyond any that are skipped.
+RECORDS = 100
+
+Record = list[str]
+
+
+class Layout(NamedTuple):
+    delimiter: str
+    width: int
+    header: Record | None
+    rows_above: int  # the first data row, the header included
+    lines_above: int  # the same in lines, as a quoted cell may have several
+
+
+def is_blank(record: Record) -> bool:
+    return not "".join(record).strip()
+
+
+def _records(text: str, delimiter: str, count: int) -> tuple[list[Record], list[int]]:
+    """And the lines before each."""
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter)
+    records, lines = [], [0]
+    for record in itertools.islice(reader, count):
+        records.append(record)
+        lines.append(reader.line_num)
+    return records, lines
+
+
+def _usual_width(records: list[Record]) -> tuple[int, float]:
+    """And the share of the records that have it."""
+    widths = Counter(len(record) for record in records if not is_blank(record))
+    width = max(widths, key=lambda width: (widths[width], width), default=0)
+    return width, widths[width] / max(1, widths.total())
+
+
+def _delimiter(text: str, skipped: int) -> str:
+    def agreement(delimiter: str) -> float:
+        width, share = _usual_width(_records(text, delimiter, skipped + RECORDS)[0][skipped:])
+        return share * (width > 1)
+
+    best = max(DELIMITERS, key=agreement)
+    if agreement(best):
+        return best
+    last = next((r for r in _records(text, " ", skipped + RECORDS)[0][::-1] if not is_blank(r)), [])
+    # With one column, any delimiter will do that splits nothing.
+    return " " if len(last) > 1 and all(map(is_number, last)) else ";" if "," in text else ","
+
+
+def _looks_like_names(cells: list[str]) -> bool:
+    """Whether numbers count up from 0 or 1, as default names do, or are rising years."""
+    if not all(cell.strip().isdecimal() and len(cell) < 9 for cell in cells):
+        return False
+    values = list(map(int, cells))
+    years = 1800 <= values[0] <= values[-1] <= 2200 and values == sorted(set(values))
+    return len(values) > 1 and (
+        years or values in ([*range(len(values))], [*range(1, len(values) + 1)])
+    )
+
+
+def _unclear(name: str, row: int, record: Record, delimiter: str) -> DataError:
+    return DataError(
+        f"{name}, row {row + 1}: {delimiter.join(record)[:60]!r} could be the header or data; give "
+        "--header or --no-header"
+    )
+
+
+def _find_header(name: str, records: dict[int, Record], delimiter: str) -> int | None:
+    """Among the records of the usual width, by row."""
+    body = list(records.values())[len(records) // 2 :]
+    numeric = [
+        j
+        for j, cells in enumerate(zip(*body, strict=True))
+        if 2 * sum(map(is_number, cells)) > sum(not is_missing(cell) for cell in cells)
+    ]
+    if not numeric:
+        return next(iter(records))
+    candidates: list[int] = []
+    for row, record in records.items():
+        cells = [record[j] for j in numeric]
+        numbers = list(filter(is_number, cells))
+        words = len(cells) - len(numbers) - sum(map(is_missing, cells))
+        if 2 * len(numbers) < len(cells):
+            candidates += [row] * bool(words)
+            continue
+        filled = [len({c.strip() for c in records[above]} - {""}) for above in candidates]
+        if 2 * max(filled, default=0) > len(record):
+            break
+        if _looks_like_names(numbers):
+            below = [[other[j] for j in numeric] for other in body if other is not record]
+            fractions = any(
+                not c.strip().isdecimal() for other in below for c in other if is_number(c)
+            )
+            if words or not record[0].strip() or (fractions and len(numbers) > 2):
+                return row
+            if (fractions or len(numbers) > 2) and not any(map(_looks_like_names, below)):
+                raise _unclear(name, row, record, delimiter)
+        elif words:
+            raise _unclear(name, row, record, delimiter)
+        break
+    # Titles and group names fill fewer cells than the header, and units repeat.
+    return max(
+        candidates, key=lambda row: len({c.strip() for c in records[row]} - {""}), default=None
+    )
+
+
+def find_layout(name: str, text: str, args: Namespace) -> Layout:
+    """`text` is the file's first whole lines."""
+    skipped = args.skip_rows or 0
+    delimiter = args.delimiter or _delimiter(text, skipped)
+    records, lines = _records(text, delimiter, skipped + RECORDS)
+    width, _ = _usual_width(records[skipped:])
+    if width == 0:
+        raise DataError(f"{name} has no rows" + (" after those skipped" if skipped else ""))
+    require_few_columns(name, width)
+    filled = {row: r for row, r in enumerate(records) if row >= skipped and not is_blank(r)}
+    usual = {row: record for row, record in filled.items() if len(record) == width}
+    first = next(iter(usual if args.skip_rows is None else filled))
+    # Some writers end every data row with a delimiter, but not the header.
+    if len(filled.get(first - 1, ())) == width - 1 > 1 and not any(
+        r[-1].strip() for r in usual.values()
+    ):
+        first -= 1
+        usual = {first: [*filled[first], ""]} | usual
+    header = first if args.header else None
+    if args.header is None:
+        header = _find_header(name, usual, delimiter)
+    start = first if header is None else header + 1
+    for row, record in filled.items():
+        if row >= (first if header is None else header) or record[0].startswith(("#", "sep=")):
+            continue
+        if header is None or 2 * sum(map(is_number, record)) > len(record):
+            raise DataError(
+                f"{name}, row {row + 1}: {delimiter.join(record)[:60]!r} has {len(record)} cells "
+                f"where most rows have {width}. Give --skip-rows if it is a title, or else "
+                "--delimiter."
+            )
+    names = None if header is None else usual.get(header, filled[header])
+    return Layout(delimiter, len(names) if names else width, names, start, lines[start])

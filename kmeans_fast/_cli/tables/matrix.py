@@ -1,0 +1,116 @@
+"""Turns a table's columns into a matrix, in memory or in a temporary file."""
+
+from __future__ import annotations
+
+import io
+import tempfile
+from typing import IO
+
+import numpy as np
+import pyarrow as pa
+
+from ..._machine import memory_limit
+from ..data import Data
+from ..errors import DataError
+from .array import ArrayTable
+from .cells import AMBIGUOUS, NotANumber, as_floats, is_number, texts_of
+from .columns import Selection, name_of
+from .table import Batch, Table, overlapped
+
+# Tables of these types alone are clustered in float32, which holds them exactly.
+NARROW_TYPES = {pa.float16(), pa.float32(), pa.int8(), pa.int16(), pa.uint8(), pa.uint16()}
+
+
+def _place(table: Table, batch: Batch, index: int, j: int) -> str:
+    return f"{batch.file}, row {batch.rows[index]}, column {name_of(table, j)!r}"
+
+
+def numbers_in(table: Table, batch: Batch, columns: list[int], may_miss: bool) -> np.ndarray:
+    """The batch, which holds these columns, as a column-major matrix. NaN marks what is missing."""
+    X = np.empty((len(batch.rows), len(columns)), order="F")
+    for j, cells, out in zip(columns, batch.columns, X.T, strict=True):
+        try:
+            out[:] = as_floats(cells, table.notation)
+        except NotANumber as error:
+            cell = texts_of(cells[error.index : error.index + 1])[0].strip()
+            problem = "is not a number; correct it, or --exclude the column"
+            if AMBIGUOUS.fullmatch(cell):
+                problem = (
+                    "could have a decimal or a thousands mark; give --decimal , or --decimal ."
+                )
+            elif is_number(cell) and cell.isascii():
+                mark = table.notation.decimal
+                problem = f"is not a number with the decimal mark {mark!r}; see --decimal"
+            raise DataError(
+                f"{_place(table, batch, error.index, j)}: {cell[:60]!r} {problem}"
+            ) from None
+    bad = np.isinf(X) if may_miss else ~np.isfinite(X)
+    if bad.any():
+        index, at = np.argwhere(bad)[0]
+        problem = "is missing; give --missing drop or --missing mean"
+        problem = "is infinite" if np.isinf(X[index, at]) else problem
+        raise DataError(f"{_place(table, batch, index, columns[at])}: the value {problem}")
+    return X
+
+
+class Spool:
+    """Rows appended in memory, and past a size to a file without a name, which no kill leaves."""
+
+    def __init__(self, dtype: type, most: int) -> None:
+        self._dtype, self._most = dtype, most
+        self._file: IO[bytes] = io.BytesIO()
+
+    def append(self, rows: np.ndarray) -> None:
+        if isinstance(self._file, io.BytesIO) and self._file.tell() > self._most:
+            held, self._file = self._file, tempfile.TemporaryFile()  # noqa: SIM115
+            self._file.write(held.getbuffer())
+        self._file.write(np.ascontiguousarray(rows, self._dtype).data)
+
+    def finish(self) -> np.ndarray:
+        if isinstance(self._file, io.BytesIO):
+            return np.frombuffer(self._file.getbuffer(), self._dtype)
+        with self._file as file:
+            file.flush()
+            return np.memmap(file, self._dtype, "r+")
+
+
+def read_matrix(table: Table, selection: Selection, missing: str | None, cap: int | None) -> Data:
+    used, weighted = selection.used, selection.weights is not None
+    columns, d = used + ([] if selection.weights is None else [selection.weights]), len(used)
+    narrow = all(table.head[j].type in NARROW_TYPES for j in used)
+    most = cap // 16 if cap else memory_limit() // 2
+    rows, weights = Spool(np.float32 if narrow else np.float64, most), Spool(np.float64, most)
+    incomplete, sums, totals = 0, np.zeros(d), np.zeros(d)
+
+    def convert(batch: Batch) -> tuple[Batch, np.ndarray]:
+        return batch, numbers_in(table, batch, columns, missing in ("drop", "mean"))
+
+    for batch, X in overlapped(convert, table.batches(columns)):
+        if weighted and (bad := X[:, d] < 0 if missing == "drop" else ~(X[:, d] >= 0)).any():
+            place = _place(table, batch, int(bad.argmax()), columns[d])
+            raise DataError(f"{place}: a weight must be given, and not negative")
+        if missing in ("drop", "mean"):
+            gaps = np.isnan(X)
+            incomplete += int((lacking := gaps.any(axis=1)).sum())
+            if missing == "drop":
+                X = X[~lacking]
+            else:
+                w = X[:, d:] if weighted else 1
+                sums += np.nansum(X[:, :d] * w, axis=0)
+                totals += (~gaps[:, :d] * w).sum(axis=0)
+        rows.append(X[:, :d])
+        weights.append(X[:, d:])
+    pa.default_memory_pool().release_unused()
+    X, names = rows.finish().reshape(-1, d), [name_of(table, j) for j in used]
+    named = not isinstance(table, ArrayTable) or d < len(table.names)
+    data = Data(
+        X, names, named, weights.finish() if weighted else None, selection.left_out, incomplete
+    )
+    if missing == "mean":
+        if not totals.all():
+            raise DataError(f"{table.name}: column {names[totals.argmin()]!r} has no values")
+        data.fill_values = (sums / totals).astype(X.dtype).astype(np.float64)
+        for start in range(0, len(X) if incomplete else 0, step := 2**20 // d + 1):
+            part = X[start : start + step]
+            np.copyto(part, data.fill_values, where=np.isnan(part))
+    return data

@@ -1,0 +1,72 @@
+"""Parquet: one file, or many that make one table."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import os
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.dataset as ds
+
+from ..errors import DataError
+from .cells import is_text, notation_of, texts_of
+from .table import BATCH_VALUES, HEAD_ROWS, Batch, Table, require_few_columns
+
+# Pages are read as they are needed, not a row group at a time.
+STREAMING = ds.ParquetFragmentScanOptions(
+    use_buffered_stream=True, buffer_size=2**16, pre_buffer=False
+)
+
+
+@contextlib.contextmanager
+def _reading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise
+    except (pa.ArrowException, OSError) as error:
+        raise DataError(f"{name} cannot be read as Parquet: {error}") from None
+
+
+class ParquetTable(Table):
+    def __init__(self, name: str, files: list[str], decimal: str | None) -> None:
+        self.name = name
+        with _reading(name):
+            # Below a folder that is given, names such as day=5 are columns.
+            folder = {"partitioning": "hive", "partition_base_dir": os.path.abspath(name)}
+            dataset = ds.dataset(
+                list(map(os.path.abspath, files)),
+                format="parquet",
+                **folder if os.path.isdir(name) else {},
+            )
+            require_few_columns(name, len(dataset.schema))
+            self._parts = list(zip(files, dataset.get_fragments(), strict=True))
+            schemas = [dataset.schema, *(part.physical_schema for _, part in self._parts[1:])]
+            self.schema = pa.unify_schemas(schemas, promote_options="permissive")
+        self.names = self.schema.names
+        first = next(self._batches(list(range(len(self.names))), HEAD_ROWS), None)
+        if first is None:
+            raise DataError(f"{name} has no rows")
+        self.head = first.columns
+        texts = (texts_of(column) for column in self.head if is_text(column))
+        self.notation = notation_of(itertools.chain.from_iterable(texts), decimal)
+
+    def batches(self, columns: list[int]) -> Iterator[Batch]:
+        return self._batches(columns, max(1024, BATCH_VALUES // len(columns)))
+
+    def _batches(self, columns: list[int], size: int) -> Iterator[Batch]:
+        # As fields, so that a dot in a name is only a dot.
+        wanted = {str(j): ds.field(self.names[j]) for j in columns}
+        for file, part in self._parts:
+            done = 0
+            with _reading(file):
+                for batch in part.to_batches(
+                    self.schema, wanted, batch_size=size, batch_readahead=0,
+                    fragment_scan_options=STREAMING,
+                ):  # fmt: skip
+                    if len(batch):
+                        yield Batch(batch.columns, file, done + np.arange(len(batch)) + 1)
+                    done += len(batch)

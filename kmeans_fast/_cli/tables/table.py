@@ -1,0 +1,65 @@
+"""What every kind of table offers."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from ..errors import DataError
+from .cells import Notation
+
+MAX_COLUMNS = 65_536
+# Columns are told apart by this many rows.
+HEAD_ROWS = 1000
+# Values in a batch, where the format leaves that open.
+BATCH_VALUES = 2**20
+
+A = TypeVar("A")
+B = TypeVar("B")
+
+
+class Batch(NamedTuple):
+    columns: Sequence[pa.Array]
+    file: str
+    rows: np.ndarray  # as a user would count them in that file
+
+
+class Table(ABC):
+    name: str
+    names: list[str]  # "" where a column has none
+    has_header = True
+    head: Sequence[pa.Array]  # each column's first cells
+    schema: pa.Schema
+    notation = Notation()
+    delimiter = ","
+    # The first cell that is not UTF-8 in what has been read, if any.
+    undecodable: str | None = None
+
+    @abstractmethod
+    def batches(self, columns: list[int]) -> Iterator[Batch]:
+        """Some columns of all the rows, in order."""
+
+
+def require_few_columns(name: str, count: int) -> None:
+    if count > MAX_COLUMNS:
+        raise DataError(
+            f"{name} has {count:,} columns; the limit for a table is {MAX_COLUMNS:,}. Save wider "
+            "data as .npy."
+        )
+
+
+def overlapped(task: Callable[[A], B], items: Iterable[A]) -> Iterator[B]:
+    """Like `map`, but each task runs while the next item is being made."""
+    with ThreadPoolExecutor(1) as pool:
+        running = None
+        for item in items:
+            done, running = running, pool.submit(task, item)
+            if done:
+                yield done.result()
+        if running:
+            yield running.result()

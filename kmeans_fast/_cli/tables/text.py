@@ -1,0 +1,199 @@
+"""CSV and TSV. Cells stay the bytes that they were, unless an encoding says otherwise."""
+
+from __future__ import annotations
+
+import codecs
+import csv
+import itertools
+import json
+import os
+import shutil
+import sys
+import tempfile
+from argparse import Namespace
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from ..errors import DataError
+from .cells import notation_of, texts_of
+from .layout import find_layout
+from .table import HEAD_ROWS, Batch, Table
+
+MAX_LINE_BYTES = 4 * 2**20
+# The layout is found from this much, or from this many lines if they are long.
+HEAD_BYTES, HEAD_LINES = 2**18, 8
+# The cells that settle the notation, and the columns' kinds.
+HEAD_CELLS = 100_000
+OTHER_FORMATS = {
+    b"PK\x03\x04": "a ZIP archive, such as .xlsx or .npz",
+    b"\xd0\xcf\x11\xe0": "an Excel workbook",
+    b"PAR1": "Parquet, which cannot be piped or gzipped",
+    b"\x93NUMPY": "a .npy array, which cannot be piped or gzipped",
+}
+
+
+class TextTable(Table):
+    def __init__(self, path: str, args: Namespace) -> None:
+        self.name = "standard input" if path == "-" else path
+        self._path = path if path != "-" and os.path.isfile(path) else self._spool(path)
+        with open(self._path, "rb") as file:
+            self._compression = "gzip" if file.read(2) == b"\x1f\x8b" else None
+        head = self._first_bytes(args.skip_rows or 0)
+        # JSON's rule tells UTF-8, UTF-16 and UTF-32 apart, with or without a byte order mark.
+        self._encoding = args.encoding or json.detect_encoding(head)
+        csv.field_size_limit(MAX_LINE_BYTES * HEAD_LINES * 2)
+        self._layout = find_layout(self.name, self._first_lines(head), args)
+        self.delimiter, header = self._layout.delimiter, self._layout.header
+        self.has_header = header is not None
+        self.header = header or [""] * self._layout.width
+        self.names = [name.strip() for name in self.header]
+        self.schema = pa.schema([("", pa.string())] * len(self.names))
+        first = next(self.batches(list(range(len(self.names)))), None)
+        if first is None:
+            raise DataError(f"{self.name} has no rows below its header")
+        rows = min(HEAD_ROWS, max(20, HEAD_CELLS // len(self.names)))
+        self.head = [column[:rows] for column in first.columns]
+        cells = itertools.chain.from_iterable(map(texts_of, self.head))
+        self.notation = notation_of(cells, args.decimal)
+
+    def _spool(self, path: str) -> str:
+        """A pipe is read twice, so it goes to a file without a name, which no kill leaves."""
+        self._copy = tempfile.TemporaryFile()  # noqa: SIM115
+        with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as pipe:
+            shutil.copyfileobj(pipe, self._copy)
+        self._copy.flush()
+        return f"/dev/fd/{self._copy.fileno()}"
+
+    def _open(self) -> Any:
+        file = pa.OSFile(os.fsencode(self._path))
+        file.seek(0)
+        return pa.input_stream(file, compression=self._compression)
+
+    def _too_long(self) -> DataError:
+        return DataError(
+            f"{self.name} has a row of over {MAX_LINE_BYTES:,} bytes, which is the limit, or a "
+            "quote that is never closed"
+        )
+
+    def _first_bytes(self, skipped: int) -> bytes:
+        parts, lines, unbroken = [], 0, 0
+        try:
+            with self._open() as stream:
+                while lines < skipped + HEAD_LINES and (part := stream.read(HEAD_BYTES)):
+                    parts.append(part)
+                    lines += (ends := max(part.count(b"\n"), part.count(b"\r")))
+                    if (unbroken := 0 if ends else unbroken + len(part)) > MAX_LINE_BYTES:
+                        raise self._too_long()
+                self._whole = not stream.read(1)
+        except OSError as error:
+            raise DataError(f"{self.name} cannot be read: {error}") from None
+        head = b"".join(parts)
+        for magic, kind in OTHER_FORMATS.items():
+            if head.startswith(magic):
+                raise DataError(f"{self.name} is {kind}; give a CSV, TSV, Parquet or .npy file")
+        return head
+
+    def _first_lines(self, head: bytes) -> str:
+        errors = "surrogateescape" if self._encoding.startswith("utf-8") else "strict"
+        try:
+            text = codecs.getincrementaldecoder(self._encoding)(errors).decode(head)
+        except UnicodeError as error:
+            raise self._wrong_encoding(error) from None
+        text = text.removeprefix("\ufeff")
+        return text if self._whole else text[: max(text.rfind("\n"), text.rfind("\r")) + 1]
+
+    def _wrong_encoding(self, error: UnicodeError) -> DataError:
+        return DataError(f"{self.name} is not {self._encoding} text; give --encoding ({error})")
+
+    def batches(self, columns: list[int]) -> Iterator[Batch]:
+        row, last = self._layout.rows_above + 1, None
+        skipped: list[int] = []
+        for batch in filter(len, self._records(skipped)):
+            cells, rows = batch.columns, np.arange(row, row + len(batch) + len(skipped))
+            rows = rows[~np.isin(rows, skipped)][: len(batch)]
+            row = int(rows[-1]) + 1
+            skipped[:] = [number for number in skipped if number >= row]
+            if blank := _blank_rows(cells):
+                kept = np.delete(np.arange(len(rows)), blank)
+                cells, rows = [column.take(kept) for column in cells], rows[kept]
+            if len(rows):
+                self._note_undecodable(cells, rows)
+                last = texts_of(cells[-1][-1:])[0], rows[-1]
+                yield Batch([cells[j] for j in columns], self.name, rows)
+        # Such a quote takes the rest of the file for one cell, and pyarrow does not object.
+        if last and "\n" in last[0] and last[0].count(self.delimiter) >= len(self.names) - 1:
+            raise DataError(f"{self.name}, row {last[1]}: a quote is never closed")
+
+    def _note_undecodable(self, cells: list[pa.Array], rows: np.ndarray) -> None:
+        for j, column in enumerate(cells if self.undecodable is None else ()):
+            try:
+                column.validate(full=True)
+            except pa.ArrowInvalid:
+                at = next(i for i, text in enumerate(texts_of(column)) if not is_unicode(text))
+                self.undecodable = f"{self.name}, row {rows[at]}, column {j + 1}"
+                return
+
+    def _records(self, skipped: list[int]) -> Iterator[pa.RecordBatch]:
+        """Notes in `skipped` the rows that are blank but of another width."""
+        names, ragged = [str(j) for j in range(len(self.names))], []
+
+        def on_ragged(row: Any) -> str:
+            if not row.text.replace(self.delimiter, "").strip():
+                skipped.append(row.number)
+                return "skip"
+            ragged.append(row)
+            return "error"
+
+        encoding = "utf8" if self._encoding.startswith("utf-8") else self._encoding
+        try:
+            with self._open() as stream:
+                yield from pyarrow.csv.open_csv(
+                    stream,
+                    pyarrow.csv.ReadOptions(
+                        use_threads=False,
+                        block_size=MAX_LINE_BYTES,
+                        skip_rows=self._layout.lines_above,
+                        column_names=names,
+                        encoding=encoding,
+                    ),
+                    pyarrow.csv.ParseOptions(
+                        delimiter=self.delimiter,
+                        newlines_in_values=True,
+                        ignore_empty_lines=False,
+                        invalid_row_handler=on_ragged,
+                    ),
+                    pyarrow.csv.ConvertOptions(
+                        check_utf8=False, column_types=dict.fromkeys(names, pa.string())
+                    ),
+                )
+        except UnicodeError as error:
+            raise self._wrong_encoding(error) from None
+        except (pa.ArrowInvalid, OSError) as error:
+            if ragged:
+                raise DataError(
+                    f"{self.name}, row {ragged[0].number}: {ragged[0].text[:60]!r} has "
+                    f"{ragged[0].actual_columns} cells, but the table has {len(names)} columns"
+                ) from None
+            if "straddl" in str(error):
+                raise self._too_long() from None
+            if "Empty CSV" not in str(error) and "Could not skip" not in str(error):
+                raise DataError(f"{self.name} cannot be read: {error}") from None
+
+
+def is_unicode(text: str) -> bool:
+    return not any("\udc80" <= character <= "\udcff" for character in text)
+
+
+def _blank_rows(cells: list[pa.Array]) -> list[int]:
+    blank = None
+    for column in cells:
+        empty = pc.equal(pc.ascii_trim_whitespace(column), "")
+        blank = empty if blank is None else pc.and_(blank, empty)
+        if not pc.any(blank).as_py():
+            return []
+    return pc.indices_nonzero(blank).to_pylist()

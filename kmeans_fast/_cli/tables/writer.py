@@ -1,0 +1,185 @@
+"""Streams a table's rows to a file, with each one's cluster and distance."""
+
+from __future__ import annotations
+
+import contextlib
+import gzip
+import math
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from ... import KMeans
+from ..._progress import Progress
+from ..._storage.atomic import replacing
+from ..errors import DataError
+from .columns import name_of
+from .matrix import numbers_in
+from .table import Batch, Table, overlapped
+from .text import TextTable, is_unicode
+
+ROW_GROUP_BYTES = 2**25
+
+Columns = Sequence[pa.Array]
+
+
+def _is_parquet(path: str) -> bool:
+    return path.lower().endswith(".parquet")
+
+
+def require_writable_text(table: Table, path: str) -> None:
+    """Parquet takes only UTF-8, and text files only flat columns."""
+    if _is_parquet(path):
+        place = table.undecodable if all(map(is_unicode, table.names)) else f"{table.name}'s header"
+        if place:
+            raise DataError(
+                f"{place} is not UTF-8, which Parquet needs; give --encoding, such as --encoding "
+                "cp1252 for a file from Windows"
+            )
+        return
+    for j, field in enumerate(table.schema):
+        if pa.types.is_nested(getattr(field.type, "storage_type", field.type)):
+            raise DataError(
+                f"column {name_of(table, j)!r} holds {field.type}; write it to .parquet"
+            )
+
+
+def _labels(model: KMeans, X: np.ndarray, missing: str) -> list[pa.Array]:
+    complete = ~np.isnan(X).any(axis=1) if missing == "drop" else np.ones(len(X), bool)
+    labels, distances = np.zeros(len(X), np.int32), np.zeros(len(X))
+    if complete.any():
+        X = X if complete.all() else X[complete]
+        nearest, reach = model.nearest(X)
+        labels[complete] = nearest[:, 0] if model.cutoff_ == math.inf else model.predict(X)
+        distances[complete] = reach[:, 0]
+    return [pa.array(values, mask=~complete) for values in (labels, distances)]
+
+
+def _unused(name: str, taken: set[str]) -> str:
+    found = next(
+        n for i in range(len(taken) + 1) if (n := f"{name}_{i}" if i else name).lower() not in taken
+    )
+    taken.add(found.lower())
+    return found
+
+
+def write_labelled(
+    model: KMeans, table: Table, used: list[int], missing: str, path: str, shown: bool
+) -> list[str]:
+    """Returns what the user should know."""
+    taken = {name.lower() for name in table.names}
+    added = {name: _unused(name, taken) for name in ("cluster", "distance")}
+
+    def labelled(batch: Batch) -> Columns:
+        require_writable_text(table, path)
+        picked = batch._replace(columns=[batch.columns[j] for j in used])
+        X = numbers_in(table, picked, used, missing != "error")
+        progress.step(len(X))
+        return [*batch.columns, *_labels(model, X, missing)]
+
+    opened: Any = contextlib.nullcontext(sys.stdout.buffer) if path == "-" else replacing(path)
+    with Progress(shown and path != "-") as progress, opened as file:
+        progress.begin("labelling", 0)
+        batches = map(labelled, table.batches(list(range(len(table.names)))))
+        if _is_parquet(path):
+            _write_parquet(file, table, list(added.values()), batches)
+        elif path.lower().endswith(".gz"):
+            with gzip.GzipFile("", "wb", 1, file, mtime=0) as packed:
+                _write_text(packed, path, table, list(added.values()), batches)
+        else:
+            _write_text(file, path, table, list(added.values()), batches)
+    return [
+        f"the input has a column {a!r}, so the new one is {b!r}" for a, b in added.items() if a != b
+    ]
+
+
+def _write_parquet(
+    file: IO[bytes], table: Table, added: list[str], batches: Iterable[Columns]
+) -> None:
+    taken: set[str] = set()
+    fields = [
+        field if field.name else field.with_name(_unused(name_of(table, j), taken))
+        for j, field in enumerate(table.schema)
+    ]
+    fields += map(pa.field, added, (pa.int32(), pa.float64()))
+    schema = pa.schema(fields, table.schema.metadata)
+    # Trying a dictionary on values that seldom repeat takes most of the time of writing them.
+    repeating = [added[0]] + [
+        field.name
+        for field, cells in zip(fields, table.head, strict=False)
+        if pa.types.is_dictionary(field.type) or _repeats(cells)
+    ]
+
+    def row_groups() -> Iterator[pa.Table]:
+        waiting, size = [], 0
+        for columns in batches:
+            waiting.append(pa.RecordBatch.from_arrays(columns, schema=schema))
+            if (size := size + waiting[-1].get_total_buffer_size()) >= ROW_GROUP_BYTES:
+                yield pa.Table.from_batches(waiting)
+                waiting, size = [], 0
+        if waiting:
+            yield pa.Table.from_batches(waiting)
+
+    with pq.ParquetWriter(file, schema, use_dictionary=repeating) as writer:
+        for _ in overlapped(writer.write_table, row_groups()):
+            pass
+
+
+def _repeats(cells: pa.Array) -> bool:
+    try:
+        return 2 * pc.count_distinct(cells).as_py() < len(cells)
+    except pa.ArrowNotImplementedError:
+        return False
+
+
+def _write_text(
+    file: Any, path: str, table: Table, added: list[str], batches: Iterable[Columns]
+) -> None:
+    """In the input's own delimiter and decimal mark, unless the name says tabs or denies them."""
+    delimiter, lowered = table.delimiter, path.lower().removesuffix(".gz")
+    if lowered.endswith(".tsv") or (lowered.endswith(".csv") and delimiter in "\t "):
+        delimiter = "\t" if lowered.endswith(".tsv") else ","
+    names = [name_of(table, j) for j in range(len(table.names))]
+    if isinstance(table, TextTable) and table.has_header:
+        names = table.header
+    header = [pa.array([name.encode(errors="surrogateescape")]) for name in [*names, *added]]
+
+    def write(columns: Columns) -> None:
+        distances = columns[-1].cast(pa.string())
+        if table.notation.decimal == ",":
+            distances = pc.replace_substring(distances, ".", ",")
+        if header:  # Only now, so that a bad first batch leaves standard output empty.
+            file.write(_lines(header, delimiter))
+            header.clear()
+        file.write(_lines([*columns[:-1], distances], delimiter))
+
+    for _ in overlapped(write, batches):
+        pass
+
+
+def _lines(columns: Columns, delimiter: str) -> pa.Buffer:
+    """pyarrow's own writer quotes every string, and takes only UTF-8."""
+    cells = [_quoted(column, delimiter) for column in columns]
+    cells[-1] = pc.binary_join_element_wise(cells[-1], b"", b"\n")
+    lines = pc.binary_join_element_wise(*cells, delimiter.encode())
+    return lines.buffers()[2][: pc.sum(pc.binary_length(lines)).as_py()]
+
+
+def _quoted(column: pa.Array, delimiter: str) -> pa.Array:
+    binary = column.type in (pa.binary(), pa.large_binary(), pa.binary_view())
+    cells = (column if binary else column.cast(pa.string())).cast(pa.binary()).fill_null(b"")
+    content = bytes(cells.buffers()[2] or b"")
+    awkward = None
+    for mark in (delimiter, '"', "\n", "\r"):
+        if mark.encode() in content:
+            found = pc.match_substring(cells, mark)
+            awkward = found if awkward is None else pc.or_(awkward, found)
+    if awkward is None:
+        return cells
+    quoted = pc.binary_join_element_wise(b'"', pc.replace_substring(cells, '"', '""'), b'"', b"")
+    return pc.if_else(awkward, quoted, cells)

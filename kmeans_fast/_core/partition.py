@@ -1,0 +1,143 @@
+"""Rows in memory, split among centres."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from .. import _kernels
+from . import paths
+from .rows import Rows
+from .seam import NO_ROWS, Clustering, Ranked, Report
+
+
+class Partition(Clustering):
+    rows: Rows
+
+    def __init__(self, rows: Rows, centres: np.ndarray) -> None:
+        self.rows, self.centres, self.k = rows, centres, len(centres)
+        self._loaded = rows.load(centres)
+        apart = rows.summed_apart and rows.binning is not None
+        # Assignment writes to the first. The second has the totals, and is usually the same one.
+        self._assigned = _kernels.Ledger(rows.matrix, self.k, None if apart else rows.binning)
+        self._ledger = self._assigned
+        if apart:
+            summand = rows.summand_of(rows.array, rows.weights)
+            self._ledger = _kernels.Ledger(summand, self.k, rows.binning)
+        self._path = paths.choose_path(rows.shape(self.k), rows.precision)
+        self._tiles: _kernels.Tiles | None = None
+        self._unpublished = False
+        self._assign(fresh=True)
+
+    def assign(self, centres: np.ndarray) -> np.ndarray:
+        self.centres = centres
+        self._loaded.update(centres)
+        self._assign(fresh=False)
+        return self._loaded.shifts()
+
+    def _assign(self, fresh: bool) -> None:
+        rows, random_ties = self.rows, self.rows.options.random_ties
+        if self._path.method == "plain":
+            rows.matrix.assign_plainly(self._loaded, self._assigned, random_ties)
+        elif self._path.method == "boxes":
+            rows.boxes().assign(self._loaded, self._assigned, random_ties, fresh)
+            self._unpublished = True
+        else:
+            while not self._assign_by_tiles():
+                rows.precision = paths.FINER[self._path.precision]
+                self._path = paths.tiles_path(rows.shape(self.k), rows.precision)
+        if self._ledger is not self._assigned:
+            self._ledger.follow(self.labels())
+
+    def _assign_by_tiles(self) -> bool:
+        path = self._path
+        if self._tiles is None:
+            screen = self.rows.screen(path)
+            self._tiles = _kernels.Tiles(screen, self._loaded, path.tile_size, path.bounded)
+        try:
+            patience = paths.patience(path.precision, self.k, self.rows.d)
+            self._tiles.assign(self._assigned, self.rows.options.random_ties, patience)
+        except _kernels.TooCoarse:
+            self._tiles = None
+        return self._tiles is not None
+
+    def labels(self) -> np.ndarray:
+        """Each row's nearest centre. The array changes with the partition."""
+        if self._unpublished:
+            self.rows.boxes().publish_labels(self._assigned)
+            self._unpublished = False
+        return self._assigned.labels
+
+    def totals(self) -> np.ndarray:
+        """Each cluster's exact sums. Those of other rows with the same survey add to them."""
+        return self._ledger.totals
+
+    def weights(self) -> np.ndarray:
+        return self._ledger.weights()
+
+    def idle_weights(self) -> np.ndarray:
+        zero, given = self.rows.zero_rows, self.rows.given_weights
+        if len(zero) == 0:
+            return np.zeros(self.k)
+        weights = np.ones(len(zero)) if given is None else given[zero]
+        return np.bincount(self.labels()[zero], weights, self.k)
+
+    def relocated(self) -> np.ndarray:
+        rows, centres = self.rows, self.centres.copy()
+        traffic = self._ledger.totals[:, _kernels.TRAFFIC_FIELD]
+        if rows.summed:
+            rows.metric.place(centres, self._ledger.means)
+        else:
+            rows.relocate(centres, rows.matrix.members(self.labels(), traffic > 0), rows.weights)
+        traffic[:] = 0
+        return centres
+
+    def overall_mean(self) -> np.ndarray | None:
+        return self.rows.overall_mean(self._ledger.totals)
+
+    def costs(self) -> np.ndarray:
+        return self.rows.matrix.costs(self._loaded, self.labels())
+
+    def norms(self, part: slice = slice(None)) -> np.ndarray:
+        """From rows to their centres, as the kernels measure."""
+        rows = self.rows
+        matrix = rows.matrix if part == slice(None) else rows.matrix_of(rows.array[part])
+        return matrix.distances(self._loaded, self.labels()[part])
+
+    def row_costs(self, part: slice = slice(None)) -> np.ndarray:
+        """Each row's cost times its weight; 0 for outliers."""
+        rows, costs = self.rows, self.norms(part)
+        if self.cutoff < math.inf:
+            costs[rows.metric.distances(costs.copy()) > self.cutoff] = 0
+        costs **= rows.metric.p
+        if rows.weights is not None:
+            costs[rows.weights[part] == 0] = 0
+            costs *= rows.weights[part]
+        return costs
+
+    def farthest(self, count: int, within: float = math.inf) -> Ranked:
+        rows, top = self.rows, NO_ROWS
+        floor = rows.metric.resolution(rows.dtype)
+        for part in rows.slices():
+            norms = self.norms(part)
+            if rows.weights is not None:
+                norms[rows.weights[part] == 0] = 0
+            beyond = np.flatnonzero(norms > top.threshold(count, floor))
+            beyond = beyond[rows.metric.distances(norms[beyond]) <= within]
+            # Rows at different distances differ. Others at the same distance wait for a later call.
+            top = top.merge(Ranked(part.start + beyond, norms[beyond]), count, distinct=True)
+        return top
+
+    def costliest(self, count: int) -> Ranked:
+        top = NO_ROWS
+        for part in self.rows.slices():
+            costs = self.row_costs(part)
+            above = np.flatnonzero(costs > top.threshold(count, 0))
+            top = top.merge(Ranked(part.start + above, costs[above]), count, distinct=False)
+        return top
+
+    def report(self) -> Report:
+        sizes = self._ledger.totals[:, _kernels.ROWS_FIELD].astype(np.int64)
+        weights = self._ledger.weights() + self.idle_weights()
+        return Report(self.labels(), sizes, weights, self.cutoff)

@@ -1,0 +1,251 @@
+"""Prepared rows: what seeding and every partition of the same data share."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from .. import _kernels
+from .._input import is_sparse, result_dtype
+from .._machine import threads_for
+from . import paths, sums
+from .metrics import Metric
+from .seam import Options, Source
+
+# Passes that give a number for each row, or copy rows, take about this many values at a time.
+CHUNK = 2**19
+
+Use = Literal["measure", "step", "fit"]
+Members = tuple[np.ndarray, np.ndarray]
+
+
+def by_column(d: int, *lines: Any) -> np.ndarray:
+    """A line for each argument, padded as the kernels want."""
+    padded = np.zeros((len(lines), d + -d % 8))
+    for line, values in zip(padded, lines, strict=True):
+        line[:d] = values
+    return padded
+
+
+class Rows(Source):
+    """Rows in memory, dense or sparse.
+
+    Parameters
+    ----------
+    k
+        About how many clusters there will be, which sets the threads.
+    use
+        "measure" gives labels and distances in one pass, "step" new centres too, and "fit" keeps
+        what speeds up many passes.
+    survey
+        Of a matrix that holds these rows, if there is one.
+    """
+
+    def __init__(
+        self,
+        array: Any,
+        weights: np.ndarray | None,
+        k: int,
+        options: Options,
+        *,
+        use: Use,
+        survey: sums.Survey | None = None,
+    ) -> None:
+        self.array, self.given_weights, self.weights, self.k = array, weights, weights, k
+        self.options, self.metric, self.repeated = options, options.metric, use == "fit"
+        self.n, self.d = array.shape
+        self.dtype, self.sparse = result_dtype(array), is_sparse(array)
+        if self.sparse:
+            self.metric.require_sparse_support()
+        self.row_size = 2 * array.nnz // self.n + 1 if self.sparse else self.d
+        work = (self.n * (self.row_size + 16) + k * self.d) * (k // 8 + 4)
+        self.threads = threads_for(work * (1 if self.metric.p == 2 else 4), options.n_threads)
+        self._adjustment = self._plan_adjustment()
+        self.matrix = self.matrix_of(array, weights)
+        # Running sums give means. Other centres, and sparse sums, are made from the members.
+        self.summed = self.metric.averages and not self.sparse
+        # Assignment keeps the sums as it goes, unless it sees other values than are averaged.
+        self.summed_apart = self.summed and self.metric.measures_other_values
+        self.binning: _kernels.Binning | None = None
+        self.precision: str | None = None  # set once a screen has proved too coarse
+        self._screen: tuple[tuple[str, bool], _kernels.Screen] | None = None
+        self._boxes: _kernels.Boxes | None = None
+        if use != "measure":
+            self._plan_sums(survey or self.survey())
+
+    def _plan_adjustment(self) -> np.ndarray | None:
+        scaling, fill = self.metric.scaling, None if self.sparse else self.options.fill
+        if scaling is None and fill is None:
+            return None
+        shift = 0 if scaling is None or self.sparse else scaling.mean
+        stretch = 1 if scaling is None else 1 / scaling.scale
+        return by_column(self.d, np.nan if fill is None else fill, shift, stretch)
+
+    def matrix_of(self, array: Any, weights: np.ndarray | None = None) -> _kernels.Matrix:
+        """Rows as distances see them."""
+        p, unit = self.metric.p, self.metric.cosine
+        return _kernels.Matrix(array, weights, p, self.threads, unit, self._adjustment)
+
+    def summand_of(self, array: Any, weights: np.ndarray | None = None) -> _kernels.Matrix:
+        """Rows as centres are made from them."""
+        if self.metric.measures_other_values:
+            return _kernels.Matrix(array, weights, self.metric.p, self.threads)
+        return self.matrix_of(array, weights)
+
+    def survey(self, values: sums.Range | None = None) -> sums.Survey:
+        """Checks that the values are finite, unless their range is known."""
+        values = values or sums.Range(*self.summand_of(self.array).range())
+        self.set_aside_zero_rows()
+        return sums.Survey(self.n, values, sums.range_of_weights(self.weights, self.threads))
+
+    def _plan_sums(self, survey: sums.Survey) -> None:
+        if survey.weighted:
+            self.set_aside_zero_rows()
+            if self.weights is None:
+                self._set_weights(np.ones(self.n))
+        self.surveyed = survey
+        self.binning = sums.binning_for(self.matrix, self.d if self.summed else 0, survey)
+
+    def prepared(self, metric: Metric) -> Self:
+        options = self.options._replace(metric=metric)
+        return type(self)(self.array, self.given_weights, self.k, options, use="fit")
+
+    def gather(self, task: Callable[..., Any], *args: Any, along: Any = None) -> list[Any]:
+        return [task(self, *args) if along is None else task(self, along, *args)]
+
+    def map_rows(self, like: np.ndarray, task: Callable[..., np.ndarray], *args: Any) -> Any:
+        return task(self, *args)
+
+    def copy_of_weights(self) -> np.ndarray:
+        """Ones, if the rows have none."""
+        return np.ones(self.n) if self.weights is None else self.weights.copy()
+
+    def _set_weights(self, weights: np.ndarray) -> None:
+        self.weights, self.matrix = weights, self.matrix_of(self.array, weights)
+
+    @functools.cached_property
+    def zero_rows(self) -> np.ndarray:
+        """Under the cosine, the rows without a direction."""
+        if not self.metric.cosine:
+            return np.empty(0, np.int64)
+        origin = self.load(np.broadcast_to(self.metric.origin, (1, self.d)))
+        return np.flatnonzero(self.matrix.distances(origin, np.zeros(self.n, np.int32)) == 0)
+
+    def set_aside_zero_rows(self) -> None:
+        """They move no centre and each costs 1, so the kernels see them with weight 0."""
+        if self.metric.cosine and len(self.zero_rows) and self.weights is self.given_weights:
+            weights = self.copy_of_weights()
+            weights[self.zero_rows] = 0
+            self._set_weights(weights)
+
+    def part(self, which: slice | np.ndarray) -> Any:
+        """A view of a slice of the rows, or a copy of listed ones."""
+        if isinstance(which, slice) or self.sparse or not self.array.flags.c_contiguous:
+            return self.array[which]
+        return self.array.take(which, axis=0)  # Faster, but would copy other layouts whole.
+
+    def subset(self, which: Any, weights: np.ndarray | None, k: int, *, use: Use) -> Rows:
+        rows = Rows(self.part(which), weights, k, self.options, use="measure")
+        if use != "measure":
+            rows.repeated = use == "fit"
+            rows._plan_sums(rows.survey(self.surveyed.values))
+        return rows
+
+    def select(self, indices: np.ndarray, k: int = 1) -> Rows:
+        weights = None if self.given_weights is None else self.given_weights[indices]
+        return self.subset(indices, weights, k, use="measure")
+
+    def slices(self, values_a_row: int = 2) -> Iterator[slice]:
+        """All the rows in parts. Small ones come first, so that a running threshold soon bites."""
+        most = CHUNK // values_a_row + 16
+        start, size = 0, min(4096, most)
+        while start < self.n:
+            yield slice(start, start + size)
+            start, size = start + size, min(4 * size, most)
+
+    def chunks(self, indices: np.ndarray) -> Iterator[np.ndarray]:
+        """Parts of a list of rows, each small enough to copy."""
+        size = CHUNK // self.row_size + 1
+        return (indices[start : start + size] for start in range(0, len(indices), size))
+
+    def shape(self, k: int, reserved: int = 0) -> paths.Shape:
+        """`reserved` is bytes a row that the caller needs of the memory budget."""
+        # Of the 48 bytes a row and 64 MB promised: two sets of labels, and chunks.
+        per_row = self.row_size * max(self.array.dtype.itemsize, 4) // 2 + 40 - reserved
+        per_row -= 8 * (self.weights is not None) + 8 * (not self.summed)
+        per_row -= 24 * bool(self.options.trim)
+        budget = self.n * per_row + 40 * 2**20
+        if self.options.budget is not None:
+            budget = min(budget, self.options.budget)
+        return paths.Shape(self.n, self.d, k, self.metric.p, self.repeated, budget, self.sparse)
+
+    def screen(self, path: paths.Path) -> _kernels.Screen:
+        key = path.precision, path.cached
+        if self._screen is None or self._screen[0] != key:
+            self._screen = None  # Frees the old cache before the new one is made.
+            self._screen = key, _kernels.Screen(self.matrix, *key)
+        return self._screen[1]
+
+    def boxes(self) -> _kernels.Boxes:
+        if self._boxes is None:
+            self._screen = None
+            self._boxes = _kernels.Boxes(self.matrix, None if self.summed_apart else self.binning)
+        return self._boxes
+
+    def drop_caches(self) -> None:
+        self._screen = self._boxes = None
+
+    def seeder(self, k: int, weights: np.ndarray | None = None) -> _kernels.Seeder:
+        """`weights` replace the rows' own."""
+        if self.n > 2 * CHUNK:
+            self._boxes = None  # Both would not fit, and sorting costs less than seeding.
+        shape = self.shape(1, reserved=8 if self._boxes is None else 48)._replace(repeated=True)
+        precision = self.precision or paths.first_precision(shape._replace(k=k))
+        path = paths.tiles_path(shape, precision)
+        if weights is None:
+            return _kernels.Seeder(self.screen(path), k)
+        self._screen = None
+        matrix = self.matrix_of(self.array, weights)
+        return _kernels.Seeder(_kernels.Screen(matrix, path.precision, path.cached), k)
+
+    def dense(self, indices: np.ndarray) -> np.ndarray:
+        rows = self.part(indices)
+        return np.ascontiguousarray(rows.toarray() if self.sparse else rows, self.dtype)
+
+    def take(self, indices: np.ndarray) -> np.ndarray:
+        return self.metric.as_centres(self.dense(indices), "X")
+
+    def load(self, centres: np.ndarray) -> _kernels.Centres:
+        return _kernels.Centres(self.matrix, centres)
+
+    def transform(self, centres: np.ndarray, dtype: np.dtype | None = None) -> np.ndarray:
+        norms = self.matrix.transform(self.load(centres), dtype or self.dtype)
+        distances = self.metric.distances(norms)
+        if self.metric.cosine:
+            distances[self.zero_rows] = 1
+        return distances
+
+    def ledger(self, k: int, totals: np.ndarray) -> _kernels.Ledger:
+        """One without labels, to read the weights and means off some totals."""
+        summand = self.summand_of(self.array, self.weights) if self.summed_apart else self.matrix
+        ledger = _kernels.Ledger(summand, k, self.binning, labelled=False)
+        ledger.totals[:] = totals
+        ledger.totals[:, _kernels.TRAFFIC_FIELD] = 1
+        return ledger
+
+    def overall_mean(self, totals: np.ndarray) -> np.ndarray | None:
+        if not self.summed or self.metric.cosine:
+            return None
+        self.ledger(1, totals.sum(axis=0)).means(mean := np.empty((1, self.d)))
+        return mean[0]
+
+    def relocate(self, centres: np.ndarray, members: Members, weights: np.ndarray | None) -> None:
+        """Recompute the centres that have members, in place."""
+        matrix, binning = self.summand_of(self.array, weights), None
+        if self.metric.averages:
+            survey = self.surveyed._replace(weights=sums.range_of_weights(weights, self.threads))
+            binning = sums.binning_for(matrix, self.d, survey)
+        self.metric.place(centres, functools.partial(matrix.relocate, members, binning))

@@ -1,0 +1,1 @@
+"""Rows that are not in memory, read as consecutive shards behind the same seam."""

@@ -1,0 +1,98 @@
+"""One run of consecutive rows, and the tasks that it answers."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import _kernels
+from .._core.partition import Partition
+from .._core.rows import Rows, Use
+from .._core.seam import Options
+from .._core.sums import Survey
+from .._input import as_matrix, as_weights, require_finite_values
+
+
+class Setting(NamedTuple):
+    """What all the shards of a source are read with."""
+
+    k: int
+    options: Options
+    names: np.ndarray | None  # of the columns, for errors
+    survey: Survey | None = None
+    # Bytes a row that shards may keep between passes, and how many of the first rows get them.
+    allowance: float | None = None
+    kept_rows: float = 0
+
+
+class Shard:
+    """Every answer depends on the task's arguments alone. What the shard keeps is only a cache, so
+    it may be lost, and a task may run twice.
+    """
+
+    def __init__(self, data: Any, weights: Any, first: int, which: slice = slice(None)) -> None:
+        self.data, self.weights, self.first, self.which = data, weights, first, which
+        self._lock = threading.Lock()
+        self._partition: Partition | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Shard, (self.data, self.weights, self.first, self.which)
+
+    def __sizeof__(self) -> int:
+        """Tells Dask that moving a shard is dear."""
+        return int(self.data.nbytes)
+
+    def rows(self, setting: Setting, use: Use = "measure") -> Rows:
+        array, weights, options = as_matrix(self.data[self.which]), None, setting.options
+        if self.weights is not None:
+            weights = as_weights(self.weights[self.which], len(array), self.first)
+        if use == "fit" and setting.allowance is not None:
+            options = options._replace(budget=int(setting.allowance * len(array)))
+        return Rows(array, weights, setting.k, options, use=use, survey=setting.survey)
+
+    def keeps(self, setting: Setting) -> bool:
+        return (self.which.stop or 0) < setting.kept_rows
+
+    def run(self, setting: Setting, task: Callable[..., Any], args: Any, *along: Any) -> Any:
+        """`task(rows, *along, *args)`."""
+        return self._locating_bad_values(setting, lambda: task(self.rows(setting), *along, *args))
+
+    def ask(
+        self,
+        setting: Setting,
+        centres: np.ndarray,
+        fresh: bool,
+        task: Callable[..., Any],
+        args: Any,
+    ) -> Any:
+        """`task(partition, *args)`. `fresh` says that the last centres are of no use."""
+        with self._lock:
+            # While it is out, an interruption cannot leave it half updated.
+            partition, self._partition = self._partition, None
+            if partition is None:
+                rows = self.rows(setting, "fit" if self.keeps(setting) else "step")
+                partition = Partition(rows, centres)
+            elif fresh or partition.k != len(centres):
+                rows = partition.rows
+                del partition
+                partition = Partition(rows, centres)
+            elif not np.array_equal(partition.centres, centres):
+                partition.assign(centres)
+            answer = task(partition, *args)
+            if self.keeps(setting):
+                self._partition = partition
+            return answer
+
+    def forget(self) -> None:
+        self._partition = None
+
+    def _locating_bad_values(self, setting: Setting, call: Callable[[], Any]) -> Any:
+        try:
+            return call()
+        except _kernels.NotFinite:
+            array, filled = as_matrix(self.data[self.which]), setting.options.fill is not None
+            require_finite_values(array, "X", setting.names, self.first, filled)
+            raise

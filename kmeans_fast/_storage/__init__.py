@@ -1,0 +1,1 @@
+"""Files: saved models and checkpoints, written atomically."""

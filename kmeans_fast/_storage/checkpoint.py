@@ -1,0 +1,137 @@
+"""Saves a fit's stage as it goes, so that a killed fit can end with the same bits."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import json
+import os
+import time
+from typing import Any
+
+import numpy as np
+
+from .._core.rows import Rows
+from .._core.seam import Source
+from .._fit import Best, Plan, Stage
+from .._lloyd import Outcome, Step
+from .._progress import logger
+from .archive import reading_archive, write_archive
+from .atomic import Path, require_writable
+
+KIND, VERSION = "kmeans_fast checkpoint", 1
+# Work goes on for this many times as long as the last write took.
+WORK_A_WRITE = 20
+
+
+def digest(*arrays: Any) -> str:
+    found = hashlib.sha256()
+    for array in map(np.ascontiguousarray, arrays):
+        found.update(f"{array.dtype}{array.shape}".encode())
+        found.update(array.reshape(-1).view(np.uint8).data)
+    return found.hexdigest()
+
+
+def _digest_of_rows(rows: Rows) -> str:
+    array, weights = rows.array, rows.given_weights
+    if rows.sparse:
+        parts = [digest(array.data, array.indices, array.indptr)]
+    else:
+        parts = [digest(array[part]) for part in rows.slices(rows.d)]
+    return digest(np.array([*parts, "" if weights is None else digest(weights)]))
+
+
+def _plain(value: Any) -> Any:
+    return json.loads(json.dumps(value, default=lambda array: array.tolist()))
+
+
+def identity(rows: Source, plan: Plan, seed: Any) -> dict[str, Any]:
+    """Everything that the result depends on."""
+    metric, init = rows.metric, plan.init
+    if callable(init):
+        init = getattr(init, "__qualname__", type(init).__qualname__)
+    return {
+        "data": [rows.n, rows.d, digest(np.array(rows.gather(_digest_of_rows)))],
+        "n_clusters": plan.k,
+        "init": init if isinstance(init, str) else digest(np.asarray(init, np.float64)),
+        "n_init": plan.restarts,
+        "max_iter": plan.max_iter,
+        "tol": plan.tol,
+        "metric": [metric.name, metric.p],
+        "center": metric.plain_mean,
+        "standardize": metric.scaling and digest(*metric.scaling),
+        "trim": rows.options.trim,
+        "tie_break": rows.options.random_ties,
+        "random_state": _plain(seed),
+    }
+
+
+class Checkpoint:
+    def __init__(
+        self, path: Path, rows: Source, plan: Plan, rng: np.random.Generator, seeded: bool
+    ) -> None:
+        require_writable(path)
+        self.path, self.rng, self._next_write = path, rng, 0.0
+        self._like = np.broadcast_to(np.zeros((), rows.dtype), (plan.k, rows.d))
+        self._identity = identity(rows, plan, rng.bit_generator.state if seeded else None)
+
+    def resume(self) -> Stage | None:
+        """The stage on disk, if there is one. Restores the random state."""
+        if not os.path.exists(self.path):
+            return None
+        with reading_archive(self.path, KIND, VERSION) as (header, arrays):
+            other = [name for name, value in self._identity.items() if header["fit"][name] != value]
+            if not other:
+                stage = self._stage(header, arrays)
+                self.rng.bit_generator.state = header["random_state"]
+        if other:
+            raise ValueError(
+                f"The checkpoint {os.fspath(self.path)} is of a fit with other {', '.join(other)}. "
+                "Delete it to start afresh."
+            )
+        logger.info("resuming restart %d at iteration %d", stage.restart + 1, stage.step.iteration)
+        return stage
+
+    def _stage(self, header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Stage:
+        k = len(self._like)
+        layouts = {"memory": np.empty((2, k))} | dict.fromkeys(
+            ("reseeded", "best_reseeded"), np.empty(k, bool)
+        )
+        for name, array in arrays.items():
+            like = layouts.get(name, self._like)
+            if (array.shape, array.dtype) != (like.shape, like.dtype):
+                raise ValueError(f"{name} has shape {array.shape} and dtype {array.dtype}")
+        restart, iteration = header["restart"], header["iteration"]
+        fit = self._identity
+        if restart not in range(fit["n_init"]) or iteration - 1 not in range(fit["max_iter"]):
+            raise ValueError("its counters are out of range")
+        best = None
+        if header["best"]:
+            inertia, n_iter, reason = header["best"]
+            outcome = Outcome(int(n_iter), str(reason), arrays["best_reseeded"])
+            best = Best(arrays["best"], float(inertia), outcome)
+        step = Step(int(iteration), *(arrays[name] for name in Step._fields[1:]))
+        return Stage(int(restart), step, arrays.get("memory"), best)
+
+    def save(self, stage: Stage) -> None:
+        if (began := time.monotonic()) < self._next_write:
+            return
+        arrays, best = stage.step._asdict(), stage.best
+        fields = {
+            "fit": self._identity,
+            "restart": stage.restart,
+            "iteration": arrays.pop("iteration"),
+            "random_state": self.rng.bit_generator.state,
+            "best": best and [best.inertia, best.outcome.n_iter, best.outcome.stop_reason],
+        }
+        if stage.memory is not None:
+            arrays["memory"] = stage.memory
+        if best:
+            arrays |= {"best": best.centres, "best_reseeded": best.outcome.reseeded}
+        write_archive(self.path, KIND, VERSION, fields, arrays)
+        ended = time.monotonic()
+        self._next_write = ended + WORK_A_WRITE * (ended - began)
+
+    def remove(self) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(os.path.realpath(self.path))

@@ -1,0 +1,93 @@
+"""The format of a saved model. docs/batch-jobs.md describes it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .archive import reading_archive, write_archive
+from .atomic import Path
+
+KIND, VERSION = "kmeans_fast model", 1
+
+Model = TypeVar("Model")
+
+# An attribute's name less its underscore: its shape in clusters and columns, its dtype, and the
+# least that it may hold.
+ARRAYS: dict[str, tuple[str, str, float]] = {
+    "cluster_centers": ("kd", "f", -math.inf),
+    "cluster_sizes": ("k", "i", 0),
+    "cluster_weights": ("k", "f", 0),
+    "overall_mean": ("d", "f", -math.inf),
+    "mean": ("d", "f", -math.inf),
+    "scale": ("d", "f", 1e-300),
+    "fill_values": ("d", "f", -math.inf),
+    "center_shifts": ("k", "f", 0),
+    "reseeded": ("k", "b", 0),
+    "stream_state": ("2k", "f", 0),
+}
+SCALARS: dict[str, type] = {
+    "inertia": float,
+    "mean_cost": float,
+    "n_iter": int,
+    "n_steps": int,
+    "stop_reason": str,
+}
+
+
+def write_model(path: Path, params: dict[str, Any], fitted: dict[str, Any]) -> None:
+    """`params` are JSON's types, but for an array as `init`."""
+    arrays = {name: np.asarray(fitted[f"{name}_"]) for name in ARRAYS if f"{name}_" in fitted}
+    for name, array in arrays.items():
+        if ARRAYS[name][1] == "f" and array.dtype.char not in "fd":
+            arrays[name] = array.astype(np.float64)
+    _require_sound(arrays)
+    if isinstance(params["init"], np.ndarray):
+        arrays["init"], params = params["init"], params | {"init": None}
+    cutoff, names = fitted.get("cutoff_", math.inf), fitted.get("feature_names_in_")
+    fields = {
+        name: kind(fitted[f"{name}_"]) for name, kind in SCALARS.items() if f"{name}_" in fitted
+    }
+    fields |= {"params": params, "columns": names, "cutoff": None if cutoff == math.inf else cutoff}
+    write_archive(path, KIND, VERSION, fields, arrays)
+
+
+def _require_sound(arrays: dict[str, np.ndarray]) -> None:
+    k, d = arrays["cluster_centers"].shape
+    sizes = {"k": k, "d": d, "2": 2}
+    for name, array in arrays.items():
+        axes, kind, least = ARRAYS[name]
+        if array.shape != tuple(sizes[axis] for axis in axes) or array.dtype.kind != kind:
+            raise ValueError(f"{name} has shape {array.shape} and dtype {array.dtype}")
+        if not (math.isfinite(array.max()) and -math.inf < array.min() >= least):
+            raise ValueError(f"{name} holds a value that is out of range")
+    if ("mean" in arrays) != ("scale" in arrays):
+        raise ValueError("it has half of a scaling")
+
+
+def read_model(path: Path, build: Callable[[dict[str, Any], dict[str, Any]], Model]) -> Model:
+    """`build` takes the parameters and the fitted attributes, and refuses what makes no model."""
+    with reading_archive(path, KIND, VERSION) as (header, arrays):
+        params = dict(header["params"])
+        if params["init"] is None:
+            params["init"] = arrays.pop("init")
+        _require_sound(arrays)
+        fitted: dict[str, Any] = {f"{name}_": array for name, array in arrays.items()}
+        for name, kind in SCALARS.items():
+            if name in header:
+                value = header[name]
+                if type(value) is not kind or not (kind is str or header[name] >= 0):
+                    raise ValueError(f"{name} is {value!r}")
+                fitted[f"{name}_"] = value
+        fitted["cutoff_"] = math.inf if header["cutoff"] is None else float(header["cutoff"])
+        if not fitted["cutoff_"] >= 0:
+            raise ValueError("its cut-off is out of range")
+        if (names := header["columns"]) is not None:
+            width = arrays["cluster_centers"].shape[1]
+            if not isinstance(names, list) or [type(name) for name in names] != [str] * width:
+                raise ValueError("its column names do not match its centres")
+            fitted["feature_names_in_"] = np.array(names, dtype=object)
+        return build(params, fitted)

@@ -1,0 +1,28 @@
+"""A fitted model's clusters, as a table."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from ._table import Table
+
+
+def summary_of(model: Any) -> Table:
+    sizes, weights, centres = model.cluster_sizes_, model.cluster_weights_, model.cluster_centers_
+    columns: dict[str, Any] = {
+        "cluster": [*range(len(centres)), "all"],
+        "size": [*sizes.tolist(), int(sizes.sum())],
+        "weight": [*weights.tolist(), float(weights.sum())],
+        "share": [*(weights / weights.sum()).tolist(), 1.0],
+    }
+    if hasattr(model, "center_shifts_"):
+        columns["moved"] = [*model.center_shifts_.tolist(), math.nan]
+        columns["reseeded"] = [*model.reseeded_.tolist(), False]
+    names = getattr(model, "feature_names_in_", None)
+    for j, (values, mean) in enumerate(zip(centres.T.tolist(), model.overall_mean_, strict=True)):
+        name = f"x{j}" if names is None else names[j]
+        while name in columns:
+            name += " (centre)"
+        columns[name] = [*values, float(mean)]
+    return Table(columns)

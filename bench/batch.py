@@ -76,7 +76,8 @@ def run(with_peer: bool) -> None:
             if with_peer:
                 theirs, their_peak, inertia = measure("-c", PEER, source, output)
                 print(
-                    f"  pandas + sklearn {theirs:.1f} s ({theirs / ours:.1f}x), {their_peak:.0f} MB "
+                    f"  pandas + sklearn {theirs:.1f} s ({theirs / ours:.1f}x), "
+                    f"{their_peak:.0f} MB "
                     f"({their_peak / peak:.1f}x), {inertia}"
                 )
             for rows in (ROWS // 5, ROWS):

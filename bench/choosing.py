@@ -55,8 +55,12 @@ def silhouettes(folder: Path) -> None:
         peak = resident_megabytes("VmHWM") - before
         print(f"exact, a million blobs x {d}, k={k}, {metric}: {seconds:.2f} s, {peak:.0f} MB")
     for name, k in (("blobs", 100), ("noise", 64)):
-        noise = partial(np.random.default_rng(0).standard_normal, (10**7, 32), np.float32)
-        X = gaussian_blobs(10**7, 16, k) if name == "blobs" else noise()
+        rng = np.random.default_rng(0)
+        X = (
+            gaussian_blobs(10**7, 16, k)
+            if name == "blobs"
+            else rng.standard_normal((10**7, 32), np.float32)
+        )
         labels = kf.KMeans(k, max_iter=5, random_state=0).fit_predict(X)
         seconds, found = timed(partial(kf.estimate_silhouette, X, labels, random_state=0))
         print(f"estimate, ten million rows of {name}: {seconds:.2f} s, {found}", flush=True)

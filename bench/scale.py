@@ -69,9 +69,7 @@ def counting_passes(kind: type[Shards], before_each: Callable[[], object]) -> An
     def preceded(method: Any) -> Any:
         return lambda *args, **options: (before_each(), method(*args, **options))[1]
 
-    return mock.patch.multiple(
-        kind, **{n: preceded(getattr(kind, n)) for n in ("each", "total", "labels")}
-    )
+    return mock.patch.multiple(kind, **{n: preceded(getattr(kind, n)) for n in ("each", "total")})
 
 
 def disk(with_peer: bool) -> None:
@@ -104,7 +102,8 @@ def disk(with_peer: bool) -> None:
         theirs, peer, peak = with_anonymous_peak(partial(MiniBatchKMeans(K, random_state=0).fit, X))
         inertia = -kf.KMeans.from_centers(peer.cluster_centers_).score(X)
         print(
-            f"MiniBatchKMeans {theirs:.1f} s ({theirs / ours:.1f}x), {peak:.0f} MB, inertia {inertia:.6g}"
+            f"MiniBatchKMeans {theirs:.1f} s ({theirs / ours:.1f}x), {peak:.0f} MB, inertia "
+            f"{inertia:.6g}"
         )
 
 
@@ -134,15 +133,19 @@ def dask(with_peer: bool) -> None:
             for steps in (1, 21)
         )
         print(
-            f"from random rows: {short:.2f} s for one iteration, {(long - short) / 20:.3f} s each more",
+            f"from random rows: {short:.2f} s for one iteration, {(long - short) / 20:.3f} s "
+            "each more",
             flush=True,
         )
         if with_peer:
             from dask_ml.cluster import KMeans
 
-            theirs, peer = timed(partial(KMeans(K, random_state=0).fit, rows), 0)
+            theirs, peer = timed(partial(KMeans(K, max_iter=20, random_state=0).fit, rows), 0)
             inertia = -kf.KMeans.from_centers(peer.cluster_centers_).score(X)
-            print(f"dask-ml {theirs:.1f} s ({theirs / ours:.1f}x), inertia {inertia:.6g}")
+            print(
+                f"dask-ml, 20 iterations: {theirs:.1f} s ({theirs / ours:.1f}x), inertia "
+                f"{inertia:.6g}"
+            )
 
 
 def stream(with_peer: bool) -> None:
@@ -164,6 +167,7 @@ def stream(with_peer: bool) -> None:
             speed, inertia = np.divide(found[-1], found[0])
             print(
                 f"{source.name:12} batches of {size:6}: {len(X) / found[0][0] / 1e6:5.2f} million "
-                f"rows a second, {speed:.1f}x MiniBatchKMeans, whose inertia is {inertia:.4f} of ours",
+                f"rows a second, {speed:.1f}x MiniBatchKMeans, whose inertia is {inertia:.4f} "
+                "of ours",
                 flush=True,
             )

@@ -156,7 +156,8 @@ def file_races(X: np.ndarray, k: int, rng: np.random.Generator) -> Iterator[Race
 
     job = (
         "import sys, pandas as pd, sklearn.cluster as c; a, b = sys.argv[1:]; f = pd.read_csv(a); "
-        "m = {}; f.assign(cluster=m.predict(f), distance=m.transform(f).min(axis=1)).to_csv(b, index=False)"
+        "m = {}; f.assign(cluster=m.predict(f), distance=m.transform(f).min(axis=1)).to_csv(b, "
+        "index=False)"
     )
     with tempfile.TemporaryDirectory() as name:
         source, output, saved, pickled = (
@@ -192,5 +193,6 @@ def run(seed: int) -> None:
     worst = sorted(ratios, key=ratios.__getitem__)
     slow = [f"{name} {ratios[name]:.1f}x" for name in worst if ratios[name] < 2]
     print(
-        f"{len(ratios)} calls, median {np.median(list(ratios.values())):.1f}x; under 2x: {'; '.join(slow)}"
+        f"{len(ratios)} calls, median {np.median(list(ratios.values())):.1f}x; under 2x: "
+        f"{'; '.join(slow)}"
     )

@@ -88,8 +88,9 @@ typedef struct {
     const int32_t *list;
     const int64_t *list_starts;
     kf_members members;
-    bool floats;       /* Euclidean distances in float32, without weights */
-    double least_safe; /* a mean distance under this may have underflowed */
+    bool floats;               /* Euclidean distances in float32, without weights */
+    const kf_centres *origins; /* NULL, or by cluster: taken off rows before they are rounded */
+    double least_safe;         /* a mean distance under this may have underflowed */
 } kf_pairs;
 
 /* One column in ascending order, with the label and the row at each place. */

@@ -82,7 +82,7 @@ class KMeans(Parameters):
     mean_, scale_ : ndarray of shape (n_features,)
         Only with a scaling: distances see x as (x - mean_) / scale_.
     fill_values_ : ndarray of shape (n_features,)
-        If set, what NaN is read as in every method but `fit`.
+        If set, what NaN is read as in every method that does not fit.
     center_shifts_, reseeded_ : ndarray of shape (n_clusters,)
         Only after starting from a model: how far each centre moved, and whether it was ever empty.
     n_iter_ : int
@@ -166,7 +166,7 @@ class KMeans(Parameters):
         """
         if not hasattr(self, "cluster_centers_"):
             return self.fit(X, sample_weight=sample_weight)
-        rows, centres = self._open(X, sample_weight)
+        rows, centres = self._open(X, sample_weight, filled=False)
         if not isinstance(rows, Rows):
             raise ValueError("partial_fit takes batches that are in memory and within max_memory.")
         fitted, k = self._fitted(), len(centres)
@@ -183,7 +183,7 @@ class KMeans(Parameters):
             fitted.get("mean_cost_", fitted.get("inertia_", 0) / past if past else 0),
         )
         with locating_bad_values(rows.array, X):
-            rows = Rows(rows.array, rows.weights, k, rows.options._replace(fill=None), use="fit")
+            rows.plan_passes("fit" if rows.n >= 8 * k else "step")
             partition = learn(rows, stream)
         inertia, mean = require_finite(partition.inertia()), partition.overall_mean()
         mean = column_moments(rows).mean if mean is None else mean
@@ -198,7 +198,7 @@ class KMeans(Parameters):
             "cluster_weights_": stream.weights + report.weights,
             "overall_mean_": before + (mean - before) * (seen / (past + seen)),
             "n_steps_": stream.steps + 1,
-            "mean_cost_": float(inertia / seen),
+            "mean_cost_": float(0.25 * inertia / seen + 0.75 * stream.mean_cost),
             "stream_state_": state,
         }
         self._become(**fitted | dict.fromkeys(("center_shifts_", "reseeded_")))
@@ -272,14 +272,16 @@ class KMeans(Parameters):
     def _scaling(self) -> Scaling | None:
         return Scaling(self.mean_, self.scale_) if hasattr(self, "scale_") else None
 
-    def _open(self, X: Any, sample_weight: Any = None) -> tuple[Source, np.ndarray]:
+    def _open(
+        self, X: Any, sample_weight: Any = None, filled: bool = True
+    ) -> tuple[Source, np.ndarray]:
         """Rows as the fitted model measures them, and its centres."""
         centres, options, scaling = self._centres(), self._options(), self._scaling()
         if self.standardize:
             self._require("scale_")
         if scaling or hasattr(self, "fill_values_"):
             metric, fill = options.metric._replace(scaling=scaling), vars(self).get("fill_values_")
-            options = options._replace(metric=metric, fill=fill)
+            options = options._replace(metric=metric, fill=fill if filled else None)
         rows = open_rows(X, sample_weight, len(centres), options, self._cap())
         self._check_columns(X, rows.d)
         return rows, centres

@@ -125,6 +125,7 @@ def tolerance(rows: Source, plan: Plan) -> Tolerance:
     if plan.tol is not None:
         return TotalShift(rows, plan.tol)
     dearness = min(max(plan.k * rows.row_size / TYPICAL_ROW_COST, 0.5), 5)
+    dearness = dearness if plan.warm is None else 10  # One fit of many, to be compared.
     return ShiftWithinSpread(TOLERANCE * (dearness if is_auto(plan.init) else 1))
 
 

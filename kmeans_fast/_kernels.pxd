@@ -72,6 +72,7 @@ cdef extern from "kmeans.h" nogil:
         const int64_t *list_starts
         kf_members members
         bint floats
+        const kf_centres *origins
         double least_safe
 
     ctypedef struct kf_sorted_column:

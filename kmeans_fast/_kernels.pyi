@@ -60,6 +60,7 @@ class Matrix:
         asked: np.ndarray,
         starts: np.ndarray,
         floats: bool,
+        origins: Centres | None,
         least_safe: float,
     ) -> np.ndarray: ...
     def sweep_column(
@@ -93,8 +94,9 @@ class Ledger:
     labels: np.ndarray
     totals: np.ndarray
     def __init__(
-        self, matrix: Matrix, k: int, binning: Binning | None, labelled: bool = True
-    ) -> None: ...
+        self, matrix: Matrix, k: int, binning: Binning | None, labels: np.ndarray | None = None
+    ) -> None:
+        """`labels` is room for them, which may be empty if no row will be assigned."""
     def follow(self, labels: np.ndarray) -> None: ...
     def weights(self) -> np.ndarray: ...
     def means(self, out: np.ndarray) -> None: ...

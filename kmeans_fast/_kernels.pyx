@@ -182,14 +182,16 @@ cdef class Matrix:
 
     def distance_sums(
         self, listed, Matrix queries, asked, const int64_t[::1] starts, bint floats,
-        double least_safe,
+        Centres origins, double least_safe,
     ):
         out = np.zeros(len(asked))
         cdef double *to = <double *>address(out)
         cdef kf_pairs pairs = kf_pairs(
             &queries.rows, <const int32_t *>address(asked), &starts[0], as_members(listed), floats,
-            least_safe,
+            NULL, least_safe,
         )
+        if origins is not None:
+            pairs.origins = origins.centres
         cdef kf_job job = self.job()
         with nogil:
             self.kernels.distance_sums(&job, &self.rows, &pairs, to)
@@ -325,9 +327,9 @@ cdef class Ledger:
     cdef Binning binning
     cdef readonly object labels, totals
 
-    def __init__(self, Matrix matrix, int64_t k, Binning binning, bint labelled=True):
+    def __init__(self, Matrix matrix, int64_t k, Binning binning, labels=None):
         self.matrix, self.binning, self.ledger.k = matrix, binning, k
-        self.labels = np.empty(matrix.rows.n if labelled else 0, np.int32)
+        self.labels = np.empty(matrix.rows.n, np.int32) if labels is None else labels
         self.labels.fill(-1)
         self.ledger.labels = <int32_t *>address(self.labels)
         if binning is not None:

@@ -12,8 +12,11 @@ from ._core.trimming import new_partition
 from ._start.strays import promising_seeds
 from ._start.swaps import absorb, cheapest_merges
 
-# Centres are reviewed this often, and whenever a batch costs this many times what the last did.
-REVIEW_EVERY, SURPRISE = 8, 1.25
+# Centres are reviewed every few batches, less often as the stream grows, and whenever a batch costs
+# this many times what recent ones did.
+REVIEW_EVERY, SURPRISE = (8, 64), 1.3
+# A centre weighs the t-th batch by about t to this power.
+FORGETTING = 1
 # A review looks at this many rows a centre, or at least this many.
 REVIEW_ROWS, LEAST_REVIEW_ROWS = 16, 1024
 
@@ -34,17 +37,19 @@ def learn(batch: Rows, stream: Stream) -> Partition:
     """Returns the batch under the new centres."""
     partition = new_partition(batch, stream.centres)
     with np.errstate(all="ignore"):
-        surprised = partition.inertia() > SURPRISE * stream.mean_cost * partition.weights().sum()
-        if partition.k > 1 and (surprised or stream.steps % REVIEW_EVERY == 1):
-            rng = np.random.default_rng(stream.steps)
-            batches = 1 if surprised else min(stream.steps, REVIEW_EVERY)
-            for _ in range(partition.k):
+        seen, steps = partition.weights(), stream.steps
+        surprised = partition.inertia() > SURPRISE * stream.mean_cost * seen.sum()
+        period = min(max(REVIEW_EVERY[0], 1 << steps.bit_length() >> 3), REVIEW_EVERY[1])
+        if partition.k > 1 and (surprised or steps % period == 1):
+            rng, batches = np.random.default_rng(steps), 1 if surprised else min(steps, period)
+            for _ in range(partition.k if surprised else 1):
                 if not review(partition, stream, batches, rng):
                     break
-                batches = 1
-        seen = partition.weights()
+            seen = partition.weights()
+        if partition.k > 1:  # Early rows were assigned to poor centres, so they count for less.
+            stream.memory[seen > 0] *= steps / (steps + FORGETTING)
         stream.memory[:] += seen
-        shares = np.nan_to_num(seen / stream.memory)
+        shares = np.fmax(seen / stream.memory, 0)
         partition.assign(batch.metric.between(partition.centres, partition.relocated(), shares))
     return partition
 
@@ -60,9 +65,8 @@ def review(partition: Partition, stream: Stream, batches: int, rng: np.random.Ge
     sampled = np.arange(0, rows.n, stride)
     sampled = np.minimum(sampled + rng.integers(stride, size=len(sampled)), rows.n - 1)
     sample, costs = rows.select(sampled, partition.k), partition.row_costs()[sampled]
-    centres, labels = partition.centres.copy(), partition.labels()[sampled]
-    weights = stream.weights + partition.weights()
-    merges = cheapest_merges(sample, centres, weights, partition.k)
+    labels, weights = partition.labels()[sampled], stream.weights + partition.weights()
+    merges = cheapest_merges(sample, partition.centres, weights, partition.k)
     seeds: list[int] = []
     for merge, (seed, gain) in zip(merges, promising_seeds(sample, costs, rng), strict=False):
         # The seed's own cost is no sign of what other rows would gain.
@@ -75,12 +79,11 @@ def review(partition: Partition, stream: Stream, batches: int, rng: np.random.Ge
         stream.credit[parent] = 0
         seeds.append(seed)
     if seeds:
-        made = merges[: len(seeds)]
+        made, centres = merges[: len(seeds)], partition.centres.copy()
         spare, kept = absorb(sample, centres, weights, made), [merge.kept for merge in made]
         for totals in (stream.sizes, stream.weights, stream.memory):
             np.add.at(totals, kept, totals[spare])
             totals[spare] = 0
-        stream.credit[spare] = 0
-        centres[spare] = sample.take(np.array(seeds))
+        stream.credit[spare], centres[spare] = 0, sample.take(np.array(seeds))
         partition.assign(centres)
     return bool(seeds)

@@ -128,6 +128,7 @@ VARIANTS = {
     "title from a spreadsheet": "Customers;;;;\r\n;;;;\r\n" + SEMICOLONS,
     "title with a date": "Exported,,2026,,\n" + CLEAN,
     "line break in the header": CLEAN.replace("city", '"home\ncity"'),
+    "a long cell": CLEAN.replace("0040,Málaga", "0040," + "x" * 3_000_000),
     "empty rows": CLEAN.replace("\n0003", "\n\n  \n,,,,\n0003") + ",,,,\n\n",
     "trailing delimiters": CLEAN.replace("\n", ",\n"),
     "trailing delimiters below the header": CLEAN.replace(BODY, BODY.replace("\n", ",\n")),

@@ -145,6 +145,15 @@ def test_working_memory_is_as_promised(run_python, n, d, k, dtype, init):
 
 
 @measures_memory
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])
+def test_a_cap_holds(run_python, metric):
+    X = "rng.integers(0, 256, (2_000_000, 8), np.uint8)"
+    fit = f"kf.KMeans(20, metric='{metric}', max_iter=3, max_memory='24MB', n_threads=2).fit(X)"
+    spilled = (8 + 12) * 2e6 * (metric == "manhattan")  # Mapped files count as resident.
+    assert working_megabytes(run_python, X, fit) < (24e6 + 4 * 2e6 + spilled) / 2**20 + 4
+
+
+@measures_memory
 def test_failed_allocation_is_a_memory_error(run_python):
     code = """
         import resource

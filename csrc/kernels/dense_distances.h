@@ -48,7 +48,7 @@ static void pack_queries(const request *r, const dense_space *s) {
         float *to = (float *)s->strips + q / points * points * d + q % points;
         if (s->pairs->floats)
             for (int64_t j = 0; j < d; j++)
-                to[j * points] = (float)x.values[j];
+                to[j * points] = (float)(x.values[j] - (r->origin ? r->origin[j] : 0));
         else
             put_in_strips(s->strips, d, q, x.values);
         s->totals[q] = 0;
@@ -103,10 +103,12 @@ static void add_float_strips(const dense_space *s, int64_t queries, int64_t coun
     }
 }
 
-INLINE void put_in_batch(dense_space *s, int64_t place, row x, double weight) {
+INLINE void put_in_batch(dense_space *s, int64_t place, row x, double weight,
+                         const double *origin) {
     s->weights[place] = weight;
     for (int64_t j = 0; j < x.length; j += DOUBLES)
-        store_result(s->batch, place * x.length + j, dload(x.values + j), DOUBLES,
+        store_result(s->batch, place * x.length + j,
+                     dload(x.values + j) - (origin ? dload(origin + j) : dall(0)), DOUBLES,
                      s->pairs->floats);
 }
 
@@ -138,8 +140,8 @@ static void sum_dense_distances(const request *asked, dense_space *s, int thread
     int64_t count = 0;
     double weight = 0;
     FOR_MEMBERS(
-        &m, put_in_batch(s, count++, x, weight_of(s->rows, i)); weight += weight_of(s->rows, i);
-        if (count == MEMBER_BATCH) {
+        &m, put_in_batch(s, count++, x, weight_of(s->rows, i), asked->origin);
+        weight += weight_of(s->rows, i); if (count == MEMBER_BATCH) {
             add_batch(s, asked->query_count, count);
             count = 0;
         })

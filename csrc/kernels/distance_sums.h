@@ -33,9 +33,12 @@ static int64_t plan_requests(const kf_pairs *p, const kf_rows *rows, int64_t at_
             for (int64_t m = 0; m < parts_of(size, run); m++, count++) {
                 span queries = span_of(q, at_once, asked), part = span_of(m, run, size);
                 if (requests)
-                    requests[count] = (request){
-                        p->list + p->list_starts[j] + queries.first, queries.count,
-                        p->members.order + start[0] + part.first, part.count, sums + *sum_count};
+                    requests[count] = (request){p->list + p->list_starts[j] + queries.first,
+                                                queries.count,
+                                                p->members.order + start[0] + part.first,
+                                                part.count,
+                                                sums + *sum_count,
+                                                p->origins ? centre_values(p->origins, j) : NULL};
                 *sum_count += queries.count;
             }
     }

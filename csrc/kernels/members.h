@@ -101,4 +101,5 @@ typedef struct {
     const int64_t *members;
     int64_t member_count;
     double *sums;
+    const double *origin; /* or NULL */
 } request;

@@ -28,6 +28,7 @@ class Census(NamedTuple):
     sizes: np.ndarray
     weights: np.ndarray
     means: np.ndarray | None
+    shapes: np.ndarray | None = None  # see floors.py
 
 
 class Clusters:
@@ -72,27 +73,36 @@ class Clusters:
         places = np.searchsorted(passed, passed[first + size - 1] - 1 + shares)
         return self.order[places.clip(first, first + size - 1)]
 
-    def distance_sums(self, queries: Any, pairs: Pairs) -> np.ndarray:
-        """For each pair, the weighted sum of the query's distances to the cluster's rows."""
+    def distance_sums(
+        self, queries: Any, pairs: Pairs, means: np.ndarray | None = None
+    ) -> np.ndarray:
+        """For each pair, the weighted sum of the query's distances to the cluster's rows.
+
+        With the clusters' `means`, five digits will do: rows are rounded to float32 about them.
+        """
         if self.rows.metric.cosine:
             return self._cosine_sums(queries)[pairs.queries, pairs.clusters]
         starts = np.searchsorted(pairs.clusters, np.arange(self.k + 1))
         asked, matrix = pairs.queries.astype(np.int32), self.rows.matrix_of(queries)
+        floats, least_safe = self._precision(means is not None)
+        origins = self.rows.load(means) if floats and means is not None else None
         listed = self.order, self.starts
-        return self._matrix.distance_sums(listed, matrix, asked, starts, *self._precision)
+        return self._matrix.distance_sums(
+            listed, matrix, asked, starts, floats, origins, least_safe
+        )
 
-    @functools.cached_property
-    def _precision(self) -> tuple[bool, float]:
+    def _precision(self, rough: bool) -> tuple[bool, float]:
         """Whether float32 will do, and the least mean distance that cannot have underflowed."""
-        rows = self.rows
-        (top, bottom), p = rows.surveyed.values.exponents(), rows.metric.p
-        unchanged = rows.metric.scaling is None
-        plain = unchanged and p == 2 and rows.given_weights is None and rows.dtype == np.float32
-        if plain and rows.d <= MOST_FLOAT_COLUMNS and top <= 50 and bottom >= -62:
-            return True, 0.0
-        # A scaled difference is 0, or at least a rounding of a value about the size of 1.
-        finest = bottom if unchanged else -200
-        return False, 0.0 if p * finest > -1000 else math.ldexp(1, 40 - int(1000 / p))
+        rows, p = self.rows, self.rows.metric.p
+        top, bottom = rows.surveyed.values.exponents()
+        if rows.metric.scaling:  # A difference is 0, or at least a rounding of a typical value.
+            top, bottom = 0, -200
+        if p == 2 and rows.given_weights is None and rows.d <= MOST_FLOAT_COLUMNS and top <= 50:
+            if bottom >= -62 and (rough or rows.dtype == np.float32):
+                return True, 0.0
+            if rough and top >= -10:
+                return True, 2.0**-40
+        return False, 0.0 if p * bottom > -1000 else math.ldexp(1, 40 - int(1000 / p))
 
     @functools.cached_property
     def _directions(self) -> tuple[np.ndarray, np.ndarray]:

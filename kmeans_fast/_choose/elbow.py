@@ -10,8 +10,10 @@ from .._input import as_numbers
 
 # An elbow's incoming slope is at least this many times every later one.
 SHARPNESS = 1.5
-# The first clusters gain more than later ones even in shapeless data, if few columns are spread.
+# A step flatter than this gains nothing, however flat the later ones are.
 LEAST_SLOPE = 0.05
+# One or two later slopes may be shallow by chance, so the last candidates need this much more.
+END_FACTORS = (1.2, 1.6)
 
 
 def sharpness(k_values: np.ndarray, wss: np.ndarray) -> np.ndarray:
@@ -24,6 +26,8 @@ def sharpness(k_values: np.ndarray, wss: np.ndarray) -> np.ndarray:
     slopes = -np.diff(heights) / np.diff(np.log(k_values))
     later = np.maximum.accumulate(slopes[::-1])[::-1][1:]
     found[1:-1] = slopes[:-1] * (slopes[:-1] >= LEAST_SLOPE) / np.maximum(later, 1e-9)
+    ends = found[1:-1][-len(END_FACTORS) :]
+    ends /= END_FACTORS[-len(ends) :]
     return found
 
 

@@ -17,7 +17,7 @@ from .population import Population
 from .silhouette import all_silhouettes, mean_of, options_for
 
 # A little over the normal quantile of 1.96, as the sample's own variance says when to stop.
-QUANTILE = 2.05
+QUANTILE = 2.0
 # The first round has this many rows for each unit of 1 / precision, and this many in each cluster.
 FIRST_ROWS, CLUSTER_ROWS = 3, 2
 # All the rows are scored when that takes under this many (row, row, column) steps.
@@ -53,8 +53,14 @@ class Estimator:
         # By cluster: the rows drawn, and the sums of their widths, squares and negative signs.
         self.tallies = np.zeros((4, len(self.present)))
 
-    def estimate(self, precision: float, progress: Progress) -> SilhouetteEstimate:
-        wanted = np.maximum(CLUSTER_ROWS, FIRST_ROWS / precision * self.shares)
+    def estimate(
+        self, precision: float, progress: Progress, like: SilhouetteEstimate | None = None
+    ) -> SilhouetteEstimate:
+        """An estimate of a `like` clustering tells how many rows to start with."""
+        size = FIRST_ROWS / precision
+        if like and not like.exact:
+            size = max(size, 1.15 * like.n_scored * ((like.high - like.low) / 2 / precision) ** 2)
+        wanted = np.maximum(CLUSTER_ROWS, size * self.shares)
         while True:
             more = np.maximum(np.ceil(wanted - self.tallies[0]), 0).astype(np.int64)
             if self._exact_is_cheaper(self.tallies[0].sum() + more.sum()):

@@ -32,9 +32,11 @@ def _small_integers(labels: np.ndarray) -> bool:
 
 def distinct_labels(labels: np.ndarray) -> np.ndarray:
     if _small_integers(labels):
-        seen = np.zeros(int(labels.max()) + 2, bool)
-        for start in range(0, len(labels), CHUNK):
-            seen[labels[start : start + CHUNK]] = True
+        seen, least = np.zeros(int(labels.max()) + 2, bool), labels.min()
+        for start in range(0, len(labels), step := 16_384):
+            seen[labels[start : start + step]] = True
+            if seen[:-1].all() and seen[-1] == (least < 0):
+                break
         return np.flatnonzero(np.roll(seen, 1)) - 1
     try:
         names = np.unique(labels)

@@ -11,9 +11,10 @@ from .._core.rows import Rows
 from .._core.seam import Source
 from .._shards.shards import Shards
 from .clusters import Census, Clusters, Pairs
+from .floors import bounds_pay
 from .labels import Naming, distinct_labels
 from .silhouette import block_size
-from .widths import bounds_pay, silhouettes
+from .widths import silhouettes
 
 
 def _distinct(rows: Rows, labels: Any) -> np.ndarray:
@@ -76,7 +77,7 @@ class Population:
 
     def silhouettes(self, indices: np.ndarray, clusters: np.ndarray) -> np.ndarray:
         def sums_of(queries: Any, pairs: Pairs) -> np.ndarray:
-            return np.sum(self._ask(Clusters.distance_sums, queries, pairs), axis=0)
+            return np.sum(self._ask(Clusters.distance_sums, queries, pairs, census.means), axis=0)
 
         size = block_size(1, self.rows.row_size, self.k, self._sparse)
         blocks = [slice(start, start + size) for start in range(0, len(indices), size)]

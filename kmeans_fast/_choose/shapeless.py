@@ -9,7 +9,7 @@ from .._estimator import KMeans
 from .silhouette import silhouette_score
 
 # Rows that give the spread, and rows of the shapeless data.
-SPECTRUM_ROWS, REFERENCE_ROWS = 500, 2000
+SPECTRUM_ROWS, REFERENCE_ROWS = 300, 2000
 
 
 def shapeless_silhouette(rows: Source, k: int, rng: np.random.Generator) -> float:

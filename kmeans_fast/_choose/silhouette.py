@@ -20,9 +20,10 @@ from .._input import (
 )
 from .._progress import Progress
 from .clusters import Clusters
+from .floors import bounds_pay, with_shapes
 from .labels import Naming, as_labels, distinct_labels, require_scorable
 from .manhattan import manhattan_silhouettes, sorting_pays
-from .widths import bounds_pay, silhouettes, widths_from
+from .widths import silhouettes, widths_from
 
 SYNONYMS = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan"}
 # A block has at most this many pairs of a row and a cluster, and of two rows.
@@ -45,7 +46,9 @@ def all_silhouettes(clusters: Clusters, progress: Progress) -> np.ndarray:
     rows, k = clusters.rows, clusters.k
     if sorting_pays(rows, k):
         return manhattan_silhouettes(clusters, progress)
-    census = clusters.census(bounds_pay(rows.options, rows.sparse, rows.n, k))
+    census = with_shapes(
+        clusters, clusters.census(bounds_pay(rows.options, rows.sparse, rows.n, k))
+    )
     widths = np.full(rows.n, np.nan)
     size = block_size(
         1 if rows.metric.cosine else rows.n,

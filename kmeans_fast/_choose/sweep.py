@@ -23,6 +23,9 @@ from .estimate import Estimator, SilhouetteEstimate, checked_precision
 from .population import Population
 from .shapeless import shapeless_silhouette
 
+# Small tables have many near optima, and restarts cost them little.
+FEW_VALUES, SMALL_RESTARTS = 5000, 3
+
 UNDEFINED = SilhouetteEstimate(math.nan, math.nan, math.nan, math.nan, 0, True)
 
 
@@ -82,6 +85,7 @@ class Sweep:
     def __init__(self, rows: Source, template: KMeans, names: np.ndarray | None) -> None:
         self.rows, self.template, self.names = rows, template, names
         self.mean: np.ndarray | None = None
+        self._last = UNDEFINED
 
     def fit(
         self, plan: Plan, before: Best | None, rng: np.random.Generator
@@ -89,6 +93,11 @@ class Sweep:
         """Builds on the fit `before`, which has fewer clusters, and never ends above it."""
         quiet = Progress(False, logged=False)
         warm = before.centres if before and len(before.centres) > 1 else None
+        if (
+            _parameters.is_auto(self.template.n_init)
+            and self.rows.n * self.rows.row_size <= FEW_VALUES
+        ):
+            plan = plan._replace(restarts=max(plan.restarts, SMALL_RESTARTS))
         best, partition = best_fit(self.rows, plan._replace(warm=warm), rng, quiet)
         if before and best.inertia > before.inertia and not self.rows.metric.plain_mean:
             # Twins start empty, so they take the farthest rows, and Lloyd only descends from there.
@@ -122,7 +131,9 @@ class Sweep:
         population = Population(self.rows, model.labels_, ignore_label=-1)
         if not 1 < np.count_nonzero(population.sizes) < population.sizes.sum():
             return UNDEFINED
-        return Estimator(population, rng).estimate(precision, Progress(False, logged=False))
+        quiet = Progress(False, logged=False)
+        self._last = Estimator(population, rng).estimate(precision, quiet, self._last)
+        return self._last
 
 
 def choose_k(

@@ -8,16 +8,8 @@ from typing import Any
 import numpy as np
 
 from .._core.rows import Rows
-from .._core.seam import Options
 from .clusters import Census, Pairs
-
-# With fewer rows a cluster than this, a bound costs nearly what it could save.
-ROWS_TO_REPAY_BOUNDS = 8
-
-
-def bounds_pay(options: Options, sparse: bool, n: int, k: int) -> bool:
-    """Cosine sums need no pairs, and sparse rows are all about as far from every cluster."""
-    return not (sparse or options.metric.cosine) and k > 2 and n >= ROWS_TO_REPAY_BOUNDS * k
+from .floors import floors_of
 
 
 def widths_from(own: np.ndarray, others: np.ndarray, neighbour: np.ndarray) -> np.ndarray:
@@ -35,16 +27,15 @@ def silhouettes(
 ) -> np.ndarray:
     """Of queries that are themselves among the clusters' rows.
 
-    A row's mean distance to a cluster is at least its distance to the cluster's mean, as every norm
-    is convex. So after the cluster with the nearest mean, only those with a nearer mean than that
-    cluster's rows need measuring.
+    After the cluster with the lowest bound, only those whose bound is under that cluster's mean
+    distance need measuring.
     """
     m, everyone = queries.n, np.arange(queries.n)
     if census.means is None:
         clusters = np.flatnonzero(census.sizes)
         pairs = Pairs(np.repeat(clusters, m), np.tile(everyone, len(clusters)))
     else:
-        floors = _floors(queries, census.means)
+        floors = floors_of(queries, census)
         floors[:, census.sizes == 0] = floors[everyone, codes] = np.inf
         nearest = floors.argmin(axis=1)
         floors[everyone, nearest] = np.inf
@@ -74,10 +65,3 @@ def _in_order(clusters: np.ndarray, queries: np.ndarray) -> Pairs:
     # NumPy sorts narrow integers by radix.
     order = np.argsort(clusters.astype(np.min_scalar_type(clusters.max())), kind="stable")
     return Pairs(clusters[order], queries[order])
-
-
-def _floors(queries: Rows, means: np.ndarray) -> np.ndarray:
-    floors = queries.transform(means, np.dtype(np.float64))
-    scale = queries.metric.scaling.scale if queries.metric.scaling else 1
-    floors -= 2.0**-48 * np.abs(means / scale).sum(axis=1)  # The means are rounded.
-    return floors

@@ -7,6 +7,7 @@ import json
 import os
 import sys
 from argparse import Namespace
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -100,20 +101,31 @@ def fit(args: Namespace) -> None:
         model.fill_values_ = data.fill_values
     if args.model:
         model.set_params(n_threads=None, max_memory=None).save(args.model)
-    # Labelling streams, so the rows and labels can go first.
-    data.X, data.weights = np.broadcast_to(0, data.X.shape), None
     del model.labels_
     if args.output and table:
-        _label(model, table, used, args)
+        from .tables.labelling import labels_of, with_labels
+
+        model.set_params(n_threads=args.n_threads, max_memory=None)
+        if args.max_memory or (data.incomplete and data.fill_values is None):
+            labelled = _predictions(table, model, used, args)
+        else:
+            labelled = with_labels(table, labels_of(model, data.X))
+        data.X, data.weights = np.broadcast_to(0, data.X.shape), None  # Only their shape is needed.
+        _write(table, labelled, args)
     show_fit(model, data, choice, args.json)
 
 
-def _label(model: kf.KMeans, table: Table, used: list[int], args: Namespace) -> None:
+def _predictions(table: Table, model: kf.KMeans, used: list[int], args: Namespace) -> Iterable[Any]:
+    from .tables.labelling import with_predictions
+
+    missing = args.missing or ("mean" if hasattr(model, "fill_values_") else "error")
+    return with_predictions(table, model, used, missing)
+
+
+def _write(table: Table, labelled: Iterable[Any], args: Namespace) -> None:
     from .tables.writer import write_labelled
 
-    model.set_params(n_threads=args.n_threads, max_memory=None)
-    missing = args.missing or ("mean" if hasattr(model, "fill_values_") else "error")
-    for note in write_labelled(model, table, used, missing, args.output, _shows_bar(args)):
+    for note in write_labelled(table, labelled, args.output, _shows_bar(args)):
         tell(note)
 
 
@@ -128,7 +140,9 @@ def predict(args: Namespace) -> None:
     if args.missing == "mean" and not hasattr(model, "fill_values_"):
         raise UsageError("--missing mean needs a model that was fitted with it; try --missing drop")
     table = open_table(args, files)
-    _label(model, table, choose_columns(table, args, model).used, args)
+    used = choose_columns(table, args, model).used
+    model.set_params(n_threads=args.n_threads, max_memory=None)
+    _write(table, _predictions(table, model, used, args), args)
 
 
 def choose_k(args: Namespace) -> None:

@@ -15,12 +15,15 @@ from .seam import NO_ROWS, Clustering, Ranked, Report
 class Partition(Clustering):
     rows: Rows
 
-    def __init__(self, rows: Rows, centres: np.ndarray) -> None:
+    def __init__(self, rows: Rows, centres: np.ndarray, labels: np.ndarray | None = None) -> None:
+        """`labels` is room for them."""
         self.rows, self.centres, self.k = rows, centres, len(centres)
         self._loaded = rows.load(centres)
         apart = rows.summed_apart and rows.binning is not None
         # Assignment writes to the first. The second has the totals, and is usually the same one.
-        self._assigned = _kernels.Ledger(rows.matrix, self.k, None if apart else rows.binning)
+        self._assigned = _kernels.Ledger(
+            rows.matrix, self.k, None if apart else rows.binning, labels
+        )
         self._ledger = self._assigned
         if apart:
             summand = rows.summand_of(rows.array, rows.weights)
@@ -38,6 +41,7 @@ class Partition(Clustering):
 
     def _assign(self, fresh: bool) -> None:
         rows, random_ties = self.rows, self.rows.options.random_ties
+        self._costs: np.ndarray | None = None
         if self._path.method == "plain":
             rows.matrix.assign_plainly(self._loaded, self._assigned, random_ties)
         elif self._path.method == "boxes":
@@ -97,6 +101,11 @@ class Partition(Clustering):
         return self.rows.overall_mean(self._ledger.totals)
 
     def costs(self) -> np.ndarray:
+        if self._costs is None:
+            self._costs = self._measure_costs()
+        return self._costs
+
+    def _measure_costs(self) -> np.ndarray:
         return self.rows.matrix.costs(self._loaded, self.labels())
 
     def norms(self, part: slice = slice(None)) -> np.ndarray:

@@ -101,6 +101,11 @@ class Rows(Source):
         self.set_aside_zero_rows()
         return sums.Survey(self.n, values, sums.range_of_weights(self.weights, self.threads))
 
+    def plan_passes(self, use: Use, values: sums.Range | None = None) -> None:
+        """Readies rows that were made to measure for another use."""
+        self.repeated = use == "fit"
+        self._plan_sums(self.survey(values))
+
     def _plan_sums(self, survey: sums.Survey) -> None:
         if survey.weighted:
             self.set_aside_zero_rows()
@@ -150,8 +155,7 @@ class Rows(Source):
     def subset(self, which: Any, weights: np.ndarray | None, k: int, *, use: Use) -> Rows:
         rows = Rows(self.part(which), weights, k, self.options, use="measure")
         if use != "measure":
-            rows.repeated = use == "fit"
-            rows._plan_sums(rows.survey(self.surveyed.values))
+            rows.plan_passes(use, self.surveyed.values)
         return rows
 
     def select(self, indices: np.ndarray, k: int = 1) -> Rows:
@@ -231,7 +235,7 @@ class Rows(Source):
     def ledger(self, k: int, totals: np.ndarray) -> _kernels.Ledger:
         """One without labels, to read the weights and means off some totals."""
         summand = self.summand_of(self.array, self.weights) if self.summed_apart else self.matrix
-        ledger = _kernels.Ledger(summand, k, self.binning, labelled=False)
+        ledger = _kernels.Ledger(summand, k, self.binning, np.empty(0, np.int32))
         ledger.totals[:] = totals
         ledger.totals[:, _kernels.TRAFFIC_FIELD] = 1
         return ledger

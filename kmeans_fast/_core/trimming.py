@@ -164,7 +164,7 @@ class TrimmedPartition(Partition):
             changed[self.labels()[np.append(now.at, before.at)]] = True
         return changed
 
-    def costs(self) -> np.ndarray:
+    def _measure_costs(self) -> np.ndarray:
         matrix = self.rows.matrix_of(self.rows.array, self._kept_weights())
         return matrix.costs(self._loaded, self._trimmed_labels())
 

@@ -10,7 +10,6 @@ import numpy as np
 
 from .._core import paths
 from .._core.metrics import Metric
-from .._core.partition import Partition
 from .._core.seam import Options
 from .._input import as_matrix, column_names, one_a_row, result_dtype
 from .._machine import default_threads
@@ -29,6 +28,8 @@ LEAST_ALLOWANCE = 2 * paths.BOUND_BYTES + 0.01
 
 
 class DiskShards(Shards):
+    _labels: np.ndarray  # once prepared
+
     def __init__(
         self, array: Any, weights: Any, k: int, options: Options, cap: int, original: Any = None
     ) -> None:
@@ -66,12 +67,14 @@ class DiskShards(Shards):
 
     def prepared(self, metric: Metric) -> Self:
         rows = super().prepared(metric)
+        rows._labels = np.empty(self.n, np.int32)
+        for shard in self.shards:
+            shard.hand_over_labels(rows._labels[shard.which])
         if not self._mapped:  # Keeping a shard would keep its rows.
             return rows
-        # The first set of labels comes free.
         overhead = self._fixed_bytes() / self._starts[1] + 8 * rows.surveyed.weighted
-        overhead += 4 * (metric.measures_other_values or not metric.averages)
-        room = KEPT_SHARE * self.cap * (1 if metric.averages else 0.5)
+        overhead += 4 * (metric.averages and metric.measures_other_values)  # a second set of labels
+        room = KEPT_SHARE * self.cap * (1 if metric.averages else 0.25)
         allowance = max(room / self.n - overhead, LEAST_ALLOWANCE)
         kept_rows = math.ceil(room / (allowance + overhead)) + 1
         rows.setting = rows.setting._replace(allowance=allowance, kept_rows=kept_rows)
@@ -104,8 +107,8 @@ class DiskShards(Shards):
         return out
 
     def labels(self, centres: np.ndarray) -> np.ndarray:
-        labels = np.empty(self.n, np.int32)
+        """The shards write straight into one array, so the labels are never held twice."""
+        labels, self._labels = self._labels, np.empty(self.n, np.int32)
         for shard in self.shards:
-            labels[shard.which] = shard.ask(self.setting, centres, False, Partition.labels, ())
-            shard.forget()
+            shard.hand_over_labels(self._labels[shard.which])
         return labels

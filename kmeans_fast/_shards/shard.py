@@ -35,6 +35,7 @@ class Shard:
 
     def __init__(self, data: Any, weights: Any, first: int, which: slice = slice(None)) -> None:
         self.data, self.weights, self.first, self.which = data, weights, first, which
+        self.labels: np.ndarray | None = None  # where to leave them, if anywhere
         self._lock = threading.Lock()
         self._partition: Partition | None = None
 
@@ -74,20 +75,25 @@ class Shard:
             partition, self._partition = self._partition, None
             if partition is None:
                 rows = self.rows(setting, "fit" if self.keeps(setting) else "step")
-                partition = Partition(rows, centres)
+                partition = Partition(rows, centres, self.labels)
             elif fresh or partition.k != len(centres):
                 rows = partition.rows
                 del partition
-                partition = Partition(rows, centres)
+                partition = Partition(rows, centres, self.labels)
             elif not np.array_equal(partition.centres, centres):
                 partition.assign(centres)
             answer = task(partition, *args)
             if self.keeps(setting):
                 self._partition = partition
+            elif self.labels is not None:
+                partition.labels()
             return answer
 
-    def forget(self) -> None:
-        self._partition = None
+    def hand_over_labels(self, room: np.ndarray) -> None:
+        """Leaves the last centres' labels in the old room, and forgets all else."""
+        if self._partition is not None:
+            self._partition.labels()
+        self._partition, self.labels = None, room
 
     def _locating_bad_values(self, setting: Setting, call: Callable[[], Any]) -> Any:
         try:

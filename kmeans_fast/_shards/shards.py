@@ -48,7 +48,7 @@ class Shards(Source):
 
     @abstractmethod
     def labels(self, centres: np.ndarray) -> Any:
-        """Ends the shards' partitions."""
+        """For the centres that the shards were last asked about. Ends their partitions."""
 
     def total(self, call: Callable[..., np.ndarray], *args: Any) -> np.ndarray:
         """The sum of what `each` would give."""

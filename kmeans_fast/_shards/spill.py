@@ -37,7 +37,8 @@ def scratch(shape: tuple[int, ...], dtype: np.dtype, room: float) -> np.ndarray:
 class Spill:
     def __init__(self, rows: DiskShards) -> None:
         self.rows, self.room = rows, KEPT_SHARE * rows.cap / 8
-        self.labels = np.full(rows.n, -1, np.int32)  # as of the last relocation
+        self.labels = scratch((rows.n,), np.dtype(np.int32), self.room)  # as last relocated
+        self.labels[:] = -1
         self.sorted = scratch((rows.n, rows.d), rows.array.dtype, self.room)
         self.weights = None
         if rows.surveyed.weighted:

@@ -19,6 +19,8 @@ SEARCH_ROWS, LEAST_SEARCH_ROWS = 100, 8192
 # The search gets as many rounds as fit this many (row, centre, column) terms a pass. Where that is
 # under FEW_ROUNDS, batches do better.
 SEARCH_WORK, FEW_ROUNDS = 3e9, 4
+# With this many rows a centre, a search that starts warm needs no batches.
+AMPLE_ROWS = 400
 
 
 def good_start(
@@ -26,7 +28,9 @@ def good_start(
 ) -> Partition:
     """`warm` holds good centres for fewer clusters, to seed from."""
     sample = sample_of(rows, max(SEARCH_ROWS * k, LEAST_SEARCH_ROWS), k, rng)
-    few = sample_of(sample, max(SEED_ROWS * k, LEAST_SEED_ROWS), k, rng)
+    # A small sample may hold more than its share of outliers, and the rest would become seeds.
+    least = LEAST_SEARCH_ROWS if rows.options.trim else LEAST_SEED_ROWS
+    few = sample_of(sample, max(SEED_ROWS * k, least), k, rng)
     centres = few.take(greedy_rows(few, k, rng, on_step=progress.step, given=warm))
     if warm is not None:
         centres[: len(warm)] = warm
@@ -35,16 +39,19 @@ def good_start(
     scored = min(k, 64) if rows.d < 4 else k  # Boxes look at only a few centres for each row.
     rounds = SEARCH_WORK / (sample.n * (rows.row_size + 8) * (scored + 16))
     streamed = rows.n >= 4 * BATCH_ROWS * k and (sample is not rows or rounds < FEW_ROUNDS)
+    searched = rounds >= FEW_ROUNDS or not streamed
     # Costs may overflow or underflow. The moves then stop, and Lloyd finishes what there is.
     with np.errstate(all="ignore"):
-        if rounds >= FEW_ROUNDS or not streamed:
-            rounds = max(rounds, FEW_ROUNDS)
-            centres = search(sample, centres, rng, int(rounds), progress)
+        if searched:
+            centres = search(sample, centres, rng, int(max(rounds, FEW_ROUNDS)), progress)
         if not streamed:
             return new_partition(rows, centres)
+        # Warm centres have already been fitted to all the rows.
+        ample = searched and warm is not None and sample.n >= AMPLE_ROWS * k
         del sample, few
-        partition = new_partition(rows, follow_batches(rows, centres, rng, progress))
-        adopt_strays(partition, rng)
+        if not ample:
+            centres = follow_batches(rows, centres, rng, progress)
+        adopt_strays(partition := new_partition(rows, centres), rng)
         return partition
 
 

@@ -10,15 +10,11 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 import pyarrow.dataset as ds
+import pyarrow.parquet as pq
 
 from ..errors import DataError
 from .cells import is_text, notation_of, texts_of
 from .table import BATCH_VALUES, HEAD_ROWS, Batch, Table, require_few_columns
-
-# Pages are read as they are needed, not a row group at a time.
-STREAMING = ds.ParquetFragmentScanOptions(
-    use_buffered_stream=True, buffer_size=2**16, pre_buffer=False
-)
 
 
 @contextlib.contextmanager
@@ -58,15 +54,23 @@ class ParquetTable(Table):
         return self._batches(columns, max(1024, BATCH_VALUES // len(columns)))
 
     def _batches(self, columns: list[int], size: int) -> Iterator[Batch]:
-        # As fields, so that a dot in a name is only a dot.
-        wanted = {str(j): ds.field(self.names[j]) for j in columns}
+        fields = [self.schema.field(j) for j in columns]
         for file, part in self._parts:
-            done = 0
-            with _reading(file):
-                for batch in part.to_batches(
-                    self.schema, wanted, batch_size=size, batch_readahead=0,
-                    fragment_scan_options=STREAMING,
-                ):  # fmt: skip
+            constants, done = ds.get_partition_keys(part.partition_expression), 0
+            # Pages are read as they are needed. A dataset's scanner would read far ahead.
+            with (
+                _reading(file),
+                pq.ParquetFile(part.path, buffer_size=2**16, pre_buffer=False) as reader,
+            ):
+                stored = set(reader.schema_arrow.names)
+                wanted = [field.name for field in fields if field.name in stored]
+                for batch in reader.iter_batches(size, columns=wanted, use_threads=False):
+                    cells = [
+                        batch[field.name].cast(field.type)
+                        if field.name in stored
+                        else pa.repeat(pa.scalar(constants.get(field.name), field.type), len(batch))
+                        for field in fields
+                    ]
                     if len(batch):
-                        yield Batch(batch.columns, file, done + np.arange(len(batch)) + 1)
+                        yield Batch(cells, file, done + np.arange(len(batch)) + 1)
                     done += len(batch)

@@ -25,6 +25,9 @@ from .layout import find_layout
 from .table import HEAD_ROWS, Batch, Table
 
 MAX_LINE_BYTES = 4 * 2**20
+# pyarrow holds some forty blocks at a time, and a row must fit in one.
+BLOCK_BYTES = 2**20
+ROWS_IN_A_BLOCK = 256
 # The layout is found from this much, or from this many lines if they are long.
 HEAD_BYTES, HEAD_LINES = 2**18, 8
 # The cells that settle the notation, and the columns' kinds.
@@ -37,6 +40,10 @@ OTHER_FORMATS = {
 }
 
 
+class LongRow(Exception):
+    """A row does not fit in a block."""
+
+
 class TextTable(Table):
     def __init__(self, path: str, args: Namespace) -> None:
         self.name = "standard input" if path == "-" else path
@@ -46,6 +53,8 @@ class TextTable(Table):
         head = self._first_bytes(args.skip_rows or 0)
         # JSON's rule tells UTF-8, UTF-16 and UTF-32 apart, with or without a byte order mark.
         self._encoding = args.encoding or json.detect_encoding(head)
+        line = len(head) // max(1, head.count(b"\n"), head.count(b"\r"))
+        self._block = min(MAX_LINE_BYTES, max(BLOCK_BYTES, ROWS_IN_A_BLOCK * line))
         csv.field_size_limit(MAX_LINE_BYTES * HEAD_LINES * 2)
         self._layout = find_layout(self.name, self._first_lines(head), args)
         self.delimiter, header = self._layout.delimiter, self._layout.header
@@ -131,6 +140,8 @@ class TextTable(Table):
 
     def _note_undecodable(self, cells: list[pa.Array], rows: np.ndarray) -> None:
         for j, column in enumerate(cells if self.undecodable is None else ()):
+            if np.frombuffer(column.buffers()[2] or b"", np.uint8).max(initial=0) < 128:
+                continue
             try:
                 column.validate(full=True)
             except pa.ArrowInvalid:
@@ -140,6 +151,20 @@ class TextTable(Table):
 
     def _records(self, skipped: list[int]) -> Iterator[pa.RecordBatch]:
         """Notes in `skipped` the rows that are blank but of another width."""
+        done = 0
+        while True:
+            try:
+                passed = 0
+                for batch in self._parse(skipped):
+                    yield batch[max(0, done - passed) :]
+                    done = max(done, passed := passed + len(batch))
+                return
+            except LongRow:
+                if self._block == MAX_LINE_BYTES:
+                    raise self._too_long() from None
+                self._block = MAX_LINE_BYTES
+
+    def _parse(self, skipped: list[int]) -> Iterator[pa.RecordBatch]:
         names, ragged = [str(j) for j in range(len(self.names))], []
 
         def on_ragged(row: Any) -> str:
@@ -156,7 +181,7 @@ class TextTable(Table):
                     stream,
                     pyarrow.csv.ReadOptions(
                         use_threads=False,
-                        block_size=MAX_LINE_BYTES,
+                        block_size=self._block,
                         skip_rows=self._layout.lines_above,
                         column_names=names,
                         encoding=encoding,
@@ -180,7 +205,7 @@ class TextTable(Table):
                     f"{ragged[0].actual_columns} cells, but the table has {len(names)} columns"
                 ) from None
             if "straddl" in str(error):
-                raise self._too_long() from None
+                raise LongRow from None
             if "Empty CSV" not in str(error) and "Could not skip" not in str(error):
                 raise DataError(f"{self.name} cannot be read: {error}") from None
 

@@ -4,23 +4,19 @@ from __future__ import annotations
 
 import contextlib
 import gzip
-import math
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from typing import IO, Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from ... import KMeans
 from ..._progress import Progress
 from ..._storage.atomic import replacing
 from ..errors import DataError
 from .columns import name_of
-from .matrix import numbers_in
-from .table import Batch, Table, overlapped
+from .table import Table, overlapped
 from .text import TextTable, is_unicode
 
 ROW_GROUP_BYTES = 2**25
@@ -49,17 +45,6 @@ def require_writable_text(table: Table, path: str) -> None:
             )
 
 
-def _labels(model: KMeans, X: np.ndarray, missing: str) -> list[pa.Array]:
-    complete = ~np.isnan(X).any(axis=1) if missing == "drop" else np.ones(len(X), bool)
-    labels, distances = np.zeros(len(X), np.int32), np.zeros(len(X))
-    if complete.any():
-        X = X if complete.all() else X[complete]
-        nearest, reach = model.nearest(X)
-        labels[complete] = nearest[:, 0] if model.cutoff_ == math.inf else model.predict(X)
-        distances[complete] = reach[:, 0]
-    return [pa.array(values, mask=~complete) for values in (labels, distances)]
-
-
 def _unused(name: str, taken: set[str]) -> str:
     found = next(
         n for i in range(len(taken) + 1) if (n := f"{name}_{i}" if i else name).lower() not in taken
@@ -68,24 +53,20 @@ def _unused(name: str, taken: set[str]) -> str:
     return found
 
 
-def write_labelled(
-    model: KMeans, table: Table, used: list[int], missing: str, path: str, shown: bool
-) -> list[str]:
+def write_labelled(table: Table, labelled: Iterable[Columns], path: str, shown: bool) -> list[str]:
     """Returns what the user should know."""
     taken = {name.lower() for name in table.names}
     added = {name: _unused(name, taken) for name in ("cluster", "distance")}
 
-    def labelled(batch: Batch) -> Columns:
+    def checked(columns: Columns) -> Columns:
         require_writable_text(table, path)
-        picked = batch._replace(columns=[batch.columns[j] for j in used])
-        X = numbers_in(table, picked, used, missing != "error")
-        progress.step(len(X))
-        return [*batch.columns, *_labels(model, X, missing)]
+        progress.step(len(columns[0]))
+        return columns
 
     opened: Any = contextlib.nullcontext(sys.stdout.buffer) if path == "-" else replacing(path)
     with Progress(shown and path != "-") as progress, opened as file:
         progress.begin("labelling", 0)
-        batches = map(labelled, table.batches(list(range(len(table.names)))))
+        batches = map(checked, labelled)
         if _is_parquet(path):
             _write_parquet(file, table, list(added.values()), batches)
         elif path.lower().endswith(".gz"):
@@ -125,7 +106,11 @@ def _write_parquet(
         if waiting:
             yield pa.Table.from_batches(waiting)
 
-    with pq.ParquetWriter(file, schema, use_dictionary=repeating) as writer:
+    # The least and greatest of numbers kept as text mean nothing.
+    ranged = added if isinstance(table, TextTable) else True
+    with pq.ParquetWriter(
+        file, schema, use_dictionary=repeating, write_statistics=ranged
+    ) as writer:
         for _ in overlapped(writer.write_table, row_groups()):
             pass
 

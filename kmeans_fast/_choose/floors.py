@@ -1,0 +1,83 @@
+"""Lower bounds on a row's mean distance to a cluster. docs/how-it-works.md has the proofs."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .._core.rows import Rows
+from .._core.seam import Options
+from .clusters import Census, Clusters
+
+# With fewer rows a cluster than this, a bound costs nearly what it could save.
+ROWS_TO_REPAY_BOUNDS = 8
+# Shapes tighten the bounds from this many columns, and repay their cost from this many rows each.
+SHAPE_COLUMNS, SHAPE_ROWS = 20, 32
+
+
+def bounds_pay(options: Options, sparse: bool, n: int, k: int) -> bool:
+    """Cosine sums need no pairs, and sparse rows are all about as far from every cluster."""
+    return not (sparse or options.metric.cosine) and n >= ROWS_TO_REPAY_BOUNDS * k
+
+
+def with_shapes(clusters: Clusters, census: Census) -> Census:
+    """Adds, by cluster and with e a row less the mean: the mean and the variance of |e|^2, the
+    length of its covariance with e, and at least the largest eigenvalue of e's covariance.
+    """
+    rows = clusters.rows
+    pays = (
+        rows.d >= SHAPE_COLUMNS
+        and rows.n >= SHAPE_ROWS * rows.d
+        and clusters.k * rows.d <= 4 * rows.n
+    )
+    # NumPy's matrix products would not keep to a limit on the threads.
+    if (
+        census.means is None
+        or rows.metric.p != 2
+        or not pays
+        or rows.options.n_threads
+        or clusters.k < 3
+    ):
+        return census
+    shapes, scaling = np.zeros((4, clusters.k)), rows.metric.scaling
+    with np.errstate(all="ignore"):
+        for j in np.flatnonzero(census.sizes):
+            square, fourth, skew, covariance = (
+                0.0,
+                0.0,
+                np.zeros(rows.d),
+                np.zeros((rows.d, rows.d)),
+            )
+            for chunk in rows.chunks(clusters.order[clusters.starts[j] : clusters.starts[j + 1]]):
+                gaps = rows.part(chunk) - census.means[j]
+                if scaling:
+                    gaps /= scaling.scale
+                squares = np.einsum("ij,ij->i", gaps, gaps)
+                given = (
+                    np.ones(len(chunk)) if rows.given_weights is None else rows.given_weights[chunk]
+                )
+                shares = given / census.weights[j]
+                square, fourth = square + shares @ squares, fourth + shares @ squares**2
+                skew += (shares * squares) @ gaps
+                gaps *= np.sqrt(shares)[:, None]
+                covariance += gaps.T @ gaps
+            # Outside this range, fourth powers are lost. A variance of 0 leaves the plain bound.
+            if 1e-50 < square < 1e50:
+                widest = np.linalg.norm(covariance @ covariance) ** 0.5
+                shapes[:, j] = square, max(0, fourth - square**2), np.linalg.norm(skew), widest
+    return census._replace(shapes=shapes)
+
+
+def floors_of(queries: Rows, census: Census) -> np.ndarray:
+    """For each query and cluster. The distance to the mean is one, as every norm is convex."""
+    assert census.means is not None
+    floors = queries.transform(census.means, np.dtype(np.float64))
+    if census.shapes is not None:
+        square, variance, skew, widest = census.shapes
+        with np.errstate(all="ignore"):
+            mean = floors**2 + square
+            spread = (4 * (widest * floors + skew) * floors + variance) / mean / mean
+            sharper = np.sqrt(mean / (1 + spread)) * (1 - 1e-9)
+        np.maximum(floors, sharper, out=floors, where=sharper < np.inf)
+    scale = queries.metric.scaling.scale if queries.metric.scaling else 1
+    floors -= 2.0**-48 * np.abs(census.means / scale).sum(axis=1)  # The means are rounded.
+    return floors

@@ -11,7 +11,7 @@ STRICT := $(if $(CI),-Csetup-args=-Dwerror=true)
 C_FILES := $(wildcard csrc/*.[ch] csrc/*/*.[ch] tests/*.h)
 
 .PHONY: demo test lint format bench microbench test-slow test-sanitized test-no-openmp \
-	test-avx512 test-neon test-install
+	test-avx512 test-neon test-install test-wheel test-clang
 
 demo: $(VENV)/installed
 	$(RUN) examples/demo.py
@@ -41,7 +41,8 @@ test-slow: $(VENV)/installed $(VENV)/group-test
 	$(PYTEST) -q -m slow
 
 # These build the kernels another way, and test that build.
-test-sanitized test-no-openmp test-avx512 test-neon test-install: $(VENV)/installed $(VENV)/group-test
+test-sanitized test-no-openmp test-avx512 test-neon test-install test-wheel test-clang: \
+		$(VENV)/installed $(VENV)/group-test
 	bash tests/variant.sh $(@:test-%=%) $(ARGS)
 
 $(RUN):

@@ -82,6 +82,14 @@ def disk(with_peer: bool) -> None:
         with path.open("rb") as file:
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
+    def mini_batches() -> Any:
+        """Its `fit` works through all the weights at every step, and is far slower than this."""
+        peer = MiniBatchKMeans(K, compute_labels=False, random_state=0)
+        for start in range(0, len(X), size := 2**14):
+            peer.partial_fit(X[start : start + size])
+        peer.predict(X)
+        return peer
+
     fit = partial(kf.KMeans(K, max_memory="1GB", random_state=0).fit, X)
     for name, action in (("evicted before each pass", evict), ("in the page cache", None)):
         passes, read = mock.Mock(side_effect=action), bytes_from_disk()
@@ -99,7 +107,7 @@ def disk(with_peer: bool) -> None:
         )
         del model.labels_
     if with_peer:
-        theirs, peer, peak = with_anonymous_peak(partial(MiniBatchKMeans(K, random_state=0).fit, X))
+        theirs, peer, peak = with_anonymous_peak(mini_batches)
         inertia = -kf.KMeans.from_centers(peer.cluster_centers_).score(X)
         print(
             f"MiniBatchKMeans {theirs:.1f} s ({theirs / ours:.1f}x), {peak:.0f} MB, inertia "

@@ -73,6 +73,14 @@ typedef struct {
     int64_t k, *order, *starts;
 } kf_members;
 
+/* Counts of known values. Threads' counts add up to each cluster's. */
+typedef struct {
+    int64_t k, size;
+    const double *values; /* d x size, each line ascending and ending in infinity */
+    int32_t *counts;      /* threads x k x d x 2 size */
+    int32_t *labels;      /* that the counts are of; -1 at first */
+} kf_histograms;
+
 /* How to sum weight * weight_scale * ((x - origin) / 2 * stretch)^power for powers from 0. The
  * arrays are by column, padded as those of kf_rows. */
 enum { KF_MOMENTS = 3, KF_MOMENT_BINS = 3 };
@@ -145,6 +153,11 @@ typedef struct {
     void (*relocate)(kf_job *, const kf_rows *, const kf_members *, const kf_binning *,
                      void *centres, bool floats);
 
+    /* Recounts for new labels, and overwrites the wanted centres with their medians. Those that the
+     * counts cannot give stay wanted. `sizes` are the clusters'. Rows have no weights. */
+    void (*counted_medians)(kf_job *, const kf_rows *, const kf_histograms *, const int32_t *labels,
+                            const int64_t *sizes, bool *wanted, void *centres, bool floats);
+
     /* Adds to `out`, pair by pair, the weighted sum of the query's distances to the members. */
     void (*distance_sums)(kf_job *, const kf_rows *, const kf_pairs *, double *out);
     /* Adds the same in one column, under the 1-norm, for every row and each cluster from 0 to
@@ -163,17 +176,14 @@ typedef struct {
     void (*partners)(kf_job *, const kf_rows *, const kf_centres *, const double *weights,
                      double *costs, int64_t *partners);
 
-    /* Adds to each row's reach the drift of its label, and marks the rows that reach the floor. */
-    void (*extend_reach)(kf_job *, int64_t n, double *reach, const int32_t *labels,
-                         const double *drift, double floor, bool *marks);
-
     /* Three ways to move every row to its nearest centre, with identical results. Tiles and boxes
      * must see every update of the centres. */
     void (*assign_plainly)(kf_job *, const kf_rows *, const kf_centres *, kf_ledger *,
                            bool random_ties);
 
-    /* Sparse rows need KF_FLOATS, cached. */
-    kf_screen *(*new_screen)(kf_job *, kf_arena *, const kf_rows *, kf_precision, bool cached);
+    /* The first `cached` rows, in whole blocks, stay packed. Sparse rows need KF_FLOATS, all
+     * cached. */
+    kf_screen *(*new_screen)(kf_job *, kf_arena *, const kf_rows *, kf_precision, int64_t cached);
     /* tile_size is a multiple of `lanes`. With `bounded`, bounds are kept between calls. */
     kf_tiles *(*new_tiles)(kf_job *, kf_arena *, kf_screen *, const kf_centres *, int64_t tile_size,
                            bool bounded);
@@ -187,6 +197,12 @@ typedef struct {
     void (*assign_by_boxes)(kf_job *, kf_boxes *, const kf_centres *, kf_ledger *, bool random_ties,
                             bool fresh);
     void (*publish_labels)(kf_job *, kf_boxes *, kf_ledger *);
+
+    /* Among marks that start false, sets at least those of the rows that lie `floor` or more from
+     * their centres. Tiles must be bounded. Boxes publish the marked rows' labels. */
+    void (*mark_by_tiles)(kf_job *, const kf_tiles *, const kf_ledger *, double floor, bool *marks);
+    void (*mark_by_boxes)(kf_job *, const kf_boxes *, const kf_centres *, kf_ledger *, double floor,
+                          bool *marks);
 
     /* k-means++. draw maps uniform numbers to rows by weight times cost, and returns the total of
      * that; best_trial finds which of up to KF_MAX_TRIALS centres would lower the cost most; and

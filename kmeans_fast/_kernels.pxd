@@ -60,6 +60,12 @@ cdef extern from "kmeans.h" nogil:
         int64_t *order
         int64_t *starts
 
+    ctypedef struct kf_histograms:
+        int64_t k, size
+        const double *values
+        int32_t *counts
+        int32_t *labels
+
     ctypedef struct kf_moments:
         const double *origin
         const double *stretch
@@ -102,8 +108,13 @@ cdef extern from "kmeans.h" nogil:
         ) nogil
         void distance_sums(kf_job *, const kf_rows *, const kf_pairs *, double *) nogil
         void sweep_column(kf_job *, const kf_sorted_column *, int64_t, double *) nogil
-        void extend_reach(
-            kf_job *, int64_t, double *, const int32_t *, const double *, double, void *
+        void counted_medians(
+            kf_job *, const kf_rows *, const kf_histograms *, const int32_t *, const int64_t *,
+            void *, void *, bint
+        ) nogil
+        void mark_by_tiles(kf_job *, const kf_tiles *, const kf_ledger *, double, void *) nogil
+        void mark_by_boxes(
+            kf_job *, const kf_boxes *, const kf_centres *, kf_ledger *, double, void *
         ) nogil
         kf_centres *new_centres(kf_job *, kf_arena *, const kf_rows *, int64_t) nogil
         void update_centres(kf_job *, kf_centres *, const kf_rows *) nogil
@@ -119,7 +130,7 @@ cdef extern from "kmeans.h" nogil:
             kf_job *, const kf_rows *, const kf_centres *, const double *, double *, int64_t *
         ) nogil
         void assign_plainly(kf_job *, const kf_rows *, const kf_centres *, kf_ledger *, bint) nogil
-        kf_screen *new_screen(kf_job *, kf_arena *, const kf_rows *, kf_precision, bint) nogil
+        kf_screen *new_screen(kf_job *, kf_arena *, const kf_rows *, kf_precision, int64_t) nogil
         kf_tiles *new_tiles(
             kf_job *, kf_arena *, kf_screen *, const kf_centres *, int64_t, bint
         ) nogil

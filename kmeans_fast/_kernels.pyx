@@ -210,19 +210,6 @@ cdef class Matrix:
             self.kernels.sweep_column(&job, &column, sums.shape[1], &sums[0, 0])
         finish(&job)
 
-    def extend_reach(
-        self, double[::1] reach, const int32_t[::1] labels, const double[::1] drift, double floor
-    ):
-        marks = np.empty(self.rows.n, np.bool_)
-        cdef void *to = address(marks)
-        cdef kf_job job = self.job()
-        with nogil:
-            self.kernels.extend_reach(
-                &job, self.rows.n, &reach[0], &labels[0], &drift[0], floor, to
-            )
-        finish(&job)
-        return marks
-
     def costs(self, Centres centres, const int32_t[::1] labels):
         out = np.empty(centres.centres.k)
         cdef double *to = <double *>address(out)

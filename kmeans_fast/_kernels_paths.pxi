@@ -1,10 +1,10 @@
-# The part of _kernels.pyx that binds the fast paths: screens, tiles, boxes and seeding.
+# The part of _kernels.pyx that binds the fast paths: screens, tiles, boxes, counts and seeding.
 
 
 cdef class Screen(Owner):
     cdef kf_screen *screen
 
-    def __init__(self, Matrix matrix, precision, bint cached):
+    def __init__(self, Matrix matrix, precision, int64_t cached):
         self.matrix = matrix
         cdef kf_precision chosen = <kf_precision><int>PRECISIONS[precision]
         cdef kf_job job = matrix.job()
@@ -35,6 +35,13 @@ cdef class Tiles(Owner):
             )
         finish(&job)
 
+    def mark(self, Ledger ledger, double floor, marks):
+        cdef void *to = address(marks)
+        cdef kf_job job = self.matrix.job()
+        with nogil:
+            self.matrix.kernels.mark_by_tiles(&job, self.tiles, &ledger.ledger, floor, to)
+        finish(&job)
+
 
 cdef class Boxes(Owner):
     cdef kf_boxes *boxes
@@ -56,10 +63,45 @@ cdef class Boxes(Owner):
             )
         finish(&job)
 
+    def mark(self, Centres centres, Ledger ledger, double floor, marks):
+        cdef void *to = address(marks)
+        cdef kf_job job = self.matrix.job()
+        with nogil:
+            self.matrix.kernels.mark_by_boxes(
+                &job, self.boxes, centres.centres, &ledger.ledger, floor, to
+            )
+        finish(&job)
+
     def publish_labels(self, Ledger ledger):
         cdef kf_job job = self.matrix.job()
         with nogil:
             self.matrix.kernels.publish_labels(&job, self.boxes, &ledger.ledger)
+        finish(&job)
+
+
+cdef class Histograms:
+    cdef kf_histograms histograms
+    cdef Matrix matrix
+    cdef object arrays
+
+    def __init__(self, Matrix matrix, values, int64_t k):
+        counts = np.zeros(matrix.threads * k * 2 * values.size, np.int32)
+        labels = np.full(matrix.rows.n, -1, np.int32)
+        self.matrix, self.arrays = matrix, (values, counts, labels)
+        self.histograms = kf_histograms(
+            k, values.shape[1], <const double *>address(values), <int32_t *>address(counts),
+            <int32_t *>address(labels),
+        )
+
+    def medians(self, const int32_t[::1] labels, const int64_t[::1] sizes, wanted, centres):
+        cdef void *mask = address(wanted)
+        cdef void *to = address(centres)
+        cdef bint floats = centres.itemsize == 4
+        cdef kf_job job = self.matrix.job()
+        with nogil:
+            self.matrix.kernels.counted_medians(
+                &job, &self.matrix.rows, &self.histograms, &labels[0], &sizes[0], mask, to, floats
+            )
         finish(&job)
 
 

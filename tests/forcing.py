@@ -27,7 +27,7 @@ def every_path(d, p=2):
     for precision in ["float32", "int16", "int8"] if p == 2 else ["float32"]:
         found += [
             paths.Path("tiles", precision, True, lanes, True),
-            paths.Path("tiles", precision, False, panel, True),
+            paths.Path("tiles", precision, 0.5, panel, True),
             paths.Path("tiles", precision, True, 3 * panel, True),
             paths.Path("tiles", precision, False, 2 * panel, False),
         ]

@@ -12,6 +12,7 @@ from scipy.spatial.distance import cdist
 import forcing
 import kmeans_fast as kf
 import reference
+from kmeans_fast._core import histograms
 from test_seeding import plain_greedy
 
 # Parameters, SciPy's name for the distance, and the power of it that is summed.
@@ -205,3 +206,17 @@ def test_nothing_with_a_direction():
         kf.KMeans(1, metric="cosine").fit([[0, 0]])
     with pytest.raises(ValueError, match="init is all zero at row 0"):
         kf.KMeans(1, init=[[0, 0]], metric="cosine").fit([[1, 0]])
+
+
+@pytest.mark.parametrize("d", [1, 5, 19])
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+def test_counted_medians_equal_selected_ones(isa, d, dtype, monkeypatch):
+    X = np.round(reference.blobs(20_001, d, 4, spread=3) + 30).astype(dtype)
+    X[1:40:2] = 200 + np.arange(20)[:, None]  # A cluster of values that the sample misses.
+    model = kf.KMeans(5, init=X[[0, 1, 2, 4, 6]], metric="manhattan", max_iter=6, n_threads=2)
+    monkeypatch.setattr(histograms, "SAMPLE_ROWS", 10_000)
+    with forcing.threads_on_small_jobs():
+        assert histograms.common_values(X) is not None
+        counted = model.fit(X).cluster_centers_
+    monkeypatch.setattr(histograms, "LEAST_ROWS", 10**9)
+    assert counted.tobytes() == model.fit(X).cluster_centers_.tobytes()

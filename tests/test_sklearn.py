@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 import warnings
 
 import numpy as np
@@ -65,3 +68,17 @@ def test_sklearn_exceptions_and_warnings():
         KMeans(2).fit(np.zeros((3, 1)))
     with pytest.warns(UserWarning, match="does not have valid feature names"):
         KMeans(2).fit(pd.DataFrame(X, columns=list("abc"))).predict(X)
+
+
+def test_scikit_learns_own_tests(tmp_path):
+    modules = (
+        "sklearn.cluster.tests.test_k_means",
+        "sklearn.metrics.cluster.tests.test_unsupervised",
+    )
+    options = ["-q", "-p", "upstream", "-p", "no:cacheprovider", "--pyargs"]
+    child = subprocess.run(
+        [sys.executable, "-m", "pytest", *options, *modules],
+        cwd=tmp_path, capture_output=True, text=True,
+        env=os.environ | {"PYTHONPATH": os.pathsep.join([os.path.dirname(__file__), *sys.path])},
+    )  # fmt: skip
+    assert child.returncode == 0, child.stdout[-5000:]

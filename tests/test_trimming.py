@@ -11,7 +11,7 @@ from kmeans_fast._core import trimming
 
 @pytest.fixture(autouse=True)
 def bounds_on_small_data(monkeypatch):
-    monkeypatch.setattr(trimming, "FEW_VALUES", 0)
+    monkeypatch.setattr(trimming, "SAMPLE_ROWS", 16)
 
 
 def kept_weights(distances, weights, trim):

@@ -30,6 +30,10 @@ no-openmp)
         'import kmeans_fast as kf; print(kf.info()); assert not kf.info()["openmp"]'
     run_tests "$@"
     ;;
+clang) # Needs Debian's clang and libomp-dev.
+    CC=clang build
+    run_tests "$@"
+    ;;
 avx512) # For CPUs without it. Needs Debian's libsimde-dev, and clang: it crashes gcc 12.
     CC=clang build -Demulate_avx512=true -Doptimization=1
     run_tests -k avx512 "$@"
@@ -78,6 +82,23 @@ install) # From a wheel, an sdist and a git URL, outside the checkout, on the ol
         read -ra requirements <<<"$source"
         venv/bin/python -m pip install -q --no-cache-dir "${requirements[@]}"
         echo "== $source" && venv/bin/python "$root/examples/demo.py"
+    done
+    ;;
+wheel) # One repaired wheel, on each Python that the arguments name, and beside other OpenMP users.
+    work=$(mktemp -d) && trap 'rm -rf "$work"' EXIT
+    python -m pip install -q build auditwheel patchelf
+    python -m build --wheel --outdir "$work/raw" . >/dev/null
+    auditwheel repair --wheel-dir "$root/dist" "$work"/raw/*.whl
+    wheel=$(ls -t "$root"/dist/*abi3-manylinux*.whl | head -1)
+    cd "$work"
+    python -m venv venv
+    venv/bin/python -m pip install -q "$wheel" scikit-learn faiss-cpu "${TORCH:-torch}"
+    venv/bin/python "$root/tests/import_orders.py"
+    for interpreter in "${@:-python}"; do
+        "$interpreter" -m venv --clear venv
+        venv/bin/python -m pip install -q "${wheel}[tables]"
+        venv/bin/python --version && venv/bin/python "$root/examples/demo.py"
+        printf 'x,y\n0,1\n0,2\n9,1\n9,2\n' | venv/bin/kmeans-fast fit - -k 2 --json -o out.parquet
     done
     ;;
 esac

@@ -36,6 +36,14 @@ INLINE span children(const kf_boxes *b, int level, int64_t node) {
     return span_of(node, FAN_OUT, b->counts[level - 1]);
 }
 
+/* A centre in the frame, with its columns `stride` apart. */
+INLINE void put_in_columns(const kf_boxes *b, const kf_centres *centres, int64_t c, float *to,
+                           int64_t stride) {
+    row centre = {.values = centre_values(centres, c), .length = centres->width};
+    for (int64_t j = 0; j < b->rows->d; j++)
+        to[j * stride] = in_frame(b->frame, centre, j - j % LANES)[j % LANES];
+}
+
 /* The places under a node of the level that makes a task. */
 enum { TASK_ROWS = LEAF_ROWS << 3 * TASK_LEVEL };
 _Static_assert(FAN_OUT == 1 << 3, "TASK_ROWS assumes it");

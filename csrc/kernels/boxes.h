@@ -251,12 +251,9 @@ static void assign_by_boxes(kf_job *job, kf_boxes *b, const kf_centres *centres,
     int64_t cells = 2 * centres->k + 1;
     int32_t *seen = TAKE_ZEROED(job, &job->scratch, int32_t, cells);
     for (int32_t c = 0; c < centres->k && !failed(job); c++) {
-        row centre = {.values = centre_values(centres, c), .length = centres->width};
         if (has_earlier_twin(centres, c, seen, cells))
             continue;
-        for (int64_t j = 0; j < d; j++)
-            pass.all.columns[j * room + pass.all.count] =
-                in_frame(b->frame, centre, j - j % LANES)[j % LANES];
+        put_in_columns(b, centres, c, pass.all.columns + pass.all.count, room);
         pass.all.ids[pass.all.count++] = c;
     }
     for (int thread = 0; thread < job->threads && !failed(job); thread++) {

@@ -108,29 +108,3 @@ static void distances(kf_job *job, const kf_rows *rows, const kf_centres *centre
     pass.buffers = take_buffers(job, rows);
     kf_parallel(job, parts_of(rows->n, pass.size), distance_task, &pass);
 }
-
-typedef struct {
-    int64_t n;
-    double *reach;
-    const int32_t *labels;
-    const double *drift;
-    double floor;
-    bool *marks;
-} reach_pass;
-
-static void reach_task(void *context, int64_t task, int thread) {
-    (void)thread;
-    const reach_pass pass = *(const reach_pass *)context;
-    span part = span_of(task, TASK_WORK, pass.n);
-    for (int64_t i = part.first; i < part.first + part.count; i++) {
-        /* The factor outweighs the rounding of the distances and of this sum. */
-        pass.reach[i] = (pass.reach[i] + pass.drift[pass.labels[i]]) * (1 + 0x1p-30);
-        pass.marks[i] = pass.reach[i] >= pass.floor;
-    }
-}
-
-static void extend_reach(kf_job *job, int64_t n, double *reach, const int32_t *labels,
-                         const double *drift, double floor, bool *marks) {
-    reach_pass pass = {n, reach, labels, drift, floor, marks};
-    kf_parallel(job, parts_of(n, TASK_WORK), reach_task, &pass);
-}

@@ -138,6 +138,18 @@ INLINE void note_move(moves *m, int32_t offset, int32_t from, int32_t to) {
     m->count += from != to;
 }
 
+/* Notes the labels that differ, and brings `from` up to date. */
+INLINE void note_changes(moves *m, int32_t *from, const int32_t *to, int64_t count) {
+    for (int32_t first = 0; first < count; first += LANES) {
+        if (first + LANES <= count && !bits_of(iload(from + first) != iload(to + first)))
+            continue;
+        for (int32_t i = first; i < lesser(first + LANES, count); i++) {
+            note_move(m, i, from[i], to[i]);
+            from[i] = to[i];
+        }
+    }
+}
+
 static void book_moves(const kf_rows *rows, const kf_ledger *ledger, int thread, double *buffer,
                        int64_t first, moves *m) {
     int64_t count = m->count;
@@ -204,17 +216,8 @@ typedef struct {
 static void follow_task(void *context, int64_t task, int thread) {
     const follow_pass *pass = context;
     span part = span_of(task, pass->size, pass->rows->n);
-    int32_t *from = pass->ledger->labels + part.first;
-    const int32_t *to = pass->labels + part.first;
     moves m = pass->moves[thread];
-    for (int32_t first = 0; first < part.count; first += LANES) {
-        if (first + LANES <= part.count && !bits_of(iload(from + first) != iload(to + first)))
-            continue;
-        for (int32_t i = first; i < lesser(first + LANES, part.count); i++) {
-            note_move(&m, i, from[i], to[i]);
-            from[i] = to[i];
-        }
-    }
+    note_changes(&m, pass->ledger->labels + part.first, pass->labels + part.first, part.count);
     book_moves(pass->rows, pass->ledger, thread, own(pass->buffers, thread), part.first, &m);
 }
 

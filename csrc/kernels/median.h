@@ -102,6 +102,11 @@ INLINE void bracket_row(brackets *b, row x, double weight) {
     }
 }
 
+/* Never minus zero, whichever zero was picked. */
+INLINE double midpoint(double a, double b) {
+    return (isinf(a + b) ? a / 2 + b / 2 : (a + b) / 2) + 0.0;
+}
+
 /* Returns false if the bracket missed the median or overflowed. */
 static bool median_inside(brackets *b, int64_t j, double total, double *median) {
     /* Halves this close count as an even split, whatever the rounding of their weights. */
@@ -119,8 +124,7 @@ static bool median_inside(brackets *b, int64_t j, double total, double *median) 
     *median = select_by_weight(items, count, target - tolerance, &reached);
     for (int64_t i = 0; i < count && reached <= target + tolerance; i++)
         next = items[i].value > *median && items[i].value < next ? items[i].value : next;
-    if (next < INFINITY)
-        *median = isinf(*median + next) ? *median / 2 + next / 2 : (*median + next) / 2;
+    *median = midpoint(*median, next < INFINITY ? next : *median);
     return true;
 }
 

@@ -10,6 +10,7 @@ typedef struct {
     double least[BAND], most[BAND]; /* of the values */
     double low[BAND], high[BAND];   /* the bracket */
     double at[BAND], unit[BAND];    /* gaps from `at` are measured in units of the largest */
+    double stretch[BAND];           /* 1 / unit */
     double slope[BAND], pull[BAND],
         curve[BAND];       /* sums of w * gap^(p - 1): signed, not, over gap */
     double steps[2][BAND]; /* the last two */
@@ -32,14 +33,16 @@ typedef struct {
 
 static void add_slopes(search *s, waiting *w, double p) {
     vd pulls[WAITING_ROWS * BAND_VECTORS];
-    powers(w->sizes, pulls, w->rows * w->vectors, p - 1);
+    /* From p = 2, taking the lower power spares a division. */
+    bool smooth = p > 2;
+    powers(w->sizes, pulls, w->rows * w->vectors, smooth ? p - 2 : p - 1);
     for (int64_t v = 0, j = 0; v < w->vectors; v++, j += DOUBLES) {
         vd slope = {0}, total = {0}, curve = {0};
         for (int64_t i = 0, at = v; i < w->rows; i++, at += w->vectors) {
-            vd pull = w->weights[i] * pulls[at];
+            vd term = w->weights[i] * pulls[at], pull = smooth ? term * w->sizes[at] : term;
             slope += (vd)((vl)pull | ((vl)w->gaps[at] & INT64_MIN));
             total += pull;
-            curve += pull / dmax(w->sizes[at], dall(0x1p-60));
+            curve += smooth ? term : pull / dmax(w->sizes[at], dall(0x1p-60));
         }
         dstore(s->slope + j, dload(s->slope + j) + slope);
         dstore(s->pull + j, dload(s->pull + j) + total);
@@ -51,7 +54,7 @@ static void add_slopes(search *s, waiting *w, double p) {
 INLINE void add_gaps(search *s, waiting *w, row x, double weight, double p) {
     for (int64_t j = 0, at = w->rows * w->vectors; j < x.length; j += DOUBLES, at++) {
         /* Halved, so that the difference cannot overflow. */
-        w->gaps[at] = (dload(s->at + j) / 2 - dload(x.values + j) / 2) / dload(s->unit + j);
+        w->gaps[at] = (dload(s->at + j) / 2 - dload(x.values + j) / 2) * dload(s->stretch + j);
         w->sizes[at] = dabs(w->gaps[at]);
     }
     w->weights[w->rows++] = weight;
@@ -90,7 +93,8 @@ static void find_minimisers(const members *m, bool floats, double *centre) {
     waiting w;
     w.rows = 0, w.vectors = parts_of(d, DOUBLES);
     for (int64_t j = 0; j < BAND; j++)
-        s.least[j] = s.steps[0][j] = s.steps[1][j] = INFINITY, s.most[j] = -INFINITY, s.unit[j] = 1;
+        s.least[j] = s.steps[0][j] = s.steps[1][j] = INFINITY, s.most[j] = -INFINITY,
+        s.unit[j] = s.stretch[j] = 1;
     FOR_MEMBERS(m, add_range(&s, x);
                 heaviest = weight_of(m->rows, i) > heaviest ? weight_of(m->rows, i) : heaviest;)
     unsigned open = 0;
@@ -102,7 +106,7 @@ static void find_minimisers(const members *m, bool floats, double *centre) {
     while (open && !kf_stopped(m->job, m->thread)) {
         for (int64_t j = 0; j < d; j++) {
             double reach = fmax(s.at[j] / 2 - s.least[j] / 2, s.most[j] / 2 - s.at[j] / 2);
-            s.unit[j] = reach > 0 ? reach : 1;
+            s.unit[j] = fmax(reach, 0x1p-1020), s.stretch[j] = 1 / s.unit[j];
             s.slope[j] = s.pull[j] = s.curve[j] = 0;
         }
         FOR_MEMBERS(m, add_gaps(&s, &w, x, weight_of(m->rows, i) / heaviest, p);)

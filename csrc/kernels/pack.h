@@ -17,9 +17,10 @@ struct kf_screen {
     const kf_rows *rows;
     kf_precision precision;
     frame frame;
-    int64_t words; /* in a row */
-    int64_t block; /* rows in a block; never depends on the threads */
-    char *cache;   /* NULL, or every block, each packed on first use */
+    int64_t words;  /* in a row */
+    int64_t block;  /* rows in a block; never depends on the threads */
+    int64_t cached; /* how many of the first blocks are kept, each packed on first use */
+    char *cache;
     bool *ready;
     float *values; /* of sparse rows, which have no words */
 };
@@ -173,7 +174,7 @@ static void pack(const kf_screen *s, reader r, const int32_t *places, float *flo
 }
 
 static kf_screen *new_screen(kf_job *job, kf_arena *arena, const kf_rows *rows,
-                             kf_precision precision, bool cached) {
+                             kf_precision precision, int64_t cached) {
     kf_screen *s = TAKE(job, arena, kf_screen, 1);
     if (failed(job))
         return NULL;
@@ -185,11 +186,9 @@ static kf_screen *new_screen(kf_job *job, kf_arena *arena, const kf_rows *rows,
         s->block /= 2;
     if (rows->row_starts)
         s->values = TAKE(job, arena, float, rows->row_starts[rows->n]);
-    if (cached) {
-        int64_t blocks = parts_of(rows->n, s->block);
-        s->cache = kf_take(job, arena, blocks, (size_t)block_bytes(s));
-        s->ready = TAKE_ZEROED(job, arena, bool, blocks);
-    }
+    s->cached = cached < rows->n ? cached / s->block : parts_of(rows->n, s->block);
+    s->cache = kf_take(job, arena, s->cached, (size_t)block_bytes(s));
+    s->ready = TAKE_ZEROED(job, arena, bool, s->cached);
     return s;
 }
 
@@ -200,7 +199,7 @@ typedef struct {
 } block_space;
 
 static block_space new_block_space(kf_job *job, const kf_screen *s) {
-    int64_t bytes = s->cache ? 0 : block_bytes(s);
+    int64_t bytes = s->cached * s->block >= s->rows->n ? 0 : block_bytes(s);
     return (block_space){new_pack_space(job, s), TAKE_ZEROED(job, &job->scratch, char, bytes)};
 }
 
@@ -208,16 +207,17 @@ static block_space new_block_space(kf_job *job, const kf_screen *s) {
 static packed packed_block(const kf_screen *s, const block_space *w, int64_t block,
                            const int32_t *list, int count) {
     span part = span_of(block, s->block, s->rows->n);
-    packed out = packed_at(s->cache ? s->cache + block * block_bytes(s) : w->memory, s->block);
+    bool kept = block < s->cached;
+    packed out = packed_at(kept ? s->cache + block * block_bytes(s) : w->memory, s->block);
     if (s->values)
         out.row_starts = s->rows->row_starts + part.first;
-    if (s->cache && s->ready[block])
+    if (kept && s->ready[block])
         return out;
-    if (s->cache || 8 * count > 7 * part.count)
+    if (kept || 8 * count > 7 * part.count)
         list = NULL, count = (int)part.count;
     pack(s, read_list(s->rows, w->space.buffer, part.first, list, count), list, w->space.floats,
          out);
-    if (s->cache)
+    if (kept)
         s->ready[block] = true;
     return out;
 }

@@ -292,7 +292,7 @@ static void measure_task(void *context, int64_t block, int thread) {
     }
     if (!pass->accept)
         return;
-    if (s->seeds == 0 && s->screen->cache) /* The rows are in the L2 cache now. */
+    if (s->seeds == 0 && block < s->screen->cached) /* The rows are in the L2 cache now. */
         packed_block(s->screen, &pass->spaces[thread], block, NULL, 0);
     /* Subtracting is exact enough while most of the mass remains. */
     summary->mass -= summary->exact_gains[__builtin_ctz(pass->chosen)];

@@ -4,8 +4,10 @@
 #include "column_sweep.h"
 #include "costs.h"
 #include "distance_sums.h"
+#include "histograms.h"
 #include "means.h"
 #include "moments.h"
+#include "outliers.h"
 #include "partners.h"
 #include "plain.h"
 #include "relocate.h"
@@ -29,7 +31,7 @@ const kf_kernels KF_BUILD = {
     .follow = follow,
     .list_members = list_members,
     .relocate = relocate,
-    .extend_reach = extend_reach,
+    .counted_medians = counted_medians,
     .costs = costs,
     .distances = distances,
     .transform = transform,
@@ -43,6 +45,8 @@ const kf_kernels KF_BUILD = {
     .new_boxes = new_boxes,
     .assign_by_boxes = assign_by_boxes,
     .publish_labels = publish_labels,
+    .mark_by_tiles = mark_by_tiles,
+    .mark_by_boxes = mark_by_boxes,
     .new_seeder = new_seeder,
     .draw = draw,
     .best_trial = best_trial,

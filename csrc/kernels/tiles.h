@@ -51,7 +51,7 @@ static void tiles_task(void *context, int64_t block, int thread) {
         __builtin_prefetch(w->operands.rows.step + i);
     }
     pad_list(w->active, w->active_count);
-    w->cold = s->cache && (t->started || t->regroup) && !s->values;
+    w->cold = block < s->cached && (t->started || t->regroup) && !s->values;
     for (int a = 0; w->cold && a < lesser(w->active_count, LOOK_AHEAD); a++)
         __builtin_prefetch(w->operands.rows.words + w->active[a] * s->words);
     if (pruning && t->count > 1) {

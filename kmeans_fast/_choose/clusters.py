@@ -11,8 +11,8 @@ import numpy as np
 from .._core.metrics import Metric
 from .._core.rows import Rows
 
-# Sums in float32 keep five digits over this many columns.
-MOST_FLOAT_COLUMNS = 16_384
+# Sums in float32 keep five digits over this many columns, and save time from this many rows.
+MOST_FLOAT_COLUMNS, LEAST_FLOAT_ROWS = 16_384, 100
 
 
 class Pairs(NamedTuple):
@@ -98,7 +98,7 @@ class Clusters:
         if rows.metric.scaling:  # A difference is 0, or at least a rounding of a typical value.
             top, bottom = 0, -200
         if p == 2 and rows.given_weights is None and rows.d <= MOST_FLOAT_COLUMNS and top <= 50:
-            if bottom >= -62 and (rough or rows.dtype == np.float32):
+            if bottom >= -62 and (rough or (rows.dtype == np.float32 and rows.n >= LEAST_FLOAT_ROWS)):
                 return True, 0.0
             if rough and top >= -10:
                 return True, 2.0**-40

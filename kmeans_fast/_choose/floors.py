@@ -47,7 +47,8 @@ def with_shapes(clusters: Clusters, census: Census) -> Census:
                 np.zeros(rows.d),
                 np.zeros((rows.d, rows.d)),
             )
-            for chunk in rows.chunks(clusters.order[clusters.starts[j] : clusters.starts[j + 1]]):
+            members = clusters.order[clusters.starts[j] : clusters.starts[j + 1]]
+            for chunk in (members[part] for part in rows.spans(len(members))):
                 gaps = rows.part(chunk) - census.means[j]
                 if scaling:
                     gaps /= scaling.scale

@@ -103,14 +103,13 @@ def fit(args: Namespace) -> None:
         model.set_params(n_threads=None, max_memory=None).save(args.model)
     del model.labels_
     if args.output and table:
-        from .tables.labelling import labels_of, with_labels
+        from .tables.labelling import with_labels
 
         model.set_params(n_threads=args.n_threads, max_memory=None)
-        if args.max_memory or (data.incomplete and data.fill_values is None):
+        if data.incomplete and data.fill_values is None:
             labelled = _predictions(table, model, used, args)
         else:
-            labelled = with_labels(table, labels_of(model, data.X))
-        data.X, data.weights = np.broadcast_to(0, data.X.shape), None  # Only their shape is needed.
+            labelled = with_labels(table, model, data.X)
         _write(table, labelled, args)
     show_fit(model, data, choice, args.json)
 

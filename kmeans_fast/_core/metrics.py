@@ -82,9 +82,6 @@ class Metric(NamedTuple):
             norms /= 2
         return norms
 
-    def norm(self, distance: float) -> float:
-        return (2 * distance) ** 0.5 if self.cosine else distance
-
     def resolution(self, dtype: np.dtype) -> float:
         """A row this near a centre lies on it: scaling to length 1 rounds both."""
         return 4 * float(np.finfo(dtype).eps) if self.cosine else 0.0

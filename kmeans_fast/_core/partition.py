@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 
 import numpy as np
@@ -93,9 +94,20 @@ class Partition(Clustering):
         if rows.summed:
             rows.metric.place(centres, self._ledger.means)
         else:
-            rows.relocate(centres, rows.matrix.members(self.labels(), traffic > 0), rows.weights)
+            wanted = traffic > 0
+            if self._histograms:
+                self._histograms.medians(self.labels(), self._sizes(), wanted, centres)
+            if wanted.any():
+                rows.relocate(centres, rows.matrix.members(self.labels(), wanted), rows.weights)
         traffic[:] = 0
         return centres
+
+    @functools.cached_property
+    def _histograms(self) -> _kernels.Histograms | None:
+        return self.rows.histograms(self.k)
+
+    def _sizes(self) -> np.ndarray:
+        return self._ledger.totals[:, _kernels.ROWS_FIELD].astype(np.int64)
 
     def overall_mean(self) -> np.ndarray | None:
         return self.rows.overall_mean(self._ledger.totals)
@@ -112,7 +124,38 @@ class Partition(Clustering):
         """From rows to their centres, as the kernels measure."""
         rows = self.rows
         matrix = rows.matrix if part == slice(None) else rows.matrix_of(rows.array[part])
-        return matrix.distances(self._loaded, self.labels()[part])
+        return matrix.distances(self._loaded, np.ascontiguousarray(self.labels()[part]))
+
+    def sampled_norms(self, stride: int) -> np.ndarray:
+        which = slice(None, None, stride)
+        if self._unpublished:
+            return Partition(
+                self.rows.subset(which, None, self.k, use="measure"), self.centres
+            ).norms()
+        return self.norms(which)
+
+    def beyond(self, floor: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The rows with a norm of at least `floor`, with their labels and norms."""
+        rows = self.rows
+        if floor == 0 or not (self._unpublished or self._path.bounded):
+            marks = (norms := self.norms()) >= floor
+            marks[rows.zero_rows] = False
+            found = np.flatnonzero(marks)
+            return found, self.labels()[found], norms[found]
+        marks = np.zeros(rows.n, bool)
+        if self._tiles:
+            self._tiles.mark(self._assigned, floor, marks)
+        else:
+            rows.boxes().mark(self._loaded, self._assigned, floor, marks)
+        marks[rows.zero_rows] = False
+        found = np.flatnonzero(marks)
+        labels, norms = self._assigned.labels[found], np.empty(len(found))
+        for part in rows.spans(len(found)):
+            norms[part] = rows.matrix_of(rows.part(found[part])).distances(
+                self._loaded, labels[part]
+            )
+        kept = norms >= floor
+        return found[kept], labels[kept], norms[kept]
 
     def row_costs(self, part: slice = slice(None)) -> np.ndarray:
         """Each row's cost times its weight; 0 for outliers."""
@@ -147,6 +190,5 @@ class Partition(Clustering):
         return top
 
     def report(self) -> Report:
-        sizes = self._ledger.totals[:, _kernels.ROWS_FIELD].astype(np.int64)
         weights = self._ledger.weights() + self.idle_weights()
-        return Report(self.labels(), sizes, weights, self.cutoff)
+        return Report(self.labels(), self._sizes(), weights, self.cutoff)

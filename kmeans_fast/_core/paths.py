@@ -49,7 +49,7 @@ class Shape(NamedTuple):
 class Path(NamedTuple):
     method: str  # "plain", "boxes" or "tiles"
     precision: str = "float32"
-    cached: bool = False
+    cached: float = 0  # the share of the rows that stay packed
     tile_size: int = 0
     bounded: bool = False
 
@@ -94,7 +94,9 @@ def tiles_path(shape: Shape, precision: str) -> Path:
     cached = sparse or (repeated and n * (row_bytes + least_bounds) <= budget)
     tiles = min(finest, int((budget / n - cached * row_bytes) / BOUND_BYTES) - 1)
     if repeated and tiles * MAX_TILE >= k:
-        return Path("tiles", precision, cached, smallest * math.ceil(k / tiles / smallest), True)
+        size = smallest * math.ceil(k / tiles / smallest)
+        spare = budget / n - BOUND_BYTES * (1 + math.ceil(k / size))
+        return Path("tiles", precision, min(1, max(cached, spare / row_bytes)), size, True)
     size = min(k, UNBOUNDED_TILE, TILE_VALUES // d + 1)
     return Path("tiles", precision, cached, smallest * math.ceil(size / smallest), False)
 

@@ -11,7 +11,7 @@ import numpy as np
 from .. import _kernels
 from .._input import is_sparse, result_dtype
 from .._machine import threads_for
-from . import paths, sums
+from . import histograms, paths, sums
 from .metrics import Metric
 from .seam import Options, Source
 
@@ -71,7 +71,7 @@ class Rows(Source):
         self.summed_apart = self.summed and self.metric.measures_other_values
         self.binning: _kernels.Binning | None = None
         self.precision: str | None = None  # set once a screen has proved too coarse
-        self._screen: tuple[tuple[str, bool], _kernels.Screen] | None = None
+        self._screen: tuple[tuple[str, int], _kernels.Screen] | None = None
         self._boxes: _kernels.Boxes | None = None
         if use != "measure":
             self._plan_sums(survey or self.survey())
@@ -124,6 +124,11 @@ class Rows(Source):
     def map_rows(self, like: np.ndarray, task: Callable[..., np.ndarray], *args: Any) -> Any:
         return task(self, *args)
 
+    @functools.cached_property
+    def total_weight(self) -> float:
+        """Once zero rows are set aside."""
+        return self.n if self.weights is None else float(self.weights.sum())
+
     def copy_of_weights(self) -> np.ndarray:
         """Ones, if the rows have none."""
         return np.ones(self.n) if self.weights is None else self.weights.copy()
@@ -170,25 +175,47 @@ class Rows(Source):
             yield slice(start, start + size)
             start, size = start + size, min(4 * size, most)
 
-    def chunks(self, indices: np.ndarray) -> Iterator[np.ndarray]:
-        """Parts of a list of rows, each small enough to copy."""
+    def spans(self, count: int) -> Iterator[slice]:
+        """Parts of a list of so many rows, each small enough to copy."""
         size = CHUNK // self.row_size + 1
-        return (indices[start : start + size] for start in range(0, len(indices), size))
+        return (slice(start, start + size) for start in range(0, count, size))
 
     def shape(self, k: int, reserved: int = 0) -> paths.Shape:
         """`reserved` is bytes a row that the caller needs of the memory budget."""
         # Of the 48 bytes a row and 64 MB promised: two sets of labels, and chunks.
         per_row = self.row_size * max(self.array.dtype.itemsize, 4) // 2 + 40 - reserved
         per_row -= 8 * (self.weights is not None) + 8 * (not self.summed)
-        per_row -= 24 * bool(self.options.trim)
+        per_row -= 16 * bool(self.options.trim)
         budget = self.n * per_row + 40 * 2**20
         if self.options.budget is not None:
             budget = min(budget, self.options.budget)
+        budget -= self._count_bytes(k)
         return paths.Shape(self.n, self.d, k, self.metric.p, self.repeated, budget, self.sparse)
 
+    @functools.cached_property
+    def _common_values(self) -> np.ndarray | None:
+        return histograms.common_values(self.array)
+
+    def _count_bytes(self, k: int) -> int:
+        """What medians by counting would take, or 0 where they do not apply."""
+        plain = self.weights is None and not self.options.trim and self.options.budget is None
+        if self.metric.p != 1 or self.summed or not (plain and self.repeated):
+            return 0
+        if self._common_values is None:
+            return 0
+        size = histograms.count_bytes(self._common_values, k, self.threads)
+        return size + 4 * self.n if size <= histograms.BYTES_A_VALUE * self.n * self.d else 0
+
+    def histograms(self, k: int) -> _kernels.Histograms | None:
+        if not self._count_bytes(k) or self._common_values is None:
+            return None
+        return _kernels.Histograms(self.summand_of(self.array), self._common_values, k)
+
     def screen(self, path: paths.Path) -> _kernels.Screen:
-        key = path.precision, path.cached
-        if self._screen is None or self._screen[0] != key:
+        key = path.precision, int(path.cached * self.n)
+        held = self._screen[0] if self._screen else ("", 0)
+        # A cache a little smaller than wanted is better than packing it all again.
+        if self._screen is None or held[0] != key[0] or not 0.8 * key[1] <= held[1] <= key[1]:
             self._screen = None  # Frees the old cache before the new one is made.
             self._screen = key, _kernels.Screen(self.matrix, *key)
         return self._screen[1]
@@ -213,7 +240,9 @@ class Rows(Source):
             return _kernels.Seeder(self.screen(path), k)
         self._screen = None
         matrix = self.matrix_of(self.array, weights)
-        return _kernels.Seeder(_kernels.Screen(matrix, path.precision, path.cached), k)
+        return _kernels.Seeder(
+            _kernels.Screen(matrix, path.precision, int(path.cached * self.n)), k
+        )
 
     def dense(self, indices: np.ndarray) -> np.ndarray:
         rows = self.part(indices)

@@ -12,10 +12,8 @@ from .partition import Partition
 from .rows import Rows
 from .seam import Ranked, Report
 
-# The cut-off seldom falls further than this in a step, so one round of measuring usually finds it.
-EXPECTED_FALL = 0.99
-# Beyond this share of the rows, or under this many values, measuring all beats picking some out.
-MEASURE_ALL, FEW_VALUES = 0.2, 60_000
+# A sample of this many rows says how far out to look for the cut. Fewer rows are all measured.
+SAMPLE_ROWS = 2048
 
 
 def new_partition(rows: Rows, centres: np.ndarray) -> Partition:
@@ -27,10 +25,16 @@ class Cut(NamedTuple):
     beyond: np.ndarray  # rows strictly farther
     at: np.ndarray  # rows exactly there
     fraction: float  # of those, left out
+    beyond_labels: np.ndarray
+    at_labels: np.ndarray
 
 
 def find_cut(
-    indices: np.ndarray, distances: np.ndarray, weights: np.ndarray | None, excess: float
+    indices: np.ndarray,
+    labels: np.ndarray,
+    distances: np.ndarray,
+    weights: np.ndarray | None,
+    excess: float,
 ) -> Cut:
     """The least distance with at most `excess` weight beyond it, among the given rows."""
     allowed = excess * (1 + 2**-40)  # So that 0.29 of 100 rows is 29.
@@ -42,89 +46,69 @@ def find_cut(
         passed = np.cumsum(weights[indices[order]])
         rank = min(int(np.searchsorted(passed, allowed, "right")), len(order) - 1)
         distance = distances[order[rank]]
-    beyond, at = indices[distances > distance], indices[distances == distance]
+    farther, level = np.flatnonzero(distances > distance), np.flatnonzero(distances == distance)
+    beyond, at = indices[farther], indices[level]
     gone, tied = (len(rows) if weights is None else weights[rows].sum() for rows in (beyond, at))
     rest = excess - gone
-    return Cut(float(distance), beyond, at, rest / tied if rest > excess * 2**-40 else 0.0)
+    fraction = rest / tied if rest > excess * 2**-40 else 0.0
+    return Cut(float(distance), beyond, at, fraction, labels[farther], labels[level])
 
 
-def total_weight(weights: np.ndarray | None, n: int) -> float:
-    return n if weights is None else float(weights.sum())
-
-
-def farthest_share(rows: Rows, norms: np.ndarray, share: float) -> Cut:
-    """The cut among all rows. A sample narrows them down first, to spare a sort of them all."""
-    excess = share * total_weight(rows.weights, rows.n)
-    sample = np.sort(norms[:: 8 + rows.n // 4096])
+def farthest_share(partition: Partition, share: float) -> Cut:
+    """The cut among all rows. A sample and the partition's bounds spare measuring most."""
+    rows = partition.rows
+    excess = share * rows.total_weight
+    stride = rows.n // SAMPLE_ROWS
+    sample = np.sort(partition.sampled_norms(stride)) if stride > 4 else np.empty(0)
     while True:
-        share *= 2
-        rank = int((1 - share) * len(sample)) - 16
-        indices = np.flatnonzero(norms >= (max(sample[rank], 0) if rank > 0 else 0))
+        expected = share * len(sample)
+        rank = len(sample) - int(expected + 2 * math.sqrt(expected)) - 3
+        floor = sample[rank] if rank > 0 else 0
+        indices, labels, norms = partition.beyond(floor)
         held = len(indices) if rows.weights is None else rows.weights[indices].sum()
-        if rank <= 0 or held > 1.001 * excess:
-            return find_cut(indices, rows.metric.distances(norms[indices]), rows.weights, excess)
+        if len(indices) == 0 and floor == 0:  # Every row is without a direction.
+            return Cut(math.inf, indices, indices, 0, labels, labels)
+        if floor == 0 or held > 1.001 * excess:
+            cut = find_cut(indices, labels, rows.metric.distances(norms), rows.weights, excess)
+            # Norms just under the floor may round to the same distance.
+            if floor == 0 or not rows.metric.cosine or cut.distance > floor * floor / 2:
+                return cut
+        share = 2 * share + 2 / len(sample)
 
 
 class TrimmedPartition(Partition):
-    """Keeps an upper bound on each row's distance, and measures only rows that may be outliers."""
+    """Takes the outliers' sums off those of all the rows."""
 
     def __init__(self, rows: Rows, centres: np.ndarray) -> None:
         super().__init__(rows, centres)
-        self._excess = rows.options.trim * total_weight(rows.weights, rows.n)
         self._relocated_at: Cut | None = None
-        self._measure_all()
+        self._trim()
 
     def assign(self, centres: np.ndarray) -> np.ndarray:
         shifts = super().assign(centres)
-        if self.rows.n * self.rows.row_size < FEW_VALUES:
-            self._measure_all()
-        else:
-            self._measure_some(shifts)
+        self._trim()
         return shifts
 
-    def _measure_all(self) -> None:
-        self._reach = self._anchors = np.empty(0)  # Frees the old ones first.
-        self._reach, self._anchors = self.norms(), self.labels().copy()
-        self._reach[self.rows.zero_rows] = -math.inf
-        self._set_cut(farthest_share(self.rows, self._reach, self.rows.options.trim))
-
-    def _measure_some(self, shifts: np.ndarray) -> None:
-        rows, metric = self.rows, self.rows.metric
-        floor = EXPECTED_FALL * metric.norm(self.cut.distance)
-        while True:
-            marks = rows.matrix.extend_reach(self._reach, self._anchors, shifts, floor)
-            suspects = np.flatnonzero(marks)
-            if len(suspects) > MEASURE_ALL * rows.n:
-                return self._measure_all()
-            for chunk in rows.chunks(suspects):
-                some = Partition(rows.subset(chunk, None, self.k, use="measure"), self.centres)
-                self._reach[chunk], self._anchors[chunk] = some.norms(), some.labels()
-            cut = find_cut(
-                suspects, metric.distances(self._reach[suspects]), rows.weights, self._excess
-            )
-            # The suspects include the last outliers, so the true cut is no nearer than theirs.
-            nearest_cut = metric.norm(cut.distance) * (1 - 2**-30)
-            if nearest_cut >= floor:
-                return self._set_cut(cut)
-            floor, shifts = nearest_cut, np.zeros(self.k)
-
-    def _set_cut(self, cut: Cut) -> None:
-        self.cut, self.cutoff = cut, cut.distance
+    def _trim(self) -> None:
+        self.cut = cut = farthest_share(self, self.rows.options.trim)
+        self.cutoff = cut.distance
         if self.rows.binning is None:
             return
-        self._beyond, self._at = self._sums_of(cut.beyond), self._sums_of(cut.at)
-        self._kept = self.rows.ledger(self.k, self._ledger.totals - self._beyond - self._at)
+        self._beyond = self._sums_of(cut.beyond, cut.beyond_labels)
+        at = self._sums_of(cut.at, cut.at_labels) if cut.fraction else np.zeros(1)
+        self._kept = self.rows.ledger(self.k, self._ledger.totals - self._beyond - at)
         # Where only rows at the cut remain, their fraction cancels out of the mean.
         self._alone = self._kept.weights() == 0
-        self._kept.totals[:] += np.where(self._alone, 1, 1 - cut.fraction)[:, None] * self._at
+        self._kept.totals[:] += np.where(self._alone, 1, 1 - cut.fraction)[:, None] * at
 
-    def _sums_of(self, indices: np.ndarray) -> np.ndarray:
+    def _sums_of(self, indices: np.ndarray, labels: np.ndarray) -> np.ndarray:
         rows, totals = self.rows, np.zeros_like(self._ledger.totals)
-        for chunk in rows.chunks(indices):
-            weights = None if rows.weights is None else rows.weights[chunk]
-            summand = rows.summand_of(rows.part(chunk), weights)
-            ledger = _kernels.Ledger(summand, self.k, rows.binning)
-            ledger.follow(self._anchors[chunk])
+        for part in rows.spans(len(indices)):
+            weights = None if rows.weights is None else rows.weights[indices[part]]
+            # Where only weights are summed, any rows will do.
+            values = rows.part(indices[part] if rows.summed else slice(len(labels[part])))
+            ledger = _kernels.Ledger(rows.summand_of(values, weights), self.k, rows.binning)
+            ledger.follow(labels[part])
             totals += ledger.totals
         return totals
 
@@ -175,7 +159,7 @@ class TrimmedPartition(Partition):
 
     def report(self) -> Report:
         whole = super().report()
-        gone = self.labels()[self.cut.beyond]
+        gone = self.cut.beyond_labels
         labelled = self.rows.ledger(self.k, self._ledger.totals - self._beyond)
         weights = labelled.weights() + self.idle_weights()
         sizes = whole.sizes - np.bincount(gone, minlength=self.k)

@@ -45,7 +45,7 @@ def inlier_weights(rows: Rows, k: int, rng: np.random.Generator) -> np.ndarray |
         rough = Partition(rows, centres)
     weights = rows.copy_of_weights()
     share = min(TRIM_MARGIN * trim, (1 + trim) / 2)
-    weights[farthest_share(rows, rough.norms(), share).beyond] = 0
+    weights[farthest_share(rough, share).beyond] = 0
     return weights
 
 
@@ -154,6 +154,11 @@ def kmeans_plusplus(
         n_local_trials = _parameters.integer("n_local_trials", n_local_trials, 1, "None or ")
     array = as_matrix(X)
     require_enough_rows(array.shape[0], k)
+    if x_squared_norms is not None and len(x_squared_norms) != array.shape[0]:
+        raise ValueError(
+            f"The length of x_squared_norms {len(x_squared_norms)} should be equal to the length "
+            f"of n_samples {array.shape[0]}."
+        )
     weights = as_weights(sample_weight, array.shape[0])
     options = Options(metric_named(metric, p), n_threads=_parameters.thread_limit(n_threads))
     with locating_bad_values(array, X):

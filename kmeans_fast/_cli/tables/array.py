@@ -16,6 +16,7 @@ class ArrayTable(Table):
     def __init__(self, path: str, array: np.ndarray) -> None:
         require_few_columns(path, array.shape[1])
         self.name, self.array, self.names = path, array, [""] * array.shape[1]
+        self.expected_rows = len(array)
         kept = array.dtype.kind in "iu" or array.dtype.char == "f"
         self._dtype = array.dtype.newbyteorder("=") if kept else np.dtype(np.float64)
         kind = pa.from_numpy_dtype(self._dtype)

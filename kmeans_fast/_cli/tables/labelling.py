@@ -11,22 +11,13 @@ import pyarrow as pa
 from ... import KMeans
 from ..errors import DataError
 from .matrix import numbers_in
-from .table import BATCH_VALUES, Batch, Table, overlapped
-
-Labels = tuple[np.ndarray, np.ndarray]
+from .table import Batch, Table, overlapped
 
 
-def labels_of(model: KMeans, X: np.ndarray) -> Labels:
+def labels_of(model: KMeans, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """And distances."""
-    labels, distances = np.empty(len(X), np.int32), np.empty(len(X))
-    for start in range(0, len(X), size := 4 * BATCH_VALUES // X.shape[1] + 1):
-        part = np.asarray(X[start : start + size], np.float64)
-        nearest, reach = model.nearest(part)
-        labels[start : start + size] = (
-            nearest[:, 0] if model.cutoff_ == math.inf else model.predict(part)
-        )
-        distances[start : start + size] = reach[:, 0]
-    return labels, distances
+    nearest, distances = model.nearest(X := np.asarray(X, np.float64))
+    return nearest[:, 0] if model.cutoff_ == math.inf else model.predict(X), distances[:, 0]
 
 
 def with_predictions(
@@ -45,13 +36,13 @@ def with_predictions(
     return overlapped(extend, table.batches(list(range(len(table.names)))))
 
 
-def with_labels(table: Table, known: Labels) -> Iterator[list[pa.Array]]:
-    """The same for labels already found, which spares reading the numbers again."""
+def with_labels(table: Table, model: KMeans, X: np.ndarray) -> Iterator[list[pa.Array]]:
+    """The same where X holds every row's numbers, which spares reading them again."""
     done = 0
     for batch in table.batches(list(range(len(table.names)))):
         part, done = slice(done, done + len(batch.rows)), done + len(batch.rows)
-        if done > len(known[0]):
+        if done > len(X):
             break
-        yield [*batch.columns, *(pa.array(found[part]) for found in known)]
-    if done != len(known[0]):
+        yield [*batch.columns, *map(pa.array, labels_of(model, X[part]))]
+    if done != len(X):
         raise DataError(f"{table.name} changed while it was being clustered")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import tempfile
 from typing import IO
 
@@ -56,22 +55,39 @@ def numbers_in(table: Table, batch: Batch, columns: list[int], may_miss: bool) -
 class Spool:
     """Rows appended in memory, and past a size to a file without a name, which no kill leaves."""
 
-    def __init__(self, dtype: type, most: int) -> None:
-        self._dtype, self._most = dtype, most
-        self._file: IO[bytes] = io.BytesIO()
+    def __init__(self, dtype: type, expected: int, most: int) -> None:
+        """`expected` is about how many values will come, and `most` the bytes to hold in memory."""
+        self._most = most // np.dtype(dtype).itemsize
+        # Memory from NumPy comes in huge pages, which are far quicker to fill.
+        self._held: np.ndarray = np.empty(expected if expected <= self._most else 0, dtype)
+        self._count = 0
+        self._file: IO[bytes] | None = None
+        if expected > self._most:
+            self._spill()
+
+    def _spill(self) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        self._file.write(self._held[: self._count].data)
+        self._held = np.empty(0, self._held.dtype)
 
     def append(self, rows: np.ndarray) -> None:
-        if isinstance(self._file, io.BytesIO) and self._file.tell() > self._most:
-            held, self._file = self._file, tempfile.TemporaryFile()  # noqa: SIM115
-            self._file.write(held.getbuffer())
-        self._file.write(np.ascontiguousarray(rows, self._dtype).data)
+        end = self._count + rows.size
+        if not self._file and end > self._most:
+            self._spill()
+        if self._file:
+            self._file.write(np.ascontiguousarray(rows, self._held.dtype).data)
+        else:
+            if end > len(self._held):
+                self._held.resize(end + end // 8, refcheck=False)
+            self._held[self._count : end].reshape(rows.shape)[:] = rows
+        self._count = end
 
     def finish(self) -> np.ndarray:
-        if isinstance(self._file, io.BytesIO):
-            return np.frombuffer(self._file.getbuffer(), self._dtype)
+        if not (self._file and self._count):
+            return self._held[: self._count]
         with self._file as file:
             file.flush()
-            return np.memmap(file, self._dtype, "r+")
+            return np.memmap(file, self._held.dtype, "r+")
 
 
 def read_matrix(table: Table, selection: Selection, missing: str | None, cap: int | None) -> Data:
@@ -79,7 +95,8 @@ def read_matrix(table: Table, selection: Selection, missing: str | None, cap: in
     columns, d = used + ([] if selection.weights is None else [selection.weights]), len(used)
     narrow = all(table.head[j].type in NARROW_TYPES for j in used)
     most = cap // 16 if cap else memory_limit() // 2
-    rows, weights = Spool(np.float32 if narrow else np.float64, most), Spool(np.float64, most)
+    rows = Spool(np.float32 if narrow else np.float64, table.expected_rows * d, most)
+    weights = Spool(np.float64, table.expected_rows * weighted, most)
     incomplete, sums, totals = 0, np.zeros(d), np.zeros(d)
 
     def convert(batch: Batch) -> tuple[Batch, np.ndarray]:
@@ -98,8 +115,11 @@ def read_matrix(table: Table, selection: Selection, missing: str | None, cap: in
                 w = X[:, d:] if weighted else 1
                 sums += np.nansum(X[:, :d] * w, axis=0)
                 totals += (~gaps[:, :d] * w).sum(axis=0)
+        if len(X) == 0:
+            continue
         rows.append(X[:, :d])
-        weights.append(X[:, d:])
+        if weighted:
+            weights.append(X[:, d:])
     pa.default_memory_pool().release_unused()
     X, names = rows.finish().reshape(-1, d), [name_of(table, j) for j in used]
     named = not isinstance(table, ArrayTable) or d < len(table.names)

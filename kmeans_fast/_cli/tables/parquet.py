@@ -40,6 +40,7 @@ class ParquetTable(Table):
             )
             require_few_columns(name, len(dataset.schema))
             self._parts = list(zip(files, dataset.get_fragments(), strict=True))
+            self.expected_rows = sum(part.metadata.num_rows for _, part in self._parts)
             schemas = [dataset.schema, *(part.physical_schema for _, part in self._parts[1:])]
             self.schema = pa.unify_schemas(schemas, promote_options="permissive")
         self.names = self.schema.names

@@ -33,6 +33,7 @@ class Table(ABC):
     name: str
     names: list[str]  # "" where a column has none
     has_header = True
+    expected_rows: int  # a guess
     head: Sequence[pa.Array]  # each column's first cells
     schema: pa.Schema
     notation = Notation()

@@ -55,6 +55,7 @@ class TextTable(Table):
         self._encoding = args.encoding or json.detect_encoding(head)
         line = len(head) // max(1, head.count(b"\n"), head.count(b"\r"))
         self._block = min(MAX_LINE_BYTES, max(BLOCK_BYTES, ROWS_IN_A_BLOCK * line))
+        self.expected_rows = int(1.05 * os.path.getsize(self._path) / max(1, line))
         csv.field_size_limit(MAX_LINE_BYTES * HEAD_LINES * 2)
         self._layout = find_layout(self.name, self._first_lines(head), args)
         self.delimiter, header = self._layout.delimiter, self._layout.header

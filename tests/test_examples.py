@@ -1,0 +1,56 @@
+"""The examples do their work."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+RNG = np.random.default_rng(0)
+
+
+@pytest.fixture
+def run(tmp_path):
+    def run(name, *arguments):
+        command = [sys.executable, EXAMPLES / name, *arguments]
+        return subprocess.check_output(command, cwd=tmp_path, text=True)
+
+    return run
+
+
+def test_photo(run, tmp_path):
+    Image.fromarray(RNG.integers(0, 256, (40, 60, 3), np.uint8)).save(tmp_path / "in.png")
+    assert run("quantise_photo.py", "in.png", "out.png", "5").count("#") == 5
+    with Image.open(tmp_path / "out.png") as poster:
+        assert (poster.size, len(poster.getcolors())) == ((60, 40), 5)
+
+
+def test_customers(run, tmp_path):
+    rows = np.repeat([[25, 2e4], [60, 3e4], [40, 9e4]], 50, axis=0) + RNG.normal(size=(150, 2)) * [
+        2,
+        2e3,
+    ]
+    pd.DataFrame(rows, columns=["age", "income"]).to_csv(tmp_path / "in.csv")
+    assert "k=3 is the elbow" in run("segment_customers.py", "in.csv", "age", "income")
+
+
+def test_texts(run, tmp_path):
+    (tmp_path / "in.txt").write_text("wine\n" * 50 + "cars\n" * 50)
+    np.save(
+        tmp_path / "in.npy", np.eye(2, 16).repeat(50, axis=0) + 0.05 * RNG.normal(size=(100, 16))
+    )
+    out = run("cluster_texts.py", "in.txt", "in.npy", "2")
+    assert "wine | wine | wine | wine" in out
+    assert "cars | cars | cars | cars" in out
+
+
+def test_dask(run):
+    lines = run("dask_cluster.py").splitlines()
+    assert lines[-1].split()[-1] == lines[1].split()[1].replace(",", "")
+    assert all(
+        line.split()[3] in ("0.0624", "0.0625", "0.0626", "0.062", "0.063") for line in lines[1:17]
+    )

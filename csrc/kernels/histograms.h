@@ -18,6 +18,8 @@ typedef struct {
     bool *wanted;
     void *centres;
     bool floats;
+    double *stretch; /* by column: cells to a unit */
+    int32_t *firsts; /* by column and cell, with one cell more */
 } histogram_pass;
 
 INLINE int32_t *counts_of(const histogram_pass *pass, int thread, int64_t cluster, int64_t column) {
@@ -25,44 +27,63 @@ INLINE int32_t *counts_of(const histogram_pass *pass, int thread, int64_t cluste
     return h->counts + ((thread * h->k + cluster) * pass->rows->d + column) * 2 * h->size;
 }
 
-/* Several rows search a column together, without branches, so that their loads overlap. */
-enum { SEARCHES = 8 };
+/* Evenly spaced cells over a column's known values, each with the first that is not below it. Whole
+ * numbers, scaled or not, mostly get a cell each. */
+enum { CELLS_A_VALUE = 2 };
 
-INLINE void count_column(const histogram_pass *pass, int thread, const moves *m, int64_t first,
-                         int count, const double *values, int64_t width, int64_t column) {
-    const double *known = pass->histograms->values + column * pass->histograms->size;
-    int64_t at[SEARCHES] = {0};
-    for (int64_t rest = pass->histograms->size; rest > 1; rest -= rest / 2)
-        UNROLLED(s, SEARCHES)
-            at[s] +=
-                -(int64_t)(known[at[s] + rest / 2 - 1] < values[s * width + column]) & rest / 2;
-    for (int s = 0; s < count; s++) {
-        int64_t place = 2 * at[s] + (known[at[s]] == values[s * width + column]);
-        counts_of(pass, thread, m->to[first + s], column)[place]++;
-        if (m->from[first + s] >= 0)
-            counts_of(pass, thread, m->from[first + s], column)[place]--;
+INLINE int64_t cell_of(const histogram_pass *pass, int64_t column, double value) {
+    double last = (double)(CELLS_A_VALUE * pass->histograms->size - 1);
+    double place =
+        (value - pass->histograms->values[column * pass->histograms->size]) * pass->stretch[column];
+    return (int64_t)(place > 0 ? (place < last ? place : last) : 0);
+}
+
+static void index_task(void *context, int64_t column, int thread) {
+    (void)thread;
+    const histogram_pass *pass = context;
+    int64_t size = pass->histograms->size, cells = CELLS_A_VALUE * size, count = size - 1;
+    const double *known = pass->histograms->values + column * size;
+    while (count > 1 && known[count - 1] == INFINITY)
+        count--;
+    pass->stretch[column] = (double)cells / (known[count - 1] - known[0]);
+    for (int64_t v = 0, cell = 0; v <= count; v++)
+        for (int64_t end = v < count ? cell_of(pass, column, known[v]) : cells; cell <= end; cell++)
+            pass->firsts[column * (cells + 1) + cell] = (int32_t)v;
+}
+
+INLINE int64_t place_of(const histogram_pass *pass, int64_t column, double value) {
+    int64_t size = pass->histograms->size;
+    const double *known = pass->histograms->values + column * size;
+    const int32_t *first =
+        pass->firsts + column * (CELLS_A_VALUE * size + 1) + cell_of(pass, column, value);
+    int64_t low = first[0];
+    if (known[low] == value)
+        return 2 * low + 1;
+    for (int64_t high = first[1]; low < high;) {
+        int64_t middle = (low + high) / 2;
+        *(known[middle] < value ? &low : &high) = middle + (known[middle] < value);
     }
+    return 2 * low + (known[low] == value);
 }
 
 static void recount_task(void *context, int64_t task, int thread) {
-    const histogram_pass *pass = context;
-    const kf_rows *rows = pass->rows;
-    span part = span_of(task, MAX_BLOCK, rows->n);
-    moves m = pass->moves[thread];
-    note_changes(&m, pass->histograms->labels + part.first, pass->labels + part.first, part.count);
-    int64_t width = padded_width(rows);
-    double *values = own(pass->buffers, thread);
-    reader r = read_list(rows, values + SEARCHES * width, part.first, m.offsets, m.count);
-    for (int64_t first = 0; first < m.count; first += SEARCHES) {
-        int count = (int)lesser(SEARCHES, m.count - first);
-        row x = {0};
-        for (int s = 0; s < SEARCHES; s++) {
-            x = s < count ? next_row(&r) : x;
-            for (int64_t j = 0; j < width; j += DOUBLES)
-                dstore(values + s * width + j, dload(x.values + j));
+    histogram_pass pass = *(const histogram_pass *)context;
+    kf_histograms h = *pass.histograms;
+    pass.histograms = &h;
+    span part = span_of(task, MAX_BLOCK, pass.rows->n);
+    moves m = pass.moves[thread];
+    note_changes(&m, h.labels + part.first, pass.labels + part.first, part.count);
+    reader r = read_list(pass.rows, own(pass.buffers, thread), part.first, m.offsets, m.count);
+    for (int64_t i = 0, d = pass.rows->d; i < m.count; i++) {
+        row x = next_row(&r);
+        int32_t *to = counts_of(&pass, thread, m.to[i], 0);
+        int32_t *from = m.from[i] < 0 ? NULL : counts_of(&pass, thread, m.from[i], 0);
+        for (int64_t j = 0; j < d; j++) {
+            int64_t place = j * 2 * h.size + place_of(&pass, j, x.values[j]);
+            to[place]++;
+            if (from)
+                from[place]--;
         }
-        for (int64_t j = 0; j < rows->d; j++)
-            count_column(pass, thread, &m, first, count, values, width, j);
     }
 }
 
@@ -93,19 +114,21 @@ static void counted_median_task(void *context, int64_t cluster, int thread) {
 static void counted_medians(kf_job *job, const kf_rows *rows, const kf_histograms *histograms,
                             const int32_t *labels, const int64_t *sizes, bool *wanted,
                             void *centres, bool floats) {
-    int64_t room = SEARCHES * padded_width(rows) + buffer_length(rows);
     histogram_pass pass = {rows,
                            histograms,
                            labels,
                            job->threads,
-                           take_per_thread(job, room, sizeof(double)),
+                           take_buffers(job, rows),
                            SCRATCH(job, moves, job->threads),
                            sizes,
                            wanted,
                            centres,
-                           floats};
+                           floats,
+                           SCRATCH(job, double, rows->d),
+                           SCRATCH(job, int32_t, rows->d *(CELLS_A_VALUE * histograms->size + 1))};
     for (int t = 0; t < job->threads && !failed(job); t++)
         pass.moves[t] = new_moves(job, MAX_BLOCK);
+    kf_parallel(job, rows->d, index_task, &pass);
     kf_parallel(job, parts_of(rows->n, MAX_BLOCK), recount_task, &pass);
     kf_parallel(job, histograms->k, counted_median_task, &pass);
 }

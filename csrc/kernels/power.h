@@ -33,22 +33,33 @@ INLINE vd binary_log(vd x) {
     return (e - dselect(tiny, dall(100), dall(0))) + s * 0x1.71547652b82fep1 * (even + odd * s2);
 }
 
-/* Taylor's series on the fraction. The whole part is applied in two halves, so that results
- * overflow and underflow as they should. */
-INLINE vd binary_exp(vd y) {
-    y = dmin(dmax(y, dall(-1100)), dall(1100));
-    vd whole = y + DOUBLE_ROUNDER, half = y * 0.5 + DOUBLE_ROUNDER;
-    vd t = (y - (whole - DOUBLE_ROUNDER)) * 0x1.62e42fefa39efp-1, t2 = t * t;
+/* The series is one long chain of dependent steps, so several vectors go through it in step. */
+enum { EXP_VECTORS = 4 };
+
+/* In place. Taylor's series on the fraction. The whole part is applied in two halves, so that
+ * results overflow and underflow as they should. */
+INLINE void binary_exps(vd *y, int count) {
     static const double inverse_factorial[] = {
         1.0,       1.0,        1.0 / 2,     1.0 / 6,      1.0 / 24,      1.0 / 120,
         1.0 / 720, 1.0 / 5040, 1.0 / 40320, 1.0 / 362880, 1.0 / 3628800, 1.0 / 39916800};
-    vd even = dall(1.0 / 479001600) * t2 + inverse_factorial[10], odd = dall(inverse_factorial[11]);
-    UNROLLED(i, 5) {
-        even = even * t2 + inverse_factorial[8 - 2 * i];
-        odd = odd * t2 + inverse_factorial[9 - 2 * i];
+    vd t[EXP_VECTORS], t2[EXP_VECTORS], even[EXP_VECTORS], odd[EXP_VECTORS];
+    UNROLLED(v, count) {
+        y[v] = dmin(dmax(y[v], dall(-1100)), dall(1100));
+        t[v] = (y[v] - ((y[v] + DOUBLE_ROUNDER) - DOUBLE_ROUNDER)) * 0x1.62e42fefa39efp-1;
+        t2[v] = t[v] * t[v];
+        even[v] = dall(1.0 / 479001600) * t2[v] + inverse_factorial[10];
+        odd[v] = dall(inverse_factorial[11]);
     }
-    return (even + odd * t) * (vd)(((vul)half + 1023) << 52) *
-           (vd)(((vul)whole - (vul)half + 1023) << 52);
+    UNROLLED(i, 5)
+        UNROLLED(v, count) {
+            even[v] = even[v] * t2[v] + inverse_factorial[8 - 2 * i];
+            odd[v] = odd[v] * t2[v] + inverse_factorial[9 - 2 * i];
+        }
+    UNROLLED(v, count) {
+        vul whole = (vul)(y[v] + DOUBLE_ROUNDER), half = (vul)(y[v] * 0.5 + DOUBLE_ROUNDER);
+        y[v] = (even[v] + odd[v] * t[v]) * (vd)((half + 1023) << 52) *
+               (vd)((whole - half + 1023) << 52);
+    }
 }
 
 /* 2p if that is a small whole number, else 0. */
@@ -59,8 +70,11 @@ INLINE int halves_in(double p) { return p <= 64 && (int)(2 * p) == 2 * p ? (int)
  */
 INLINE vd power(vd x, double p) {
     int halves = halves_in(p);
-    if (!halves)
-        return dselect(x == 0, x, binary_exp(binary_log(x) * p));
+    if (!halves) {
+        vd y = binary_log(x) * p;
+        binary_exps(&y, 1);
+        return dselect(x == 0, x, y);
+    }
     vd result = halves & 1 ? dsqrt(x) : dall(1);
     for (int rest = halves >> 1; rest; rest >>= 1, x *= x)
         if (rest & 1)
@@ -77,8 +91,12 @@ static void powers(const vd *x, vd *out, int64_t count, double p) {
     }
     for (int64_t i = 0; i < count; i++)
         out[i] = binary_log(x[i]) * p;
+    for (int64_t i = 0; i + EXP_VECTORS <= count; i += EXP_VECTORS)
+        binary_exps(out + i, EXP_VECTORS);
+    for (int64_t i = count - count % EXP_VECTORS; i < count; i++)
+        binary_exps(out + i, 1);
     for (int64_t i = 0; i < count; i++)
-        out[i] = dselect(x[i] == 0, x[i], binary_exp(out[i]));
+        out[i] = dselect(x[i] == 0, x[i], out[i]);
 }
 
 INLINE vd term(vd difference, double p, term_kind kind) {

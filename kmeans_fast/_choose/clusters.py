@@ -98,7 +98,9 @@ class Clusters:
         if rows.metric.scaling:  # A difference is 0, or at least a rounding of a typical value.
             top, bottom = 0, -200
         if p == 2 and rows.given_weights is None and rows.d <= MOST_FLOAT_COLUMNS and top <= 50:
-            if bottom >= -62 and (rough or (rows.dtype == np.float32 and rows.n >= LEAST_FLOAT_ROWS)):
+            if bottom >= -62 and (
+                rough or (rows.dtype == np.float32 and rows.n >= LEAST_FLOAT_ROWS)
+            ):
                 return True, 0.0
             if rough and top >= -10:
                 return True, 2.0**-40

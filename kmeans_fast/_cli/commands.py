@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 STARTS = (None, "auto", "k-means++", "random")
 # What a fit takes from the model that it starts from, unless told otherwise.
 INHERITED = ("metric", "p", "center", "trim", "standardize", "tie_break")
+# With up to this many centres, labelling a table takes less time than writing it.
+FEW_CENTRES = 400
 
 
 def _params(args: Namespace, earlier: kf.KMeans | None = None) -> dict[str, Any]:
@@ -105,13 +107,19 @@ def fit(args: Namespace) -> None:
     if args.output and table:
         from .tables.labelling import with_labels
 
-        model.set_params(n_threads=args.n_threads, max_memory=None)
+        _ready_to_stream(model, args)
         if data.incomplete and data.fill_values is None:
             labelled = _predictions(table, model, used, args)
         else:
             labelled = with_labels(table, model, data.X)
         _write(table, labelled, args)
     show_fit(model, data, choice, args.json)
+
+
+def _ready_to_stream(model: kf.KMeans, args: Namespace) -> None:
+    """Between batches OpenMP's threads spin, on the cores that reading and writing need."""
+    light = len(model.cluster_centers_) <= FEW_CENTRES and model.metric != "minkowski"
+    model.set_params(n_threads=args.n_threads or (1 if light else None), max_memory=None)
 
 
 def _predictions(table: Table, model: kf.KMeans, used: list[int], args: Namespace) -> Iterable[Any]:
@@ -140,7 +148,7 @@ def predict(args: Namespace) -> None:
         raise UsageError("--missing mean needs a model that was fitted with it; try --missing drop")
     table = open_table(args, files)
     used = choose_columns(table, args, model).used
-    model.set_params(n_threads=args.n_threads, max_memory=None)
+    _ready_to_stream(model, args)
     _write(table, _predictions(table, model, used, args), args)
 
 

@@ -6,6 +6,7 @@ import contextlib
 import errno
 import os
 import stat
+import threading
 from collections.abc import Iterator
 from typing import BinaryIO
 
@@ -37,6 +38,26 @@ def require_writable(path: Path) -> None:
     _, part, file = _open_beside(path)
     file.close()
     os.unlink(part)
+
+
+@contextlib.contextmanager
+def syncing_behind(file: BinaryIO) -> Iterator[None]:
+    """Sends a long file to the disk as it grows, so that little is left to wait for at its end."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    done = threading.Event()
+
+    def sync() -> None:
+        while not done.wait(0.5):
+            os.fsync(file.fileno())
+
+    with ThreadPoolExecutor(1) as pool:
+        syncing = pool.submit(sync)
+        try:
+            yield
+        finally:
+            done.set()
+        syncing.result()
 
 
 @contextlib.contextmanager

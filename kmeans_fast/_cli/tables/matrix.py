@@ -97,29 +97,31 @@ def read_matrix(table: Table, selection: Selection, missing: str | None, cap: in
     most = cap // 16 if cap else memory_limit() // 2
     rows = Spool(np.float32 if narrow else np.float64, table.expected_rows * d, most)
     weights = Spool(np.float64, table.expected_rows * weighted, most)
-    incomplete, sums, totals = 0, np.zeros(d), np.zeros(d)
+    sums, totals = np.zeros(d), np.zeros(d)
 
-    def convert(batch: Batch) -> tuple[Batch, np.ndarray]:
-        return batch, numbers_in(table, batch, columns, missing in ("drop", "mean"))
-
-    for batch, X in overlapped(convert, table.batches(columns)):
+    def convert(batch: Batch) -> np.ndarray:
+        X = numbers_in(table, batch, columns, missing in ("drop", "mean"))
         if weighted and (bad := X[:, d] < 0 if missing == "drop" else ~(X[:, d] >= 0)).any():
             place = _place(table, batch, int(bad.argmax()), columns[d])
             raise DataError(f"{place}: a weight must be given, and not negative")
-        if missing in ("drop", "mean"):
-            gaps = np.isnan(X)
-            incomplete += int((lacking := gaps.any(axis=1)).sum())
-            if missing == "drop":
-                X = X[~lacking]
-            else:
-                w = X[:, d:] if weighted else 1
-                sums += np.nansum(X[:, :d] * w, axis=0)
-                totals += (~gaps[:, :d] * w).sum(axis=0)
-        if len(X) == 0:
-            continue
-        rows.append(X[:, :d])
-        if weighted:
+        return X
+
+    def keep(X: np.ndarray) -> int:
+        """Returns how many rows lack a value."""
+        gaps = np.isnan(X) if missing in ("drop", "mean") else np.zeros((0, d), bool)
+        lacking = gaps.any(axis=1)
+        if missing == "drop":
+            X = X[~lacking]
+        elif missing == "mean":
+            w = X[:, d:] if weighted else 1
+            sums[:] += np.nansum(X[:, :d] * w, axis=0)
+            totals[:] += (~gaps[:, :d] * w).sum(axis=0)
+        if len(X):
+            rows.append(X[:, :d])
             weights.append(X[:, d:])
+        return int(lacking.sum())
+
+    incomplete = sum(overlapped(keep, overlapped(convert, table.batches(columns))))
     pa.default_memory_pool().release_unused()
     X, names = rows.finish().reshape(-1, d), [name_of(table, j) for j in used]
     named = not isinstance(table, ArrayTable) or d < len(table.names)

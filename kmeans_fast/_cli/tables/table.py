@@ -16,8 +16,9 @@ from .cells import Notation
 MAX_COLUMNS = 65_536
 # Columns are told apart by this many rows.
 HEAD_ROWS = 1000
-# Values in a batch, where the format leaves that open.
-BATCH_VALUES = 2**20
+# Values in a batch, where the format leaves that open. Columns a power of two apart would fight
+# over the same cache sets.
+BATCH_VALUES = 500_000
 
 A = TypeVar("A")
 B = TypeVar("B")

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from ..._progress import Progress
-from ..._storage.atomic import replacing
+from ..._storage.atomic import replacing, syncing_behind
 from ..errors import DataError
 from .columns import name_of
 from .table import Table, overlapped
@@ -63,8 +63,11 @@ def write_labelled(table: Table, labelled: Iterable[Columns], path: str, shown: 
         progress.step(len(columns[0]))
         return columns
 
-    opened: Any = contextlib.nullcontext(sys.stdout.buffer) if path == "-" else replacing(path)
-    with Progress(shown and path != "-") as progress, opened as file:
+    with Progress(shown and path != "-") as progress, contextlib.ExitStack() as stack:
+        file = sys.stdout.buffer
+        if path != "-":
+            file = stack.enter_context(replacing(path))
+            stack.enter_context(syncing_behind(file))
         progress.begin("labelling", 0)
         batches = map(checked, labelled)
         if _is_parquet(path):
@@ -106,11 +109,11 @@ def _write_parquet(
         if waiting:
             yield pa.Table.from_batches(waiting)
 
-    # The least and greatest of numbers kept as text mean nothing.
-    ranged = added if isinstance(table, TextTable) else True
-    with pq.ParquetWriter(
-        file, schema, use_dictionary=repeating, write_statistics=ranged
-    ) as writer:
+    # Numbers kept as text have no useful least and greatest, and are slow for Snappy.
+    options = (
+        {"write_statistics": added, "compression": "lz4"} if isinstance(table, TextTable) else {}
+    )
+    with pq.ParquetWriter(file, schema, use_dictionary=repeating, **options) as writer:
         for _ in overlapped(writer.write_table, row_groups()):
             pass
 

@@ -126,6 +126,7 @@ cdef extern from "kmeans.h" nogil:
             kf_job *, const kf_rows *, const kf_centres *, const int32_t *, double *
         ) nogil
         void transform(kf_job *, const kf_rows *, const kf_centres *, void *, bint) nogil
+        void rank_nearest(kf_job *, int64_t, int64_t, double *, int64_t, int32_t *, double *) nogil
         void partners(
             kf_job *, const kf_rows *, const kf_centres *, const double *, double *, int64_t *
         ) nogil

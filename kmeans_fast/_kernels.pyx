@@ -238,6 +238,18 @@ cdef class Matrix:
         finish(&job)
         return out
 
+    def rank_nearest(self, double[:, ::1] distances, int32_t[:, ::1] ranked):
+        picked = np.empty((ranked.shape[0], ranked.shape[1]))
+        cdef double *to = <double *>address(picked)
+        cdef kf_job job = self.job()
+        with nogil:
+            self.kernels.rank_nearest(
+                &job, ranked.shape[0], distances.shape[1], &distances[0, 0], ranked.shape[1],
+                &ranked[0, 0], to,
+            )
+        finish(&job)
+        return picked
+
     def partners(self, Centres centres, const double[::1] weights):
         costs, found = np.empty(centres.centres.k), np.empty(centres.centres.k, np.int64)
         cdef double *costs_to = <double *>address(costs)

@@ -9,6 +9,8 @@
 typedef struct {
     double *origin; /* padded with zeros to a multiple of LANES */
     double scale;   /* a power of two */
+    float
+        *narrow; /* the origin, if the rows are floats that can be brought into the frame as such */
 } frame;
 
 /* Coordinates are clamped to this. Clamping never lengthens a distance, so lower bounds hold. */
@@ -26,6 +28,25 @@ INLINE vd centred(frame f, const double *values, int64_t j) {
 INLINE vf in_frame(frame f, row x, int64_t j) {
     vd second = j + DOUBLES < x.length ? centred(f, x.values, j + DOUBLES) : dall(0);
     return clamp(narrow(centred(f, x.values, j), second));
+}
+
+INLINE bool plain_floats(const kf_rows *rows) {
+    return rows->dtype == KF_FLOAT32 && row_major(rows) && rows->d >= LANES && !rows->unit &&
+           !rows->stretch && !rows->row_starts;
+}
+
+/* The same straight from a row of d >= LANES floats, as the one rounding is again the difference's.
+ */
+INLINE vf floats_in_frame(frame f, const float *x, int64_t d, int64_t j) {
+    vf values;
+    if (j + LANES <= d)
+        values = vload(x + j);
+    else { /* The row's last vector, moved down so that nothing past the row is read. */
+        float both[2 * LANES];
+        vstore(both, vload(x + d - LANES)), vstore(both + LANES, vall(0));
+        values = vload(both + LANES - (d - j));
+    }
+    return clamp((values - vload(f.narrow + j)) * (float)f.scale);
 }
 
 /* Evenly spread but for a jitter, so that periodic data cannot hide from it. */
@@ -50,7 +71,7 @@ static double largest_gap(row x, const double *origin) {
  */
 static frame find_frame(kf_job *job, kf_arena *arena, const kf_rows *rows) {
     int64_t count = lesser(FRAME_SAMPLE, rows->n), width = round_up(rows->d, LANES);
-    frame f = {TAKE_ZEROED(job, arena, double, width), 1};
+    frame f = {TAKE_ZEROED(job, arena, double, width), 1, NULL};
     double *buffer = SCRATCH(job, double, buffer_length(rows));
     if (failed(job))
         return f;
@@ -80,5 +101,10 @@ static frame find_frame(kf_job *job, kf_arena *arena, const kf_rows *rows) {
     /* Within this range, a difference that overflows is also past the clamp. */
     if (gap > 0)
         f.scale = ldexp(1, -ilogb(fmin(fmax(gap, 0x1p-900), 0x1p900)));
+    if (plain_floats(rows) && f.scale >= 0x1p-60 && f.scale <= 0x1p60) {
+        f.narrow = TAKE(job, arena, float, width);
+        for (int64_t j = 0; j < width && f.narrow; j++)
+            f.origin[j] = f.narrow[j] = (float)f.origin[j];
+    }
     return f;
 }

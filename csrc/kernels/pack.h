@@ -95,7 +95,7 @@ INLINE void scatter(float *to, int64_t first, const int32_t *list, int count, vf
 }
 
 INLINE void pack_rows(const kf_screen *s, reader r, const int32_t *places, float *floats,
-                      packed out, kf_precision precision) {
+                      packed out, kf_precision precision, bool direct) {
     int64_t d = s->rows->d, width = round_up(d, LANES), words = s->words;
     frame f = s->frame;
     float root_d = sqrtf((float)d), deflate = 1 - norm_rounding(s);
@@ -107,11 +107,12 @@ INLINE void pack_rows(const kf_screen *s, reader r, const int32_t *places, float
         for (int lane = count; lane < LANES; lane++)
             squares[lane] = other[lane] = vall(0);
         for (int lane = 0; lane < count; lane++) {
-            row x = next_row(&r);
+            row x = direct ? (row){0} : next_row(&r);
+            const float *given = direct ? floats_of(&r, first + lane) : NULL;
             int64_t place = places ? places[first + lane] : first + lane;
             vf sum = {0}, peak = {0};
             for (int64_t j = 0; j < d; j += LANES) {
-                vf v = in_frame(f, x, j);
+                vf v = direct ? floats_in_frame(f, given, d, j) : in_frame(f, x, j);
                 if (precision == KF_FLOATS)
                     istore(out.words + place * words + j, (vi)v);
                 else
@@ -166,11 +167,18 @@ static void pack(const kf_screen *s, reader r, const int32_t *places, float *flo
         pack_sparse(s, r, out);
         return;
     }
+    bool direct = s->frame.narrow && r.rows == s->rows;
+#define PACK(precision)                                                                            \
+    case precision:                                                                                \
+        direct ? pack_rows(s, r, places, floats, out, precision, true)                             \
+               : pack_rows(s, r, places, floats, out, precision, false);                           \
+        break;
     switch (s->precision) {
-    case KF_BYTES: pack_rows(s, r, places, floats, out, KF_BYTES); break;
-    case KF_SHORTS: pack_rows(s, r, places, floats, out, KF_SHORTS); break;
-    case KF_FLOATS: pack_rows(s, r, places, floats, out, KF_FLOATS); break;
+        PACK(KF_BYTES)
+        PACK(KF_SHORTS)
+        PACK(KF_FLOATS)
     }
+#undef PACK
 }
 
 static kf_screen *new_screen(kf_job *job, kf_arena *arena, const kf_rows *rows,

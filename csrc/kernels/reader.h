@@ -322,3 +322,11 @@ static row read_one(const kf_rows *rows, double *buffer, int64_t i) {
     reader r = read_span(rows, buffer, (span){i, 1});
     return next_row(&r);
 }
+
+/* A row of floats where it lies, for a caller that goes through them in order. */
+INLINE const float *floats_of(const reader *r, int64_t position) {
+    int64_t bytes = 4 * r->rows->d, ahead = 1 + 2 * STREAM_BYTES / bytes;
+    prefetch_row(address(r, r->list ? lesser(position + ahead, r->count - 1) : position + ahead),
+                 bytes);
+    return (const void *)address(r, position);
+}

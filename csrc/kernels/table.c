@@ -10,6 +10,7 @@
 #include "outliers.h"
 #include "partners.h"
 #include "plain.h"
+#include "ranking.h"
 #include "relocate.h"
 #include "seeding.h"
 #include "survey.h"
@@ -35,6 +36,7 @@ const kf_kernels KF_BUILD = {
     .costs = costs,
     .distances = distances,
     .transform = transform,
+    .rank_nearest = rank_nearest,
     .partners = partners,
     .distance_sums = distance_sums,
     .sweep_column = sweep_column,

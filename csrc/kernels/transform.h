@@ -13,6 +13,7 @@ typedef struct {
     int64_t size;
     double *strips;
     per_thread buffers, copies;
+    double *norms; /* the centres' squared lengths, against sparse rows */
 } transform_pass;
 
 /* A vector of distances measured one by one, at any magnitude. */
@@ -63,16 +64,37 @@ static void transform_task(void *context, int64_t task, int thread) {
         WITH_TERM(pass->rows->p, transform_strip, pass, copies, part, first);
 }
 
-/* A few centres at a time, so that they stay in cache while the rows pass. */
+/* From norms and a dot product, unless those would cancel. */
 static void sparse_transform_task(void *context, int64_t task, int thread) {
     const transform_pass *pass = context;
     span part = span_of(task, pass->size, pass->rows->n);
-    int64_t k = pass->centres->k;
-    for (int64_t j = 0; j < k && !kf_stopped(pass->job, thread); j += DOUBLES) {
-        reader r = read_span(pass->rows, own(pass->buffers, thread), part);
-        for (int64_t i = part.first; i < part.first + part.count; i++)
-            store_result(pass->out, i * k + j, careful_distances(pass, next_row(&r), j), k - j,
-                         pass->floats);
+    int64_t k = pass->centres->k, d = pass->rows->d;
+    reader r = read_span(pass->rows, own(pass->buffers, thread), part);
+    for (int64_t i = part.first; i < part.first + part.count; i++) {
+        row x = next_row(&r);
+        vd squares = {0};
+        for (int64_t at = 0; at < x.length; at += DOUBLES)
+            squares = dfma(dload(x.values + at), dload(x.values + at), squares);
+        double norm = sum_lanes(squares);
+        for (int64_t first = 0; first < k; first += PAIR_POINTS) {
+            vd dots[PAIR_VECTORS] = {{0}};
+            for (int64_t at = 0; at < x.count; at++)
+                UNROLLED(v, PAIR_VECTORS) {
+                    const double *column =
+                        pass->strips + first * d + x.columns[at] * (int64_t)PAIR_POINTS;
+                    dots[v] = dfma(dall(x.values[at]), dload(column + v * DOUBLES), dots[v]);
+                }
+            UNROLLED(v, PAIR_VECTORS) {
+                int64_t j = first + v * DOUBLES;
+                vd norms = dload(pass->norms + j) + norm, cost = norms - 2 * dots[v];
+                if (j >= k)
+                    continue;
+                bool safe = !dany(~((cost > norms / 16 + 0x1p-900) & (cost < INFINITY)));
+                store_result(pass->out, i * k + j,
+                             safe ? dsqrt(cost) : careful_distances(pass, x, j), k - j,
+                             pass->floats);
+            }
+        }
     }
 }
 
@@ -80,12 +102,15 @@ static void transform(kf_job *job, const kf_rows *rows, const kf_centres *centre
                       bool floats) {
     int64_t points = round_up(centres->k, PAIR_POINTS);
     transform_pass pass = {job, rows, centres, out, floats, .buffers = take_buffers(job, rows)};
+    pass.strips = centre_strips(job, centres, rows->d);
     if (rows->row_starts) {
-        pass.size = 4 * task_size(row_work(rows));
+        pass.norms = SCRATCH(job, double, points);
+        for (int64_t j = 0; j < points && !failed(job); j++)
+            pass.norms[j] = centres->norms[lesser(j, centres->k - 1)].high;
+        pass.size = task_size(row_work(rows) * points / 32);
         kf_parallel(job, parts_of(rows->n, pass.size), sparse_transform_task, &pass);
         return;
     }
-    pass.strips = centre_strips(job, centres, rows->d);
     /* The rows of a task, and its part of the result, stay in cache while the strips pass. */
     pass.size = round_up(greater(16, 4 * BATCH_VALUES / (rows->d + points)), PAIR_ROWS);
     pass.copies = take_per_thread(job, pass.size * centres->width, sizeof(double));

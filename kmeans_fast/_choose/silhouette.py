@@ -13,17 +13,16 @@ from .._core.seam import Options
 from .._input import (
     as_matrix,
     as_weights,
-    is_sparse,
     library_of,
     locating_bad_values,
-    require_finite_values,
 )
 from .._progress import Progress
 from .clusters import Clusters
 from .floors import bounds_pay, with_shapes
 from .labels import Naming, as_labels, distinct_labels, require_scorable
 from .manhattan import manhattan_silhouettes, sorting_pays
-from .widths import silhouettes, widths_from
+from .precomputed import from_distances
+from .widths import silhouettes
 
 SYNONYMS = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan"}
 # A block has at most this many pairs of a row and a cluster, and of two rows.
@@ -66,35 +65,6 @@ def all_silhouettes(clusters: Clusters, progress: Progress) -> np.ndarray:
     return widths
 
 
-def _from_distances(
-    matrix: Any, codes: np.ndarray, k: int, weights: np.ndarray | None
-) -> np.ndarray:
-    n = matrix.shape[0]
-    require_finite_values(matrix, "X")
-    rounding = 100 * np.finfo(matrix.dtype).eps if matrix.dtype.kind == "f" else 0
-    if (np.abs(matrix.diagonal()) > rounding).any():
-        raise ValueError(
-            "The precomputed distance matrix contains non-zero elements on the diagonal. Use "
-            "np.fill_diagonal(X, 0)."
-        )
-    if matrix.min() < 0:
-        raise ValueError("Negative values in data passed as precomputed distances.")
-    weights = np.ones(n) if weights is None else weights
-    kept = np.flatnonzero((codes >= 0) & (weights > 0))
-    order = kept[np.argsort(codes[kept], kind="stable")]
-    present, starts = np.unique(codes[order], return_index=True)
-    totals, widths = np.add.reduceat(weights[order], starts), np.full(n, np.nan)
-    for first in range(0, len(kept), size := CHUNK // n + 1):
-        block = kept[first : first + size]
-        distances = matrix[block].toarray() if is_sparse(matrix) else matrix[block]
-        sums = np.add.reduceat(distances.take(order, axis=1) * weights[order], starts, axis=1)
-        home = np.arange(len(block)), np.searchsorted(present, codes[block])
-        own, sums[home] = sums[home], np.inf
-        others = totals[home[1]] - np.minimum(weights[block], 1)
-        widths[block] = widths_from(own, others, (sums / totals).min(axis=1))
-    return widths
-
-
 def _widths(
     X: Any,
     labels: Any,
@@ -127,7 +97,7 @@ def _widths(
     present = k if weights is None else len(distinct_labels(codes[counted]))
     require_scorable(present, int(counted.sum()))
     if precomputed:
-        return _from_distances(array, codes, k, weights), weights
+        return from_distances(array, codes, weights), weights
     with locating_bad_values(whole, X), Progress(bool(verbose)) as progress:
         # The work is in pairs of rows, which sets the threads.
         rows = Rows(array, weights, min(n, 2**16), options, use="step")

@@ -8,7 +8,7 @@ from .partition import Partition
 from .rows import Rows
 
 # Up to this many, picking the least again and again beats sorting.
-FEW = 12
+FEW = 64
 
 
 def entry_type(count: int, dtype: np.dtype) -> np.dtype:
@@ -20,20 +20,33 @@ def nearest_centres(rows: Rows, centres: np.ndarray, count: int) -> np.ndarray:
     found = np.empty(rows.n, entry_type(count, rows.dtype))
     indices, distances = found["indices"], found["distances"]
     partition, loaded = Partition(rows, centres), rows.load(centres)
-    indices[:, 0], distances[:, 0] = partition.labels(), rows.metric.distances(partition.norms())
+    if count == 1:
+        indices[:, 0], distances[:, 0] = (
+            partition.labels(),
+            rows.metric.distances(partition.norms()),
+        )
     for part in rows.slices(len(centres)) if count > 1 else ():
         norms = rows.matrix_of(rows.part(part)).transform(loaded, np.dtype(np.float64))
-        everyone, chosen = np.arange(len(norms)), indices[part]
-        if count > FEW:
-            norms[everyone, chosen[:, 0]] = -1
-            chosen[:] = np.argsort(norms, axis=1, kind="stable")[:, :count]
-            reach = np.take_along_axis(norms, chosen[:, 1:], axis=1)
-        else:
-            reach = np.empty((len(norms), count - 1))
-            for rank in range(1, count):
-                norms[everyone, chosen[:, rank - 1]] = np.inf
-                chosen[:, rank] = norms.argmin(axis=1)
-                reach[:, rank - 1] = norms[everyone, chosen[:, rank]]
-        distances[part, 1:] = np.maximum(rows.metric.distances(reach), distances[part, :1])
+        indices[part], picked = _ranked(rows, norms, partition.labels()[part], count)
+        # The label is nearest by the arbiter, whose rounding differs.
+        np.minimum(picked[:, 0], picked[:, 1], out=picked[:, 0])
+        distances[part] = rows.metric.distances(picked)
     distances[rows.zero_rows] = 1
     return found
+
+
+def _ranked(
+    rows: Rows, norms: np.ndarray, labels: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    if count <= FEW and norms.shape[1] >= 8:
+        ranked = np.empty((len(norms), count), np.int32)
+        ranked[:, 0] = labels
+        picked = rows.matrix.rank_nearest(norms, ranked)
+        if picked.max() == np.inf:
+            raise ValueError("X's values are so far apart that distances overflow; scale X down")
+        return ranked, picked
+    everyone = np.arange(len(norms))
+    own, norms[everyone, labels] = norms[everyone, labels], -1
+    order = np.argsort(norms, axis=1, kind="stable")[:, :count]
+    norms[everyone, labels] = own
+    return order, np.take_along_axis(norms, order, axis=1)

@@ -19,6 +19,9 @@ SEARCH_ROWS, LEAST_SEARCH_ROWS = 100, 8192
 # The search gets as many rounds as fit this many (row, centre, column) terms a pass. Where that is
 # under FEW_ROUNDS, batches do better.
 SEARCH_WORK, FEW_ROUNDS = 3e9, 4
+# With few centres times columns, minima lie far apart in cost, and a longer search on this many rows
+# costs little beside the passes over all of them.
+CHEAP_ROW, THOROUGH_ROWS = 256, 16_384
 # With this many rows a centre, a search that starts warm needs no batches.
 AMPLE_ROWS = 400
 
@@ -27,7 +30,9 @@ def good_start(
     rows: Rows, k: int, rng: np.random.Generator, progress: Progress, warm: np.ndarray | None = None
 ) -> Partition:
     """`warm` holds good centres for fewer clusters, to seed from."""
-    sample = sample_of(rows, max(SEARCH_ROWS * k, LEAST_SEARCH_ROWS), k, rng)
+    thorough = warm is None and k * rows.row_size <= CHEAP_ROW and rows.n >= 8 * THOROUGH_ROWS
+    least = THOROUGH_ROWS if thorough else LEAST_SEARCH_ROWS
+    sample = sample_of(rows, max(SEARCH_ROWS * k, least), k, rng)
     # A small sample may hold more than its share of outliers, and the rest would become seeds.
     least = LEAST_SEARCH_ROWS if rows.options.trim else LEAST_SEED_ROWS
     few = sample_of(sample, max(SEED_ROWS * k, least), k, rng)
@@ -43,7 +48,7 @@ def good_start(
     # Costs may overflow or underflow. The moves then stop, and Lloyd finishes what there is.
     with np.errstate(all="ignore"):
         if searched:
-            centres = search(sample, centres, rng, int(max(rounds, FEW_ROUNDS)), progress)
+            centres = search(sample, centres, rng, int(max(rounds, FEW_ROUNDS)), progress, thorough)
         if not streamed:
             return new_partition(rows, centres)
         # Warm centres have already been fitted to all the rows.

@@ -18,6 +18,8 @@ MOST_ROUNDS = 30
 STEPS_WITH_EXTRAS, STEPS_AFTER_MERGING = 2, 6
 # A round that gains less than this share of the objective is a miss.
 WORTHWHILE = 3e-4
+# The misses with one centre that end a usual search, and a thorough one.
+MISSES = 2, 5
 # With this little work in a pass, minima are many and rounds cheap, so the search tries harder.
 SMALL_WORK, MOST_MISSES = 400_000, 40
 
@@ -29,7 +31,12 @@ def settle(rows: Rows, centres: np.ndarray, steps: int) -> Partition:
 
 
 def search(
-    rows: Rows, centres: np.ndarray, rng: np.random.Generator, rounds: int, progress: Progress
+    rows: Rows,
+    centres: np.ndarray,
+    rng: np.random.Generator,
+    rounds: int,
+    progress: Progress,
+    thorough: bool,
 ) -> np.ndarray:
     """Split the costliest clusters, merge the cheapest pairs, and keep what lowers the objective.
 
@@ -38,7 +45,7 @@ def search(
     """
     k = len(centres)
     small = max(rows.n * (rows.row_size + 8), rows.d) * k <= SMALL_WORK
-    patience = min(max(1, 3 * (k - 2) // 2), MOST_MISSES) if small else 2
+    patience = min(max(1, 3 * (k - 2) // 2), MOST_MISSES) if small else MISSES[thorough]
     rounds = min(rounds, MOST_ROUNDS + 2 * patience)
     progress.begin("searching", rounds)
     count, misses, best = max(1, k // 5), 0, math.inf

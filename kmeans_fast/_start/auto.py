@@ -19,7 +19,7 @@ SEARCH_ROWS, LEAST_SEARCH_ROWS = 100, 8192
 # The search gets as many rounds as fit this many (row, centre, column) terms a pass. Where that is
 # under FEW_ROUNDS, batches do better.
 SEARCH_WORK, FEW_ROUNDS = 3e9, 4
-# With few centres times columns, minima lie far apart in cost, and a longer search on this many rows
+# With few centres times columns, minima differ much in cost, and a longer search on this many rows
 # costs little beside the passes over all of them.
 CHEAP_ROW, THOROUGH_ROWS = 256, 16_384
 # With this many rows a centre, a search that starts warm needs no batches.

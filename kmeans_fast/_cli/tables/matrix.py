@@ -15,6 +15,7 @@ from .array import ArrayTable
 from .cells import AMBIGUOUS, NotANumber, as_floats, is_number, texts_of
 from .columns import Selection, name_of
 from .table import Batch, Table, overlapped
+from .text import is_unicode
 
 # Tables of these types alone are clustered in float32, which holds them exactly.
 NARROW_TYPES = {pa.float16(), pa.float32(), pa.int8(), pa.int16(), pa.uint8(), pa.uint16()}
@@ -33,7 +34,9 @@ def numbers_in(table: Table, batch: Batch, columns: list[int], may_miss: bool) -
         except NotANumber as error:
             cell = texts_of(cells[error.index : error.index + 1])[0].strip()
             problem = "is not a number; correct it, or --exclude the column"
-            if AMBIGUOUS.fullmatch(cell):
+            if not is_unicode(cell):
+                problem = "is not UTF-8; give --encoding, such as --encoding cp1252"
+            elif AMBIGUOUS.fullmatch(cell):
                 problem = (
                     "could have a decimal or a thousands mark; give --decimal , or --decimal ."
                 )

@@ -64,9 +64,8 @@ def write_labelled(table: Table, labelled: Iterable[Columns], path: str, shown: 
         return columns
 
     with Progress(shown and path != "-") as progress, contextlib.ExitStack() as stack:
-        file = sys.stdout.buffer
+        file = sys.stdout.buffer if path == "-" else stack.enter_context(replacing(path))
         if path != "-":
-            file = stack.enter_context(replacing(path))
             stack.enter_context(syncing_behind(file))
         progress.begin("labelling", 0)
         batches = map(checked, labelled)

@@ -129,6 +129,7 @@ VARIANTS = {
     "title with a date": "Exported,,2026,,\n" + CLEAN,
     "line break in the header": CLEAN.replace("city", '"home\ncity"'),
     "a long cell": CLEAN.replace("0040,Málaga", "0040," + "x" * 3_000_000),
+    "totals": CLEAN + "Sum,," + ",".join(f"{total:.2f}" for total in X.sum(axis=0)) + "\n",
     "empty rows": CLEAN.replace("\n0003", "\n\n  \n,,,,\n0003") + ",,,,\n\n",
     "trailing delimiters": CLEAN.replace("\n", ",\n"),
     "trailing delimiters below the header": CLEAN.replace(BODY, BODY.replace("\n", ",\n")),
@@ -170,6 +171,7 @@ def test_files_as_people_save_them(run, variant):
             "'1,234' could have a decimal or a thousands mark",
             "--decimal ,",
         ),
+        ("a,b\n12.669,1\n214,3\n", "'12.669' could have a decimal or a thousands", "--decimal ,"),
         ("x\n1,5\n2,5\n3,25\n", "row 1: 'x' has 1 cells where most rows have 2", "--delimiter ;"),
         ("abc,1.5,2\n1,2.5,3\n4,5.5,6\n7,8,9\n", "could be the header or data", "--header"),
         ("a,a\n1,2\n3,5\n", "2 columns named 'a'", None),
@@ -191,6 +193,11 @@ def test_unclear_files_get_the_cause_and_the_cure(run, content, message, cure):
         run("fit -k 2", write(content))
     assert run("fit other.csv -k 2", status=1).count("\n") == 1
     assert not cure or "inertia" in run("fit other.csv -k 2", cure)
+
+
+def test_a_row_of_totals_stays_unlabelled(run):
+    assert "sums the others" in run("fit -k 3 -o out.csv", write(VARIANTS["totals"]))
+    assert [bool(row[-2]) for row in read_rows("out.csv")] == [True] * 61 + [False]
 
 
 def test_thousands(run):

@@ -105,14 +105,14 @@ def fit(args: Namespace) -> None:
         model.set_params(n_threads=None, max_memory=None).save(args.model)
     del model.labels_
     if args.output and table:
-        from .tables.labelling import with_labels
+        from .tables.labelling import with_labels, without_last_label
 
         _ready_to_stream(model, args)
-        if data.incomplete and data.fill_values is None:
+        if data.ends_in_totals or (data.incomplete and data.fill_values is None):
             labelled = _predictions(table, model, used, args)
         else:
             labelled = with_labels(table, model, data.X)
-        _write(table, labelled, args)
+        _write(table, without_last_label(labelled) if data.ends_in_totals else labelled, args)
     show_fit(model, data, choice, args.json)
 
 

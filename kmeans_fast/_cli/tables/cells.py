@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -25,6 +26,7 @@ PLAIN_NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
 class Notation(NamedTuple):
     decimal: str = "."
     settled: bool = False  # whether the other mark is known to group digits
+    doubtful: bool = False  # whether even a point may group digits
 
 
 class NotANumber(Exception):
@@ -51,17 +53,22 @@ def texts_of(column: pa.Array) -> list[str]:
     return [(cell or b"").decode(errors="surrogateescape") for cell in cells]
 
 
-def notation_of(cells: Iterable[str], decimal: str | None) -> Notation:
+def notation_of(head: Iterable[pa.Array], decimal: str | None, delimiter: str = ",") -> Notation:
     """By the majority of the cells that can be read only one way."""
     if decimal:
         return Notation(decimal, True)
     votes = {".": 0, ",": 0}
-    for cell in map(str.strip, cells):
+    columns = [list(map(str.strip, texts_of(column))) for column in head if is_text(column)]
+    for cell in itertools.chain(*columns):
         place = max(cell.rfind("."), cell.rfind(","))
         if place >= 0 and is_number(cell) and not AMBIGUOUS.fullmatch(cell):
             last = cell[place]
             votes[last if cell.count(last) == 1 else ".,".replace(last, "")] += 1
-    return Notation("," if votes[","] > votes["."] else ".", any(votes.values()))
+    if any(votes.values()):
+        return Notation("," if votes[","] > votes["."] else ".", True)
+    # Every point has three digits after it. Fixed decimals would give whole numbers some too.
+    pointed = [cells for cells in columns if any(map(AMBIGUOUS.fullmatch, cells))]
+    return Notation(doubtful=any(delimiter == ";" or any(map(str.isdecimal, c)) for c in pointed))
 
 
 def as_floats(column: pa.Array, notation: Notation) -> np.ndarray:
@@ -74,6 +81,10 @@ def as_floats(column: pa.Array, notation: Notation) -> np.ndarray:
 
 
 def _parse(cells: pa.Array, notation: Notation) -> pa.Array:
+    if notation.doubtful:
+        grouped = pc.match_substring_regex(cells, r"^\s*-?[1-9]\d{0,2}\.\d{3}\s*$")
+        if (index := pc.index(grouped, True).as_py()) >= 0:
+            raise NotANumber(index)
     if notation.decimal == ".":
         try:
             return cells.cast(pa.float64())

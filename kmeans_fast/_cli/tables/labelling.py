@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -46,3 +47,9 @@ def with_labels(table: Table, model: KMeans, X: np.ndarray) -> Iterator[list[pa.
         yield [*batch.columns, *map(pa.array, labels_of(model, X[part]))]
     if done != len(X):
         raise DataError(f"{table.name} changed while it was being clustered")
+
+
+def without_last_label(batches: Iterable[list[pa.Array]]) -> Iterator[list[pa.Array]]:
+    for columns, following in itertools.pairwise(itertools.chain(batches, [[]])):
+        ends = [pa.concat_arrays([new[:-1], pa.nulls(1, new.type)]) for new in columns[-2:]]
+        yield columns if following else columns[:-2] + ends

@@ -15,10 +15,14 @@ from .array import ArrayTable
 from .cells import AMBIGUOUS, NotANumber, as_floats, is_number, texts_of
 from .columns import Selection, name_of
 from .table import Batch, Table, overlapped
-from .text import is_unicode
+from .text import TextTable, is_unicode
 
 # Tables of these types alone are clustered in float32, which holds them exactly.
 NARROW_TYPES = {pa.float16(), pa.float32(), pa.int8(), pa.int16(), pa.uint8(), pa.uint16()}
+
+
+# A row counts as totals below at least this many.
+LEAST_SUMMED = 5
 
 
 def _place(table: Table, batch: Batch, index: int, j: int) -> str:
@@ -93,6 +97,31 @@ class Spool:
             return np.memmap(file, self._held.dtype, "r+")
 
 
+class Totals:
+    """Recognises a last row that sums the others, as spreadsheets have."""
+
+    def __init__(self, d: int) -> None:
+        self._sums, self._last = np.zeros(d), np.zeros(d)
+
+    def add(self, X: np.ndarray) -> None:
+        if np.isnan(sums := X.sum(axis=0)).any():
+            sums = np.nansum(X, axis=0)
+        self._sums, self._last = self._sums + sums, X[-1]
+
+    def end(self, kept: np.ndarray) -> bool:
+        """Whether the last of the kept rows is that row."""
+        summed = np.isclose(self._last, self._sums / 2, rtol=1e-5, atol=0)
+        if (
+            len(kept) <= LEAST_SUMMED
+            or 2 * summed.sum() < len(summed)
+            or np.isnan(self._last).any()
+        ):
+            return False
+        # In a column about 0, or with one value, a row may equal the rest's sum by chance.
+        largest = np.fmax.reduce(np.abs(kept[:-1][-10_000:]), axis=0)
+        return bool((summed & (np.abs(self._last) > 1.5 * largest)).any())
+
+
 def read_matrix(table: Table, selection: Selection, missing: str | None, cap: int | None) -> Data:
     used, weighted = selection.used, selection.weights is not None
     columns, d = used + ([] if selection.weights is None else [selection.weights]), len(used)
@@ -100,7 +129,7 @@ def read_matrix(table: Table, selection: Selection, missing: str | None, cap: in
     most = cap // 16 if cap else memory_limit() // 2
     rows = Spool(np.float32 if narrow else np.float64, table.expected_rows * d, most)
     weights = Spool(np.float64, table.expected_rows * weighted, most)
-    sums, totals = np.zeros(d), np.zeros(d)
+    sums, totals, footer = np.zeros(d), np.zeros(d), Totals(d)
 
     def convert(batch: Batch) -> np.ndarray:
         X = numbers_in(table, batch, columns, missing in ("drop", "mean"))
@@ -111,6 +140,8 @@ def read_matrix(table: Table, selection: Selection, missing: str | None, cap: in
 
     def keep(X: np.ndarray) -> int:
         """Returns how many rows lack a value."""
+        if isinstance(table, TextTable):
+            footer.add(X[:, :d])
         gaps = np.isnan(X) if missing in ("drop", "mean") else np.zeros((0, d), bool)
         lacking = gaps.any(axis=1)
         if missing == "drop":
@@ -131,6 +162,11 @@ def read_matrix(table: Table, selection: Selection, missing: str | None, cap: in
     data = Data(
         X, names, named, weights.finish() if weighted else None, selection.left_out, incomplete
     )
+    if isinstance(table, TextTable) and footer.end(X):
+        weight = 1 if data.weights is None else data.weights[-1]
+        sums, totals = sums - weight * X[-1], totals - weight
+        data.X, data.ends_in_totals = X[:-1], True
+        data.weights = None if data.weights is None else data.weights[:-1]
     if missing == "mean":
         if not totals.all():
             raise DataError(f"{table.name}: column {names[totals.argmin()]!r} has no values")

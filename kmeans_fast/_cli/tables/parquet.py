@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
 import os
 from collections.abc import Iterator
 
@@ -13,7 +12,7 @@ import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
 from ..errors import DataError
-from .cells import is_text, notation_of, texts_of
+from .cells import notation_of
 from .table import BATCH_VALUES, HEAD_ROWS, Batch, Table, require_few_columns
 
 
@@ -48,8 +47,7 @@ class ParquetTable(Table):
         if first is None:
             raise DataError(f"{name} has no rows")
         self.head = first.columns
-        texts = (texts_of(column) for column in self.head if is_text(column))
-        self.notation = notation_of(itertools.chain.from_iterable(texts), decimal)
+        self.notation = notation_of(self.head, decimal)
 
     def batches(self, columns: list[int]) -> Iterator[Batch]:
         return self._batches(columns, max(1024, BATCH_VALUES // len(columns)))

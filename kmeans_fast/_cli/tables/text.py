@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import codecs
 import csv
-import itertools
 import json
 import os
 import shutil
@@ -68,8 +67,7 @@ class TextTable(Table):
             raise DataError(f"{self.name} has no rows below its header")
         rows = min(HEAD_ROWS, max(20, HEAD_CELLS // len(self.names)))
         self.head = [column[:rows] for column in first.columns]
-        cells = itertools.chain.from_iterable(map(texts_of, self.head))
-        self.notation = notation_of(cells, args.decimal)
+        self.notation = notation_of(self.head, args.decimal, self.delimiter)
 
     def _spool(self, path: str) -> str:
         """A pipe is read twice, so it goes to a file without a name, which no kill leaves."""

@@ -13,7 +13,6 @@ import numpy as np
 from . import _errors, _parameters
 from ._base import Parameters
 from ._core.metrics import Scaling
-from ._core.moments import column_moments
 from ._core.nearest import entry_type, nearest_centres
 from ._core.rows import Rows
 from ._core.seam import Source
@@ -23,7 +22,7 @@ from ._identifiers import warn_of_identifiers
 from ._input import as_centres, as_matrix, column_names, locating_bad_values, require_same_names
 from ._progress import Progress
 from ._sources import open_rows
-from ._stream import Stream, learn
+from ._stream import after_batch
 from ._summary import summary_of
 from ._table import Table
 
@@ -169,39 +168,8 @@ class KMeans(Parameters):
         rows, centres = self._open(X, sample_weight, filled=False)
         if not isinstance(rows, Rows):
             raise ValueError("partial_fit takes batches that are in memory and within max_memory.")
-        fitted, k = self._fitted(), len(centres)
-        weights = np.array(fitted.get("cluster_weights_", np.zeros(k)))
-        state = np.array(fitted.get("stream_state_", [weights, np.zeros(k)]))
-        past = weights.sum()
-        stream = Stream(
-            np.array(centres, order="C"),
-            np.array(fitted.get("cluster_sizes_", np.zeros(k, np.int64))),
-            weights,
-            state[0],
-            state[1],
-            fitted.get("n_steps_", 1),
-            fitted.get("mean_cost_", fitted.get("inertia_", 0) / past if past else 0),
-        )
         with locating_bad_values(rows.array, X):
-            rows.plan_passes("fit" if rows.n >= 8 * k else "step")
-            partition = learn(rows, stream)
-        inertia, mean = require_finite(partition.inertia()), partition.overall_mean()
-        mean = column_moments(rows).mean if mean is None else mean
-        report = partition.report()
-        seen, before = report.weights.sum(), fitted.get("overall_mean_", mean)
-        fitted |= {
-            "cluster_centers_": partition.centres,
-            "labels_": report.labels,
-            "inertia_": inertia,
-            "cutoff_": report.cutoff,
-            "cluster_sizes_": stream.sizes + report.sizes,
-            "cluster_weights_": stream.weights + report.weights,
-            "overall_mean_": before + (mean - before) * (seen / (past + seen)),
-            "n_steps_": stream.steps + 1,
-            "mean_cost_": float(0.25 * inertia / seen + 0.75 * stream.mean_cost),
-            "stream_state_": state,
-        }
-        self._become(**fitted | dict.fromkeys(("center_shifts_", "reseeded_")))
+            self._become(**after_batch(rows, centres, self._fitted()))
         return self
 
     def predict(self, X: Any) -> Any:

@@ -13,26 +13,32 @@ from ._errors import IdentifierWarning
 SAMPLE_ROWS = 1000
 # A first column that counts the rows is taken for a row number, whatever its name, from this many.
 LEAST_COUNTED = 20
-INDEX_NAMES = re.compile(r"|unnamed:? ?\d*|_*index(_level_\d+_*)?|level_\d+")
+# What pandas calls an index that has no name.
+UNNAMED_INDEX = re.compile(r"unnamed:? ?0|__index_level_\d+__")
 COUNTER_WORDS = {"no", "nr", "num", "number", "key", "row", "idx", "#"}
 
 
 def is_identifier(name: str | None, values: np.ndarray, first: bool) -> bool:
     """`values` are the column's first ones. `name` is None in a table without a header."""
     words = re.findall(r"[a-z]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name or "").lower())
-    named = "id" in words[:1] + words[-1:]
-    index = name is not None and bool(INDEX_NAMES.fullmatch(name.lower()))
-    hinted = bool(words) and (words[-1] in COUNTER_WORDS or words[-1].endswith("id"))
-    if not (named or index or hinted or first):
+    lowered = "?" if name is None else name.lower()
+    named = (
+        "id" in words[:1] + words[-1:]
+        or UNNAMED_INDEX.fullmatch(lowered)
+        or (first and not lowered)
+    )
+    counter = words in (["index"], ["level"]) or (bool(words) and words[-1] in COUNTER_WORDS)
+    joined = lowered.endswith("id")  # CUSTOMERID, but also paid
+    if not (named or counter or joined or first):
         return False
     values = values[np.isfinite(values)].astype(np.float64)
     if len(values) < 2 or (values != np.round(values)).any():
         return False
     steps, distinct = np.diff(values), len(np.unique(values)) == len(values)
-    if named or (distinct and index and first):
+    if named or (distinct and counter and (steps > 0).all()):
         return True
-    if distinct and (hinted or index):
-        return bool((steps > 0).all() or np.ptp(values) < 2 * len(values))
+    if distinct and (counter or joined):
+        return bool(np.ptp(values) < 2 * len(values))
     return (
         first and len(values) >= LEAST_COUNTED and values[0] in (0, 1) and bool((steps == 1).all())
     )

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ._core.moments import column_moments
 from ._core.partition import Partition
 from ._core.rows import Rows
-from ._core.trimming import new_partition
+from ._core.trimming import labels_within, new_partition
+from ._fit import require_finite
 from ._start.strays import promising_seeds
 from ._start.swaps import absorb, cheapest_merges
 
@@ -17,6 +20,8 @@ from ._start.swaps import absorb, cheapest_merges
 REVIEW_EVERY, SURPRISE = (8, 64), 1.3
 # A centre weighs the t-th batch by about t to this power.
 FORGETTING = 1
+# With this many rows a centre, bounds speed up the batch's second labelling.
+ROWS_TO_REPAY_BOUNDS = 8
 # A review looks at this many rows a centre, or at least this many.
 REVIEW_ROWS, LEAST_REVIEW_ROWS = 16, 1024
 
@@ -31,6 +36,44 @@ class Stream(NamedTuple):
     credit: np.ndarray  # what a split would have gained by now
     steps: int
     mean_cost: float
+
+
+def after_batch(batch: Rows, centres: np.ndarray, fitted: dict[str, Any]) -> dict[str, Any]:
+    """A model's fitted attributes, once it has learnt from one more batch."""
+    k, trim = len(centres), batch.options.trim
+    if 0 < trim * batch.n < 1 - 1e-9:
+        raise ValueError(
+            f"With trim={trim:g} a batch needs {math.ceil(1 / trim)} rows, but has {batch.n}."
+        )
+    weights = np.array(fitted.get("cluster_weights_", np.zeros(k)))
+    sizes = np.array(fitted.get("cluster_sizes_", np.zeros(k, np.int64)))
+    state, past = np.array(fitted.get("stream_state_", [weights, np.zeros(k)])), weights.sum()
+    cost = fitted.get("mean_cost_", fitted.get("inertia_", 0) / past if past else 0)
+    steps = fitted.get("n_steps_", 1)
+    batch.plan_passes("fit" if batch.n >= ROWS_TO_REPAY_BOUNDS * k else "step")
+    start = np.array(centres, order="C")
+    partition = learn(batch, Stream(start, sizes, weights, state[0], state[1], steps, cost))
+    inertia, mean = require_finite(partition.inertia()), partition.overall_mean()
+    mean = column_moments(batch).mean if mean is None else mean
+    labels, new_sizes, new_weights, cutoff = partition.report()
+    seen, before = new_weights.sum(), fitted.get("overall_mean_", mean)
+    if trim and fitted["cutoff_"] < math.inf:
+        cutoff += (fitted["cutoff_"] - cutoff) * past / (past + (1 + FORGETTING) * seen)
+        labels = labels_within(batch, partition.centres, cutoff)
+    return fitted | {
+        "cluster_centers_": partition.centres,
+        "labels_": labels,
+        "inertia_": inertia,
+        "cutoff_": float(cutoff),
+        "cluster_sizes_": sizes + new_sizes,
+        "cluster_weights_": weights + new_weights,
+        "overall_mean_": before + (mean - before) * (seen / (past + seen)),
+        "n_steps_": steps + 1,
+        "mean_cost_": float(0.25 * inertia / seen + 0.75 * cost),
+        "stream_state_": state,
+        "center_shifts_": None,
+        "reseeded_": None,
+    }
 
 
 def learn(batch: Rows, stream: Stream) -> Partition:

@@ -130,6 +130,9 @@ VARIANTS = {
     "line break in the header": CLEAN.replace("city", '"home\ncity"'),
     "a long cell": CLEAN.replace("0040,Málaga", "0040," + "x" * 3_000_000),
     "totals": CLEAN + "Sum,," + ",".join(f"{total:.2f}" for total in X.sum(axis=0)) + "\n",
+    "an index with repeats": pd.DataFrame(X, index=np.arange(60) % 7).to_csv(),
+    "an address in the last cell": CLEAN.replace("\n", ",x\n")[:-2] + '"1 A St, B,C,D,E,F,\nG"\n',
+    "labelled before": CLEAN.replace("\n", ",1,0.5\n").replace(",1,0.5", ",cluster,distance", 1),
     "empty rows": CLEAN.replace("\n0003", "\n\n  \n,,,,\n0003") + ",,,,\n\n",
     "trailing delimiters": CLEAN.replace("\n", ",\n"),
     "trailing delimiters below the header": CLEAN.replace(BODY, BODY.replace("\n", ",\n")),
@@ -172,6 +175,11 @@ def test_files_as_people_save_them(run, variant):
             "--decimal ,",
         ),
         ("a,b\n12.669,1\n214,3\n", "'12.669' could have a decimal or a thousands", "--decimal ,"),
+        (CLEAN.replace("0009,", '0009,"').replace("0019,", '0019,5" '), "row 10: a quote", None),
+        (CLEAN.replace(",".join(NAMES), "400,410,425"), "could be the header or data", "--header"),
+        ("1,2,3\n" + "1.5,2.5,0.5\n3.5,1.5,9.5\n" * 9, "could be the header", "--no-header"),
+        ('a,b\n51.037,"1,1"\n52.125,"2,5"\n', "'51.037' could have a decimal", "--exclude b"),
+        (b"a,b\n1,2\n3,4\nM\xfcller, H,5\n", "Expected 2 columns, got 3", None),
         ("x\n1,5\n2,5\n3,25\n", "row 1: 'x' has 1 cells where most rows have 2", "--delimiter ;"),
         ("abc,1.5,2\n1,2.5,3\n4,5.5,6\n7,8,9\n", "could be the header or data", "--header"),
         ("a,a\n1,2\n3,5\n", "2 columns named 'a'", None),
@@ -198,6 +206,25 @@ def test_unclear_files_get_the_cause_and_the_cure(run, content, message, cure):
 def test_a_row_of_totals_stays_unlabelled(run):
     assert "sums the others" in run("fit -k 3 -o out.csv", write(VARIANTS["totals"]))
     assert [bool(row[-2]) for row in read_rows("out.csv")] == [True] * 61 + [False]
+
+
+def test_a_pandas_index_in_parquet_is_left_out(run):
+    frame = pd.DataFrame(X, columns=NAMES, index=pd.Index(np.arange(60) ** 2 % 59, name="customer"))
+    frame.to_parquet("indexed.parquet")
+    assert "left out: customer (the index)" in run("fit indexed.parquet -k 3")
+
+
+def test_names_follow_the_columns_that_were_used(run):
+    run("fit -k 3 --model bare.npz", write(BODY))
+    assert len(run("predict bare.npz data.csv").splitlines()) == 61
+    run("fit data.csv -k 3 --exclude z --model a.npz")
+    run("fit data.csv --init a.npz --columns height,z --model b.npz")
+    assert kf.load("b.npz").feature_names_in_.tolist() == ["height", "z"]
+
+
+def test_a_row_without_a_weight_is_dropped_from_the_output_too(run):
+    run("fit -k 1 --weights w --missing drop -o out.csv", write("x,w\n1.5,1\n2.5,\n3.5,2\n"))
+    assert [row[2] for row in read_rows("out.csv")] == ["cluster", "0", "", "0"]
 
 
 def test_thousands(run):
@@ -275,6 +302,7 @@ def test_parquet_files_folders_and_globs(run):
     assert found.day.tolist() == ["d0"] * 25 + ["d1"] * 35
     assert "write it to .parquet" in run("fit parts -k 3 -o out.csv", status=1)
     assert "input folder" in run("fit parts -k 3 -o parts/out.parquet", status=2)
+    assert "next time" in run("fit parts/*/*.parquet -k 3 -o parts/day=d0/1.parquet", status=2)
     pq.write_table(pa.table({"x": ["1", "2.5", "oops", "4"]}), "texts.parquet")
     assert "row 3, column 'x': 'oops'" in run("fit texts.parquet -k 2", status=1)
 

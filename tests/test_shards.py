@@ -103,6 +103,8 @@ def test_zarr_and_hdf5_are_read_in_parts(tmp_path, metric):
             file.create_dataset("w", data=WEIGHTS),
         )
         model = fit(watched, weights, metric=metric, max_memory="1MB")
+        with pytest.raises(ValueError, match="pass one of its arrays"):
+            fit(file)
         assert_same(model, expected)
         assert (model.predict(watched) == expected.labels_).all()
     assert max(sizes) < N / 4

@@ -130,6 +130,8 @@ def test_labels_of_any_kind():
         ({"labels": ["a", None, "a"]}, "none missing"),
         ({"X": [[0], [1], [np.nan]]}, "NaN at row 2, column 0"),
         ({"X": [[-1.7e308], [1.7e308], [0]]}, "overflow"),
+        ({"ignore_label": "1"}, "ignore_label"),
+        ({"ignore_label": [1]}, "ignore_label"),
         ({"metric": "chebyshev"}, "'metric' parameter"),
         ({"metric": "precomputed"}, "must be square"),
         ({"metric": "precomputed", "X": np.ones((3, 3))}, "diagonal"),

@@ -70,3 +70,13 @@ def test_single_rows_sparse_batches_and_given_centres():
     with pytest.raises(ValueError, match="NaN at row 0, column 1"):
         model.partial_fit([[0, np.nan]])
     np.testing.assert_equal(vars(model), before)
+
+
+def test_one_batch_does_not_set_the_cut_off():
+    X = np.random.default_rng(0).normal(size=(2000, 2))
+    model = kf.KMeans(3, trim=0.05, random_state=0).fit(X)
+    with pytest.raises(ValueError, match="a batch needs 20 rows"):
+        model.partial_fit([[500, 500]])
+    model.partial_fit(batch := model.cluster_centers_[0] + 0.01 * X[:20])
+    assert 0.04 < (model.predict(X) == -1).mean() < 0.07
+    assert (model.labels_ == model.predict(batch)).all()

@@ -8,6 +8,7 @@ import numpy as np
 
 from .._core.rows import CHUNK
 from .._input import library_of
+from .._parameters import refuse
 
 # Whole-number labels within this range are looked up in a table.
 TABLE_SIZE = 2**22
@@ -56,6 +57,13 @@ class Naming(NamedTuple):
     @classmethod
     def of(cls, parts: list[np.ndarray], ignored: Any = None) -> Naming:
         names = np.unique(np.concatenate(parts))
+        texts = isinstance(names[:1].tolist()[0], str)
+        if ignored is not None and (np.ndim(ignored) or isinstance(ignored, str) != texts):
+            refuse(
+                "ignore_label",
+                ignored,
+                f"one label, a {'string' if texts else 'number'} as they are",
+            )
         return cls(
             names if ignored is None else names[[name != ignored for name in names.tolist()]]
         )

@@ -22,6 +22,7 @@ from .outputs import check_outputs
 from .report import show_choice, show_fit, tell
 
 if TYPE_CHECKING:
+    from .tables.columns import Selection
     from .tables.table import Table
 
 STARTS = (None, "auto", "k-means++", "random")
@@ -47,11 +48,11 @@ def _shows_bar(args: Namespace) -> bool:
 
 def _read(
     args: Namespace, files: list[str], earlier: kf.KMeans | None = None
-) -> tuple[Data, Table | None, list[int]]:
+) -> tuple[Data, Table | None, Selection | None]:
     """The matrix; and the table and its columns that gave it, if a table was needed."""
     data, width = plain_array(args, files), earlier.n_features_in_ if earlier else None
     if data and not getattr(args, "output", None) and width in (None, data.X.shape[1]):
-        return data, None, []
+        return data, None, None
     from .tables.columns import choose_columns
     from .tables.matrix import read_matrix
 
@@ -61,7 +62,7 @@ def _read(
         data = read_matrix(
             table, selection, args.missing, kf.KMeans(max_memory=args.max_memory)._cap()
         )
-    return data, table, selection.used
+    return data, table, selection
 
 
 def _require_rows(data: Data, k: int) -> None:
@@ -83,7 +84,7 @@ def fit(args: Namespace) -> None:
     params, files = _params(args, earlier), files_of(args.data)
     outputs = {"--model": args.model, "--output": args.output, "--checkpoint": args.checkpoint}
     check_outputs(outputs, [args.data, *files, *([args.init] if earlier else [])])
-    data, table, used = _read(args, files, earlier)
+    data, table, selection = _read(args, files, earlier)
     _require_rows(data, min(ks))
     if args.output and table:
         from .tables.writer import require_writable_text
@@ -96,20 +97,22 @@ def fit(args: Namespace) -> None:
     else:
         model = kf.KMeans(ks[0], **params).fit(data.X, sample_weight=data.weights)
     model.set_params(verbose=0)
-    if data.named or hasattr(earlier, "feature_names_in_"):
-        names = getattr(earlier, "feature_names_in_", data.names)
+    names = data.names if data.named else None
+    if not (table and table.has_header):
+        names = getattr(earlier, "feature_names_in_", names)
+    if names is not None:
         model.feature_names_in_ = np.array(names, dtype=object)
     if data.fill_values is not None:
         model.fill_values_ = data.fill_values
     if args.model:
         model.set_params(n_threads=None, max_memory=None).save(args.model)
     del model.labels_
-    if args.output and table:
+    if args.output and table and selection:
         from .tables.labelling import with_labels, without_last_label
 
         _ready_to_stream(model, args)
         if data.ends_in_totals or (data.incomplete and data.fill_values is None):
-            labelled = _predictions(table, model, used, args)
+            labelled = _predictions(table, model, selection, args)
         else:
             labelled = with_labels(table, model, data.X)
         _write(table, without_last_label(labelled) if data.ends_in_totals else labelled, args)
@@ -122,11 +125,13 @@ def _ready_to_stream(model: kf.KMeans, args: Namespace) -> None:
     model.set_params(n_threads=args.n_threads or (1 if light else None), max_memory=None)
 
 
-def _predictions(table: Table, model: kf.KMeans, used: list[int], args: Namespace) -> Iterable[Any]:
+def _predictions(
+    table: Table, model: kf.KMeans, selection: Selection, args: Namespace
+) -> Iterable[Any]:
     from .tables.labelling import with_predictions
 
     missing = args.missing or ("mean" if hasattr(model, "fill_values_") else "error")
-    return with_predictions(table, model, used, missing)
+    return with_predictions(table, model, selection, missing)
 
 
 def _write(table: Table, labelled: Iterable[Any], args: Namespace) -> None:
@@ -147,9 +152,11 @@ def predict(args: Namespace) -> None:
     if args.missing == "mean" and not hasattr(model, "fill_values_"):
         raise UsageError("--missing mean needs a model that was fitted with it; try --missing drop")
     table = open_table(args, files)
-    used = choose_columns(table, args, model).used
+    selection = choose_columns(table, args, model)
     _ready_to_stream(model, args)
-    _write(table, _predictions(table, model, used, args), args)
+    _write(table, _predictions(table, model, selection, args), args)
+    if table.empty_rows:
+        tell(f"empty rows passed over: {table.empty_rows:,}")
 
 
 def choose_k(args: Namespace) -> None:

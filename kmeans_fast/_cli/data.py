@@ -27,6 +27,7 @@ class Data:
     weights: np.ndarray | None = None
     left_out: list[tuple[str, str]] = field(default_factory=list)  # and why
     incomplete: int = 0  # rows dropped or filled
+    empty_rows: int = 0
     ends_in_totals: bool = False  # in the table; X leaves them out
     fill_values: np.ndarray | None = None
 

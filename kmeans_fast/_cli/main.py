@@ -29,6 +29,12 @@ def _terminate(number: int, _: object) -> None:
     raise SystemExit(128 + number)  # Unwinding removes unfinished files.
 
 
+def _unless_undecodable(event: Any) -> None:
+    """pyarrow prints a traceback for a ragged row that is not UTF-8, before its proper error."""
+    if event.exc_type is not UnicodeDecodeError:
+        sys.__unraisablehook__(event)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     args = parser().parse_args(arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -36,7 +42,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if getattr(args, "verbose", 0):
         logging.basicConfig(format="%(asctime)s %(message)s")
         logging.getLogger("kmeans_fast").setLevel("INFO" if args.verbose == 1 else "DEBUG")
-    before = signal.signal(signal.SIGTERM, _terminate)
+    before = signal.signal(signal.SIGTERM, _terminate), sys.unraisablehook
+    sys.unraisablehook = _unless_undecodable
     try:
         with warnings.catch_warnings(action="default", category=UserWarning):
             warnings.showwarning = _warn
@@ -51,7 +58,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except MemoryError:
         return _fail(SYSTEM_FAILURE, "out of memory; --max-memory caps what a fit takes")
     except ValueError as error:
-        return _fail(BAD_DATA, error)
+        from_numpy = str(error).startswith("X contains")
+        return _fail(BAD_DATA, f"{error}{', counting from 0; see --missing' * from_numpy}")
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes at exit.
         return 128 + signal.SIGPIPE
@@ -62,7 +70,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     finally:
-        signal.signal(signal.SIGTERM, before)
+        signal.signal(signal.SIGTERM, before[0])
+        sys.unraisablehook = before[1]
     return 0
 
 

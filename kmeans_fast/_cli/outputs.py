@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from pathlib import PurePath
 
 from .._storage.atomic import require_writable
 from .errors import UsageError
@@ -20,7 +21,7 @@ def _same(a: str, b: str) -> bool:
 
 
 def check_outputs(outputs: dict[str, str | None], inputs: list[str]) -> None:
-    """`outputs` are by option. An input may be a folder."""
+    """`outputs` are by option. An input may be a folder or a glob."""
     taken = dict.fromkeys(inputs, "an input")
     for option, path in outputs.items():
         if path is None:
@@ -30,6 +31,10 @@ def check_outputs(outputs: dict[str, str | None], inputs: list[str]) -> None:
         for other, role in taken.items():
             if _same(other, path):
                 raise UsageError(f"{option} {path} would overwrite {role}; give another name")
+            if not os.path.exists(other) and PurePath(os.path.abspath(path)).match(
+                os.path.abspath(other)
+            ):
+                raise UsageError(f"{option} {path} would be read as {other} next time")
             if os.path.realpath(path).startswith(os.path.join(os.path.realpath(other), "")):
                 raise UsageError(f"{option} {path} lies in the input folder; give another place")
         try:

@@ -32,6 +32,8 @@ def _describe(data: Data, as_json: bool) -> None:
     if data.incomplete:
         what = "dropped" if data.fill_values is None else "filled with the columns' means"
         lines.append(f"rows with missing values: {data.incomplete:,}, {what}")
+    if data.empty_rows:
+        lines.append(f"empty rows passed over: {data.empty_rows:,}")
     if data.ends_in_totals:
         lines.append("the last row sums the others, and is left out")
     for line in lines:

@@ -35,6 +35,8 @@ class DiskShards(Shards):
     ) -> None:
         self._mapped = isinstance(array, np.ndarray)
         self.kind = "rows beyond max_memory" if self._mapped else "Zarr and HDF5 arrays"
+        if not hasattr(array, "dtype"):
+            raise ValueError(f"X is a {type(array).__name__}; pass one of its arrays, as X['name']")
         if not self._mapped:
             as_matrix(np.broadcast_to(np.zeros((), array.dtype), array.shape))
         self.array, (self.n, self.d), self.dtype = array, array.shape, result_dtype(array)

@@ -65,7 +65,13 @@ def notation_of(head: Iterable[pa.Array], decimal: str | None, delimiter: str = 
             last = cell[place]
             votes[last if cell.count(last) == 1 else ".,".replace(last, "")] += 1
     if any(votes.values()):
-        return Notation("," if votes[","] > votes["."] else ".", True)
+        decimal, other = ",." if votes[","] > votes["."] else ".,"
+        # A column that could all be read either way is not settled by the others.
+        unclear = any(
+            filled and all(other in cell and AMBIGUOUS.fullmatch(cell) for cell in filled)
+            for filled in ([cell for cell in cells if not is_missing(cell)] for cells in columns)
+        )
+        return Notation(decimal, not unclear)
     # Every point has three digits after it. Fixed decimals would give whole numbers some too.
     pointed = [cells for cells in columns if any(map(AMBIGUOUS.fullmatch, cells))]
     return Notation(doubtful=any(delimiter == ";" or any(map(str.isdecimal, c)) for c in pointed))

@@ -79,6 +79,10 @@ def _holds_numbers(kind: pa.DataType) -> bool:
 def _why_not(table: Table, j: int) -> str | None:
     """Why a column is no measurement. One that is mostly numbers is, and its strays are errors."""
     column, name = table.head[j], table.names[j]
+    if name in table.index_names:
+        return "the index"
+    if table.names[-2:] == ["cluster", "distance"] and j >= len(table.names) - 2:
+        return "from an earlier run"
     if is_text(column):
         cells = [cell for cell in texts_of(column) if not is_missing(cell)]
         if not cells:
@@ -115,6 +119,8 @@ def choose_columns(table: Table, args: Namespace, model: Any = None) -> Selectio
         ]
         if sorted(used) == sorted(ordered := [j for name in fitted for j in names.matches(name)]):
             used = ordered
+    elif fitted and set(fitted) <= (by_place := {numbered(j): j for j in everything}).keys():
+        used = [(names.matches(name) or [by_place[name]])[0] for name in fitted]
     elif fitted and (table.has_header or all(map(names.matches, fitted))):
         used = [names.find(name, DataError, "the model needs column") for name in fitted]
     else:
@@ -122,6 +128,7 @@ def choose_columns(table: Table, args: Namespace, model: Any = None) -> Selectio
             found = {j: _why_not(table, j) for j in everything if j not in reasons}
             reasons |= {j: why for j, why in found.items() if why}
         used = [j for j in everything if j not in reasons]
+    table.settle_notation(used if weights is None else [*used, weights])
     chosen = set(used)
     left_out = [
         (name_of(table, j), reasons.get(j, "not chosen")) for j in everything if j not in chosen

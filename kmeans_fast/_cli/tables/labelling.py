@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from ... import KMeans
 from ..errors import DataError
+from .columns import Selection
 from .matrix import numbers_in
 from .table import Batch, Table, overlapped
 
@@ -22,17 +23,23 @@ def labels_of(model: KMeans, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def with_predictions(
-    table: Table, model: KMeans, used: list[int], missing: str
+    table: Table, model: KMeans, selection: Selection, missing: str
 ) -> Iterator[list[pa.Array]]:
     """All the columns and the two new ones, which are null in rows that are dropped."""
 
+    used = selection.used
+    read = used if selection.weights is None else [*used, selection.weights]
+
     def extend(batch: Batch) -> list[pa.Array]:
-        picked = batch._replace(columns=[batch.columns[j] for j in used])
-        X = numbers_in(table, picked, used, missing != "error")
+        picked = batch._replace(columns=[batch.columns[j] for j in read])
+        X = numbers_in(table, picked, read, missing != "error")
         lacking = np.isnan(X).any(axis=1) if missing == "drop" else None
         if lacking is not None:
             X[lacking] = 1
-        return [*batch.columns, *(pa.array(found, mask=lacking) for found in labels_of(model, X))]
+        return [
+            *batch.columns,
+            *(pa.array(found, mask=lacking) for found in labels_of(model, X[:, : len(used)])),
+        ]
 
     return overlapped(extend, table.batches(list(range(len(table.names)))))
 

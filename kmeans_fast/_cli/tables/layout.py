@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import io
 import itertools
+import math
 from argparse import Namespace
 from collections import Counter
 from typing import NamedTuple
@@ -64,13 +65,34 @@ def _delimiter(text: str, skipped: int) -> str:
 
 
 def _looks_like_names(cells: list[str]) -> bool:
-    """Whether numbers count up from 0 or 1, as default names do, or are rising years."""
+    """Whether numbers count up from 0, as default names do, or are years in order."""
     if not all(cell.strip().isdecimal() and len(cell) < 9 for cell in cells):
         return False
     values = list(map(int, cells))
-    years = 1800 <= values[0] <= values[-1] <= 2200 and values == sorted(set(values))
-    return len(values) > 1 and (
-        years or values in ([*range(len(values))], [*range(1, len(values) + 1)])
+    years = 1800 <= min(values) <= max(values) <= 2200 and sorted(set(values)) in (
+        values,
+        values[::-1],
+    )
+    return len(values) > 1 and (years or values == [*range(len(values))])
+
+
+def _stands_out(cells: list[str], below: list[list[str]]) -> bool:
+    """Whether a first row's numbers are whole, or evenly spaced, as those below seldom are."""
+
+    def whole(cell: str) -> bool:
+        return cell.strip().isdecimal() and len(cell) < 20
+
+    def evenly_spaced(row: list[str]) -> bool:
+        values = list(map(int, row)) if all(map(whole, row)) else []
+        return len(set(values)) > 2 and len({b - a for a, b in itertools.pairwise(values)}) == 1
+
+    if not below or not all(map(whole, cells)) or len(set(cells)) < max(2, len(cells)):
+        return False
+    chance = math.prod(
+        (sum(map(whole, column)) + 0.5) / (len(below) + 1) for column in zip(*below, strict=True)
+    )
+    return chance < 1e-3 or (
+        len(below) >= 5 and evenly_spaced(cells) and not any(map(evenly_spaced, below))
     )
 
 
@@ -102,8 +124,8 @@ def _find_header(name: str, records: dict[int, Record], delimiter: str) -> int |
         filled = [len({c.strip() for c in records[above]} - {""}) for above in candidates]
         if 2 * max(filled, default=0) > len(record):
             break
+        below = [[other[j] for j in numeric] for other in body if other is not record]
         if _looks_like_names(numbers):
-            below = [[other[j] for j in numeric] for other in body if other is not record]
             fractions = any(
                 not c.strip().isdecimal() for other in below for c in other if is_number(c)
             )
@@ -111,7 +133,7 @@ def _find_header(name: str, records: dict[int, Record], delimiter: str) -> int |
                 return row
             if (fractions or len(numbers) > 2) and not any(map(_looks_like_names, below)):
                 raise _unclear(name, row, record, delimiter)
-        elif words:
+        elif words or _stands_out(cells, below):
             raise _unclear(name, row, record, delimiter)
         break
     # Titles and group names fill fewer cells than the header, and units repeat.

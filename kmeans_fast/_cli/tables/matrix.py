@@ -162,6 +162,7 @@ def read_matrix(table: Table, selection: Selection, missing: str | None, cap: in
     data = Data(
         X, names, named, weights.finish() if weighted else None, selection.left_out, incomplete
     )
+    data.empty_rows = table.empty_rows
     if isinstance(table, TextTable) and footer.end(X):
         weight = 1 if data.weights is None else data.weights[-1]
         sums, totals = sums - weight * X[-1], totals - weight

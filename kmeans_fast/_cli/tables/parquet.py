@@ -12,7 +12,6 @@ import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
 from ..errors import DataError
-from .cells import notation_of
 from .table import BATCH_VALUES, HEAD_ROWS, Batch, Table, require_few_columns
 
 
@@ -47,7 +46,9 @@ class ParquetTable(Table):
         if first is None:
             raise DataError(f"{name} has no rows")
         self.head = first.columns
-        self.notation = notation_of(self.head, decimal)
+        self.decimal = decimal
+        index = (self.schema.pandas_metadata or {}).get("index_columns", ())
+        self.index_names = [name for name in index if isinstance(name, str)]
 
     def batches(self, columns: list[int]) -> Iterator[Batch]:
         return self._batches(columns, max(1024, BATCH_VALUES // len(columns)))

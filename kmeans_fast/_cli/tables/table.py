@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..errors import DataError
-from .cells import Notation
+from .cells import Notation, notation_of
 
 MAX_COLUMNS = 65_536
 # Columns are told apart by this many rows.
@@ -38,9 +38,15 @@ class Table(ABC):
     head: Sequence[pa.Array]  # each column's first cells
     schema: pa.Schema
     notation = Notation()
+    decimal: str | None = None  # as the user gave it
+    index_names: Sequence[str] = ()  # of columns that the file says are an index
+    empty_rows = 0  # that the last reading passed over between others
     delimiter = ","
     # The first cell that is not UTF-8 in what has been read, if any.
     undecodable: str | None = None
+
+    def settle_notation(self, columns: Iterable[int]) -> None:
+        self.notation = notation_of([self.head[j] for j in columns], self.decimal, self.delimiter)
 
     @abstractmethod
     def batches(self, columns: list[int]) -> Iterator[Batch]:

@@ -19,7 +19,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from ..errors import DataError
-from .cells import notation_of, texts_of
+from .cells import is_number, texts_of
 from .layout import find_layout
 from .table import HEAD_ROWS, Batch, Table
 
@@ -34,6 +34,9 @@ HEAD_CELLS = 100_000
 OTHER_FORMATS = {
     b"PK\x03\x04": "a ZIP archive, such as .xlsx or .npz",
     b"\xd0\xcf\x11\xe0": "an Excel workbook",
+    b"BZh9": "compressed with bzip2",
+    b"\xfd7zXZ": "compressed with xz",
+    b"\x28\xb5\x2f\xfd": "compressed with zstd",
     b"PAR1": "Parquet, which cannot be piped or gzipped",
     b"\x93NUMPY": "a .npy array, which cannot be piped or gzipped",
 }
@@ -61,13 +64,14 @@ class TextTable(Table):
         self.has_header = header is not None
         self.header = header or [""] * self._layout.width
         self.names = [name.strip() for name in self.header]
+        self.names[0] = self.names[0].removeprefix("# ")  # as numpy.savetxt writes a header
         self.schema = pa.schema([("", pa.string())] * len(self.names))
         first = next(self.batches(list(range(len(self.names)))), None)
         if first is None:
             raise DataError(f"{self.name} has no rows below its header")
         rows = min(HEAD_ROWS, max(20, HEAD_CELLS // len(self.names)))
         self.head = [column[:rows] for column in first.columns]
-        self.notation = notation_of(self.head, args.decimal, self.delimiter)
+        self.decimal = args.decimal
 
     def _spool(self, path: str) -> str:
         """A pipe is read twice, so it goes to a file without a name, which no kill leaves."""
@@ -119,7 +123,7 @@ class TextTable(Table):
         return DataError(f"{self.name} is not {self._encoding} text; give --encoding ({error})")
 
     def batches(self, columns: list[int]) -> Iterator[Batch]:
-        row, last = self._layout.rows_above + 1, None
+        row, count = self._layout.rows_above + 1, 0
         skipped: list[int] = []
         for batch in filter(len, self._records(skipped)):
             cells, rows = batch.columns, np.arange(row, row + len(batch) + len(skipped))
@@ -130,23 +134,36 @@ class TextTable(Table):
                 kept = np.delete(np.arange(len(rows)), blank)
                 cells, rows = [column.take(kept) for column in cells], rows[kept]
             if len(rows):
-                self._note_undecodable(cells, rows)
-                last = texts_of(cells[-1][-1:])[0], rows[-1]
+                self._inspect(cells, rows)
+                count += len(rows)
+                self.empty_rows = int(rows[-1]) - self._layout.rows_above - count
                 yield Batch([cells[j] for j in columns], self.name, rows)
-        # Such a quote takes the rest of the file for one cell, and pyarrow does not object.
-        if last and "\n" in last[0] and last[0].count(self.delimiter) >= len(self.names) - 1:
-            raise DataError(f"{self.name}, row {last[1]}: a quote is never closed")
 
-    def _note_undecodable(self, cells: list[pa.Array], rows: np.ndarray) -> None:
-        for j, column in enumerate(cells if self.undecodable is None else ()):
-            if np.frombuffer(column.buffers()[2] or b"", np.uint8).max(initial=0) < 128:
-                continue
-            try:
-                column.validate(full=True)
-            except pa.ArrowInvalid:
-                at = next(i for i, text in enumerate(texts_of(column)) if not is_unicode(text))
-                self.undecodable = f"{self.name}, row {rows[at]}, column {j + 1}"
-                return
+    def _inspect(self, cells: list[pa.Array], rows: np.ndarray) -> None:
+        for j, column in enumerate(cells):
+            content = np.frombuffer(column.buffers()[2] or b" ", np.uint8)
+            if content.min() <= ord("\n"):
+                self._refuse_swallowed_rows(column, rows)
+            if content.max() > 127 and self.undecodable is None:
+                try:
+                    column.validate(full=True)
+                except pa.ArrowInvalid:
+                    at = next(i for i, text in enumerate(texts_of(column)) if not is_unicode(text))
+                    self.undecodable = f"{self.name}, row {rows[at]}, column {j + 1}"
+
+    def _refuse_swallowed_rows(self, column: pa.Array, rows: np.ndarray) -> None:
+        """A stray quote makes one cell of the rows up to the next, and pyarrow allows it."""
+        long = pc.indices_nonzero(pc.greater(pc.count_substring(column, "\n"), 1))
+        for at, cell in zip(long.to_pylist(), texts_of(column.take(long)), strict=True):
+            lines = [line.split(self.delimiter) for line in cell.split("\n")[1:-1]]
+            like_rows = [
+                len(line) == len(self.names) and any(map(is_number, line)) for line in lines
+            ]
+            if 2 * sum(like_rows) > len(lines):
+                raise DataError(
+                    f"{self.name}, row {rows[at]}: a quote is never closed, so the rows below it "
+                    "are read as one cell"
+                )
 
     def _records(self, skipped: list[int]) -> Iterator[pa.RecordBatch]:
         """Notes in `skipped` the rows that are blank but of another width."""

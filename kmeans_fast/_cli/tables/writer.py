@@ -20,6 +20,7 @@ from .table import Table, overlapped
 from .text import TextTable, is_unicode
 
 ROW_GROUP_BYTES = 2**25
+EXTENSION = b"ARROW:extension:name"
 
 Columns = Sequence[pa.Array]
 
@@ -29,7 +30,7 @@ def _is_parquet(path: str) -> bool:
 
 
 def require_writable_text(table: Table, path: str) -> None:
-    """Parquet takes only UTF-8, and text files only flat columns."""
+    """Parquet takes only UTF-8, and text files only columns that have a plain spelling."""
     if _is_parquet(path):
         place = table.undecodable if all(map(is_unicode, table.names)) else f"{table.name}'s header"
         if place:
@@ -39,7 +40,10 @@ def require_writable_text(table: Table, path: str) -> None:
             )
         return
     for j, field in enumerate(table.schema):
-        if pa.types.is_nested(getattr(field.type, "storage_type", field.type)):
+        extended = isinstance(field.type, pa.BaseExtensionType) or EXTENSION in (
+            field.metadata or ()
+        )
+        if extended or pa.types.is_nested(field.type) or pa.types.is_duration(field.type):
             raise DataError(
                 f"column {name_of(table, j)!r} holds {field.type}; write it to .parquet"
             )
@@ -138,7 +142,7 @@ def _write_text(
 
     def write(columns: Columns) -> None:
         distances = columns[-1].cast(pa.string())
-        if table.notation.decimal == ",":
+        if isinstance(table, TextTable) and table.notation.decimal == ",":
             distances = pc.replace_substring(distances, ".", ",")
         if header:  # Only now, so that a bad first batch leaves standard output empty.
             file.write(_lines(header, delimiter))

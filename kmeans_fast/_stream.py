@@ -20,8 +20,6 @@ from ._start.swaps import absorb, cheapest_merges
 REVIEW_EVERY, SURPRISE = (8, 64), 1.3
 # A centre weighs the t-th batch by about t to this power.
 FORGETTING = 1
-# With this many rows a centre, bounds speed up the batch's second labelling.
-ROWS_TO_REPAY_BOUNDS = 8
 # A review looks at this many rows a centre, or at least this many.
 REVIEW_ROWS, LEAST_REVIEW_ROWS = 16, 1024
 
@@ -50,7 +48,7 @@ def after_batch(batch: Rows, centres: np.ndarray, fitted: dict[str, Any]) -> dic
     state, past = np.array(fitted.get("stream_state_", [weights, np.zeros(k)])), weights.sum()
     cost = fitted.get("mean_cost_", fitted.get("inertia_", 0) / past if past else 0)
     steps = fitted.get("n_steps_", 1)
-    batch.plan_passes("fit" if batch.n >= ROWS_TO_REPAY_BOUNDS * k else "step")
+    batch.plan_passes("fit")  # Bounds speed up the second labelling.
     start = np.array(centres, order="C")
     partition = learn(batch, Stream(start, sizes, weights, state[0], state[1], steps, cost))
     inertia, mean = require_finite(partition.inertia()), partition.overall_mean()

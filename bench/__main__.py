@@ -88,7 +88,9 @@ def main() -> None:
         return choosing.choices(args.sets)
     if args.suite == "batch":
         return batch.run(args.peers != [])
-    if args.suite in ("disk", "dask", "stream"):
+    if args.suite == "dask":
+        return scale.dask(args.peers != [], args.limit)
+    if args.suite in ("disk", "stream"):
         return getattr(scale, args.suite)(args.peers != [])
     if args.suite == "slowest":
         return slowest.run(args.seed)

@@ -9,6 +9,8 @@ import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
+
 from .measure import best_openblas_core
 from .workloads import CACHE, gaussian_blobs
 
@@ -70,6 +72,8 @@ def run(with_peer: bool) -> None:
         output, model = Path(folder) / "out.parquet", Path(folder) / "model.npz"
         for suffix in ("parquet", "csv"):
             source = build(ROWS, suffix)
+            for rows in (ROWS // 5, ROWS):  # Both sides read from the page cache.
+                np.memmap(build(rows, suffix), mode="r")[::4096].max()
             fit = ["-m", "kmeans_fast", "fit", "-k", str(K), "--seed", "0", "--model"]
             ours, peak, inertia = measure(*fit, model, source, "-o", output)
             print(f"{suffix}: {ours:.1f} s, {peak:.0f} MB, {inertia}", flush=True)

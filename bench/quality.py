@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import time
 import warnings
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ import numpy as np
 import kmeans_fast as kf
 
 from .contenders import estimator
+from .measure import timed
 from .workloads import gaussian_blobs
 
 LABELLED = ["s1", "s2", "s3", "s4", "a1", "a2", "a3", "unbalance", "dim32", "birch1", "birch2"]
@@ -80,7 +82,15 @@ def outliers(folder: Path, seeds: int) -> None:
             noise = middle + 10 * width * np.random.default_rng(seed).uniform(-0.5, 0.5, (100, 2))
             model = kf.KMeans(15, trim=0.02, random_state=seed, **params).fit(np.vstack([X, noise]))
             found += finds_all(model.cluster_centers_, truth)
-        print(f"s1 with 2% outliers, trim=0.02, {params or 'defaults'}: {found}/{seeds}")
+        rows = np.vstack([X, noise])
+        trimmed, plain = (
+            timed(partial(kf.KMeans(15, trim=trim, random_state=0, **params).fit, rows))[0]
+            for trim in (0.02, 0)
+        )
+        print(
+            f"s1 with 2% outliers, trim=0.02, {params or 'defaults'}: {found}/{seeds}, in "
+            f"{trimmed / plain:.1f} times the time without trim"
+        )
 
 
 def small_far_clusters(seeds: int) -> None:

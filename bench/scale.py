@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import mmap
 import os
+import signal
 import threading
+import warnings
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -115,7 +117,7 @@ def disk(with_peer: bool) -> None:
         )
 
 
-def dask(with_peer: bool) -> None:
+def dask(with_peer: bool, limit: float) -> None:
     import dask.array as da
     import distributed
     from dask.delayed import delayed
@@ -148,7 +150,15 @@ def dask(with_peer: bool) -> None:
         if with_peer:
             from dask_ml.cluster import KMeans
 
-            theirs, peer = timed(partial(KMeans(K, max_iter=20, random_state=0).fit, rows), 0)
+            warnings.simplefilter("ignore")
+            signal.signal(signal.SIGALRM, signal.default_int_handler)
+            signal.setitimer(signal.ITIMER_REAL, limit)
+            try:
+                theirs, peer = timed(partial(KMeans(K, max_iter=20, random_state=0).fit, rows), 0)
+            except KeyboardInterrupt:
+                print(f"dask-ml, 20 iterations: stopped at {limit:.0f} s (>{limit / ours:.0f}x)")
+                return
+            signal.setitimer(signal.ITIMER_REAL, 0)
             inertia = -kf.KMeans.from_centers(peer.cluster_centers_).score(X)
             print(
                 f"dask-ml, 20 iterations: {theirs:.1f} s ({theirs / ours:.1f}x), inertia "

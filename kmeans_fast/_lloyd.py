@@ -68,7 +68,9 @@ def lloyd(
 
 
 def same(a: np.ndarray, b: np.ndarray) -> bool:
-    return a[0].tobytes() == b[0].tobytes() and not (a != b).any()
+    """Bytes compare fastest, but large arrays are not worth copying."""
+    few = slice(1 + 1024 // a.shape[1])
+    return a[few].tobytes() == b[few].tobytes() and not (a != b).any()
 
 
 def fill_empty_clusters(partition: Clustering, reseeded: np.ndarray) -> bool:
@@ -77,7 +79,7 @@ def fill_empty_clusters(partition: Clustering, reseeded: np.ndarray) -> bool:
     A centre on a row that no other centre lies on keeps that row, so this ends within k rounds.
     """
     moved = False
-    while not (weights := partition.weights()).all():
+    while np.count_nonzero(weights := partition.weights()) < partition.k:
         empty = np.flatnonzero(weights == 0)
         farthest = partition.farthest(len(empty)).rows
         if len(farthest) == 0:

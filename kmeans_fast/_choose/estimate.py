@@ -59,7 +59,7 @@ class Estimator:
         """An estimate of a `like` clustering tells how many rows to start with."""
         size = FIRST_ROWS / precision
         if like and not like.exact:
-            size = max(size, 1.15 * like.n_scored * ((like.high - like.low) / 2 / precision) ** 2)
+            size = max(size, 1.1 * like.n_scored * ((like.high - like.low) / 2 / precision) ** 2)
         wanted = np.maximum(CLUSTER_ROWS, size * self.shares)
         while True:
             more = np.maximum(np.ceil(wanted - self.tallies[0]), 0).astype(np.int64)

@@ -17,7 +17,7 @@ from .._input import column_names, locating_bad_values
 from .._progress import Progress
 from .._sources import open_rows, partition_of
 from .._table import Table
-from .advice import Advice, Scores, advise
+from .advice import TRAILING, Advice, Scores, advise
 from .elbow import checked_k_values
 from .estimate import Estimator, SilhouetteEstimate, checked_precision
 from .population import Population
@@ -85,7 +85,7 @@ class Sweep:
     def __init__(self, rows: Source, template: KMeans, names: np.ndarray | None) -> None:
         self.rows, self.template, self.names = rows, template, names
         self.mean: np.ndarray | None = None
-        self._last = UNDEFINED
+        self._last, self._highest = UNDEFINED, -1.0
 
     def fit(
         self, plan: Plan, before: Best | None, rng: np.random.Generator
@@ -131,8 +131,13 @@ class Sweep:
         population = Population(self.rows, model.labels_, ignore_label=-1)
         if not 1 < np.count_nonzero(population.sizes) < population.sizes.sum():
             return UNDEFINED
-        quiet = Progress(False, logged=False)
-        self._last = Estimator(population, rng).estimate(precision, quiet, self._last)
+        estimator, quiet = Estimator(population, rng), Progress(False, logged=False)
+        # A k that is far behind the best so far needs less precision.
+        trailing = self._last.high < self._highest - TRAILING
+        self._last = estimator.estimate(precision * (1 + trailing), quiet, self._last)
+        if not self._last.exact and self._last.high >= self._highest - TRAILING:
+            self._last = estimator.estimate(precision, quiet)
+        self._highest = max(self._highest, self._last.score)
         return self._last
 
 
@@ -141,7 +146,7 @@ def choose_k(
     k_values: Any = range(1, 21),
     *,
     sample_weight: Any = None,
-    precision: float = 0.01,
+    precision: float = 0.015,
     **params: Any,
 ) -> KChoice:
     """Fit and score each number of clusters, and say which to take.
@@ -152,8 +157,9 @@ def choose_k(
         As for `KMeans.fit`.
     k_values : iterable of int, default=range(1, 21)
         Values above the number of rows are passed over.
-    precision : float, default=0.01
-        Half the width of each silhouette's 95% interval. Small inputs get the exact score.
+    precision : float, default=0.015
+        Half the width of each silhouette's 95% interval; up to twice that for a k far behind the
+        best. Small inputs get the exact score.
     **params
         Those of `KMeans`, such as `metric`, `standardize`, `trim` and `random_state`.
 

@@ -182,11 +182,11 @@ class Rows(Source):
 
     def shape(self, k: int, reserved: int = 0) -> paths.Shape:
         """`reserved` is bytes a row that the caller needs of the memory budget."""
-        # Of the 48 bytes a row and 64 MB promised: two sets of labels, and chunks.
+        # Of the 48 bytes a row and 64 MB promised: two sets of labels, chunks, and the centres.
         per_row = self.row_size * max(self.array.dtype.itemsize, 4) // 2 + 40 - reserved
         per_row -= 8 * (self.weights is not None) + 8 * (not self.summed)
         per_row -= 16 * bool(self.options.trim)
-        budget = self.n * per_row + 40 * 2**20
+        budget = self.n * per_row + max(8 * 2**20, 40 * 2**20 - 96 * k * self.d)
         if self.options.budget is not None:
             budget = min(budget, self.options.budget)
         budget -= self._count_bytes(k)

@@ -46,7 +46,7 @@ def follow_batches(
         batch = new_partition(rows.subset(which, given, k, use="step"), centres)
         weights = batch.weights()
         seen = seen * (1 - FIRST_STEP + (FIRST_STEP - LAST_STEP) * share_done) + weights
-        centres = rows.metric.between(centres, batch.relocated(), np.nan_to_num(weights / seen))
+        centres = rows.metric.between(centres, batch.relocated(), np.fmax(weights / seen, 0))
         if done % SPLIT_EVERY == 0:
             if len(centres) > k:
                 centres, stayed = merge_down(rows, centres, seen, k)

@@ -12,7 +12,7 @@ from .._core.trimming import new_partition
 from .._lloyd import lloyd
 from .._progress import Progress
 from . import hartigan
-from .swaps import cheapest_merges, merge_down, rows_to_split_with
+from .swaps import merge_down, rows_to_split_with
 
 MOST_ROUNDS = 30
 STEPS_WITH_EXTRAS, STEPS_AFTER_MERGING = 2, 6
@@ -60,7 +60,7 @@ def search(
         if not done or objective < best:
             best, kept, labels, costs = objective, partition.centres, partition.labels(), found
             # A split gains less than its cluster costs, so here no merge can pay for one.
-            cheapest = cheapest_merges(rows, kept, partition.weights(), 1)[0].cost
+            cheapest = rows.matrix.partners(rows.load(kept), partition.weights())[0].min()
             apart = cheapest > 4 * np.bincount(labels, costs).max()
         del partition
         if done == rounds or misses == patience or apart or not 0 < best < math.inf:

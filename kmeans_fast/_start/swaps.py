@@ -42,7 +42,7 @@ def absorb(rows: Rows, centres: np.ndarray, weights: np.ndarray, merges: list[Me
     """Make each kept centre and weight stand for both, in place. Returns the centres now spare."""
     gone, kept = [merge.gone for merge in merges], [merge.kept for merge in merges]
     np.add.at(weights, kept, weights[gone])
-    share = np.nan_to_num(weights[gone] / weights[kept])
+    share = np.fmax(weights[gone] / weights[kept], 0)
     centres[kept] = rows.metric.between(centres[kept], centres[gone], share)
     return gone
 
@@ -69,9 +69,12 @@ def rows_to_split_with(
     costliest = np.argsort(-totals * rng.lognormal(0, boldness, len(totals)))[:count]
     wanted = np.zeros(len(totals), bool)
     wanted[costliest] = totals[costliest] > 0
-    members = np.flatnonzero(wanted[labels])
-    members = members[np.argsort(labels[members], kind="stable")]
+    members = np.flatnonzero(wanted.take(labels))
+    # NumPy sorts narrow integers by radix.
+    homes = labels.take(members).astype(np.min_scalar_type(len(totals)))
+    members = members.take(np.argsort(homes, kind="stable"))
     # Each cluster's shares add up to 1, so the i-th cluster spans i to i + 1.
-    passed = np.cumsum(costs[members] / totals[labels[members]])
-    targets = np.arange(wanted.sum()) + rng.uniform(0.01, 0.99, wanted.sum())
+    passed = np.cumsum(costs.take(members) / totals.take(labels.take(members)))
+    count = int(np.count_nonzero(wanted))
+    targets = np.arange(count) + rng.uniform(0.01, 0.99, count)
     return members[np.searchsorted(passed, targets)]

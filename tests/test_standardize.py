@@ -110,7 +110,7 @@ def test_summary(metric):
 
 @pytest.mark.parametrize("n", [1, 3, 20])
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])
-def test_nearest(metric, n):
+def test_nearest(isa, metric, n):
     X = reference.strained("lattice", 5000, 3)
     model = kf.KMeans(20, metric=metric, trim=0.1, random_state=0).fit(X)
     indices, distances = model.nearest(X, n)

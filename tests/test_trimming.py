@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
+import forcing
 import kmeans_fast as kf
 import reference
 from kmeans_fast._core import trimming
@@ -99,3 +100,15 @@ def test_reseeding_takes_an_outlier_only_as_a_last_resort():
         1,
         1,
     ]
+
+
+@pytest.mark.parametrize("strain", ["plain", "lattice", "outliers", "offset", "float32 denormals"])
+@pytest.mark.parametrize("p", [2, 1, 3])
+def test_every_paths_bounds_find_the_same_outliers(isa, strain, p):
+    X, found = reference.strained(strain, 2100, 3), set()
+    model = kf.KMeans(9, init=X[:9], metric="minkowski", p=p, trim=0.05, max_iter=4, tol=0)
+    for path in forcing.every_path(3, p):
+        with forcing.path(path):
+            model.fit(X)
+        found.add((model.labels_.tobytes(), model.cluster_centers_.tobytes(), model.cutoff_))
+    assert len(found) == 1

@@ -16,8 +16,9 @@ C_FILES := $(wildcard csrc/*.[ch] csrc/*/*.[ch] tests/*.h)
 demo: $(VENV)/installed
 	$(RUN) examples/demo.py
 
+# Idle OpenMP threads must sleep, or they would spin on the other test process's core.
 test: lint
-	$(PYTEST) -q
+	OMP_WAIT_POLICY=passive $(PYTEST) -q -n 2 --dist loadfile
 
 lint: $(VENV)/installed $(VENV)/group-test $(VENV)/group-lint
 	$(RUN) -m ruff check

@@ -10,7 +10,7 @@ import numpy as np
 from .._core.rows import Rows
 from .._progress import Progress
 from .clusters import Clusters
-from .widths import widths_from
+from .widths import own_weight, widths_from
 
 # The sums of as many clusters as fit this many numbers are kept at once; at least 8.
 SUMS = 2**24
@@ -63,8 +63,7 @@ def manhattan_silhouettes(clusters: Clusters, progress: Progress) -> np.ndarray:
             for j in np.flatnonzero(weights):
                 np.minimum(neighbour[part], found[:, j] / weights[j], out=neighbour[part])
     del sums, orders
-    itself = 1 if rows.given_weights is None else np.minimum(rows.given_weights, 1)
-    others = clusters.weights[codes] - itself
-    widths = widths_from(own, others * (others > 1e-12 * itself), neighbour)
+    itself = own_weight(rows.given_weights, rows.n)
+    widths = widths_from(own, clusters.weights[codes], itself, neighbour)
     widths[codes < 0] = np.nan
     return widths

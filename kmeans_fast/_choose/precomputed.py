@@ -8,7 +8,7 @@ import numpy as np
 
 from .._core.rows import CHUNK
 from .._input import is_sparse, require_finite_values
-from .widths import widths_from
+from .widths import own_weight, widths_from
 
 # Up to this many clusters, a product with their members' weights beats reordering the columns.
 FEW_CLUSTERS = 128
@@ -53,6 +53,6 @@ def from_distances(matrix: Any, codes: np.ndarray, weights: np.ndarray | None) -
         own[block], sums[home] = sums[home], np.inf
         neighbour[block] = (sums / totals).min(axis=1)
     widths = np.full(n, np.nan)
-    others = totals[homes] - np.minimum(weights, 1)
-    widths[kept] = widths_from(own[kept], others[kept], neighbour[kept])
+    itself = own_weight(weights, n)
+    widths[kept] = widths_from(own[kept], totals[homes[kept]], itself[kept], neighbour[kept])
     return widths

@@ -12,14 +12,22 @@ from .clusters import Census, Pairs
 from .floors import floors_of
 
 
-def widths_from(own: np.ndarray, others: np.ndarray, neighbour: np.ndarray) -> np.ndarray:
-    """From the summed distance to the `others` at home, and the mean to the next cluster."""
+def own_weight(weights: np.ndarray | None, n: int) -> np.ndarray:
+    """Of w copies of a row, one is the row itself."""
+    return np.broadcast_to(1.0, n) if weights is None else np.minimum(weights, 1)
+
+
+def widths_from(
+    own: np.ndarray, home: np.ndarray, itself: np.ndarray, neighbour: np.ndarray
+) -> np.ndarray:
+    """From the summed distance to a `home` cluster of that weight, and the mean to the next one."""
+    others = home - itself
     if not (np.isfinite(own).all() and np.isfinite(neighbour).all()):
         raise ValueError("X's values are so far apart that their distances overflow; scale X down")
     with np.errstate(invalid="ignore", divide="ignore"):
         inside = own / others
         widths = (neighbour - inside) / np.maximum(neighbour, inside)
-    return np.where((others > 0) & ~np.isnan(widths), widths, 0)
+    return np.where((others > 1e-12 * itself) & ~np.isnan(widths), widths, 0)
 
 
 def silhouettes(
@@ -54,11 +62,9 @@ def silhouettes(
         asked, clusters = np.nonzero(floors < neighbour[:, None])
         if len(asked):
             measure(_in_order(clusters, asked))
-    # Of w copies of a row, one is the row itself.
-    itself = np.ones(m) if queries.given_weights is None else np.minimum(queries.given_weights, 1)
+    itself = own_weight(queries.given_weights, m)
     own[queries.zero_rows] -= itself[queries.zero_rows]
-    others = census.weights[codes] - itself
-    return widths_from(own.clip(0), others * (others > 1e-12 * itself), neighbour)
+    return widths_from(own.clip(0), census.weights[codes], itself, neighbour)
 
 
 def _in_order(clusters: np.ndarray, queries: np.ndarray) -> Pairs:

@@ -19,18 +19,18 @@ def nearest_centres(rows: Rows, centres: np.ndarray, count: int) -> np.ndarray:
     """The first is the row's label. Later ties go to the lowest index."""
     found = np.empty(rows.n, entry_type(count, rows.dtype))
     indices, distances = found["indices"], found["distances"]
-    partition, loaded = Partition(rows, centres), rows.load(centres)
+    partition = Partition(rows, centres)
     if count == 1:
-        indices[:, 0], distances[:, 0] = (
-            partition.labels(),
-            rows.metric.distances(partition.norms()),
-        )
-    for part in rows.slices(len(centres)) if count > 1 else ():
-        norms = rows.matrix_of(rows.part(part)).transform(loaded, np.dtype(np.float64))
-        indices[part], picked = _ranked(rows, norms, partition.labels()[part], count)
-        # The label is nearest by the arbiter, whose rounding differs.
-        np.minimum(picked[:, 0], picked[:, 1], out=picked[:, 0])
-        distances[part] = rows.metric.distances(picked)
+        indices[:, 0] = partition.labels()
+        distances[:, 0] = rows.metric.distances(partition.norms())
+    else:
+        loaded = rows.load(centres)
+        for part in rows.slices(len(centres)):
+            norms = rows.matrix_of(rows.part(part)).transform(loaded, np.dtype(np.float64))
+            indices[part], picked = _ranked(rows, norms, partition.labels()[part], count)
+            # The label is nearest by the arbiter, whose rounding differs.
+            np.minimum(picked[:, 0], picked[:, 1], out=picked[:, 0])
+            distances[part] = rows.metric.distances(picked)
     distances[rows.zero_rows] = 1
     return found
 

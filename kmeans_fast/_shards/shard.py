@@ -59,7 +59,13 @@ class Shard:
 
     def run(self, setting: Setting, task: Callable[..., Any], args: Any, *along: Any) -> Any:
         """`task(rows, *along, *args)`."""
-        return self._locating_bad_values(setting, lambda: task(self.rows(setting), *along, *args))
+        rows = self.rows(setting)
+        try:
+            return task(rows, *along, *args)
+        except _kernels.NotFinite:
+            filled = setting.options.fill is not None
+            require_finite_values(rows.array, "X", setting.names, self.first, filled)
+            raise
 
     def ask(
         self,
@@ -94,11 +100,3 @@ class Shard:
         if self._partition is not None:
             self._partition.labels()
         self._partition, self.labels = None, room
-
-    def _locating_bad_values(self, setting: Setting, call: Callable[[], Any]) -> Any:
-        try:
-            return call()
-        except _kernels.NotFinite:
-            array, filled = as_matrix(self.data[self.which]), setting.options.fill is not None
-            require_finite_values(array, "X", setting.names, self.first, filled)
-            raise

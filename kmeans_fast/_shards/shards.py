@@ -50,9 +50,9 @@ class Shards(Source):
     def labels(self, centres: np.ndarray) -> Any:
         """For the centres that the shards were last asked about. Ends their partitions."""
 
+    @abstractmethod
     def total(self, call: Callable[..., np.ndarray], *args: Any) -> np.ndarray:
         """The sum of what `each` would give."""
-        return functools.reduce(np.add, self.each(call, *args))
 
     def _describe(self, k: int, options: Options, names: np.ndarray | None) -> None:
         self.options, self.metric, self.row_size = options, options.metric, self.d

@@ -13,7 +13,6 @@ import numpy as np
 
 from .. import _kernels
 from .._core.partition import Partition
-from .._core.rows import CHUNK
 from .._machine import default_threads
 from .disk import KEPT_SHARE, DiskShards
 
@@ -87,7 +86,7 @@ class Spill:
             order, own = rows.matrix.members(self.labels[shard.which], changed)
             places = np.repeat(ends - own[:-1], np.diff(own)) + np.arange(len(order))
             ends += np.diff(own)
-            for at in range(0, len(order), size := CHUNK // rows.d + 1):
-                self.sorted[places[at : at + size]] = rows.part(order[at : at + size])
+            for part in rows.spans(len(order)):
+                self.sorted[places[part]] = rows.part(order[part])
             if self.weights is not None and rows.weights is not None:
                 self.weights[places] = rows.weights[order]

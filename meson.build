@@ -24,3 +24,13 @@ install_subdir(
   exclude_files: ['_kernels.pyx', '_kernels.pxd', '_kernels_paths.pxi'],
   exclude_directories: ['__pycache__'],
 )
+
+# The GPU's kernels are compiled where they run.
+foreach folder : ['cuda', 'portable']
+  install_subdir(
+    'csrc' / folder,
+    install_dir: python.get_install_dir() / 'kmeans_fast/_cuda/source',
+    install_tag: 'python-runtime',
+    strip_directory: true,
+  )
+endforeach

@@ -38,7 +38,9 @@ SUITES = {
     "stream": "partial_fit over shuffled batches",
     "slowest": "every public call on fresh inputs, beside what a user would call instead",
     "small": "tiny calls, and the import",
-    "scaling": "threads and rows",
+    "threads": "20 iterations from one thread to all",
+    "rows": "time and memory from 2 to 20 million rows",
+    "gpu": "20 iterations on an NVIDIA GPU",
 }
 
 
@@ -94,8 +96,14 @@ def main() -> None:
         return getattr(scale, args.suite)(args.peers != [])
     if args.suite == "slowest":
         return slowest.run(args.seed)
-    if args.suite == "scaling":
-        return scaling.run(list(workloads(args)))
+    if args.suite == "threads":
+        return scaling.threads(workloads(args), args.peers != [])
+    if args.suite == "rows":
+        return scaling.rows()
+    if args.suite == "gpu":
+        from . import gpu
+
+        return gpu.run(workloads(args), args.peers)
     if args.suite == "picture":
         return picture.run(list(workloads(args)), args.output, args.limit)
     if args.suite == "quality":

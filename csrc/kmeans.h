@@ -29,6 +29,7 @@ typedef struct {
     kf_dtype dtype;
     bool swapped;          /* bytes are in the other order */
     const double *weights; /* NULL: every row weighs 1 */
+    const double *copies;  /* NULL, or without weights: each row is summed this many times */
     double p;              /* a row's cost is the sum of |difference|^p */
     bool unit;             /* rows are scaled to length 1 as they are read; zero rows stay zero */
     /* NULL, or by column and padded with zeros to a multiple of 8. Before any scaling to length 1,
@@ -132,6 +133,14 @@ typedef struct {
      * value. */
     void (*measure_columns)(kf_job *, const kf_rows *, const kf_moments *, double *out);
 
+    /* Gives each dense row of up to 8 columns a group of identical rows, and each group its size
+     * and first row. Returns how many there are, some maybe empty, or 0 if over `limit`. n < 2^31.
+     */
+    int64_t (*group_identical)(kf_job *, const kf_rows *, int64_t limit, int32_t *groups,
+                               int32_t *firsts, double *counts);
+    void (*spread)(kf_job *, int64_t n, const int32_t *by_group, const int32_t *groups,
+                   int32_t *out);
+
     /* Centres start as zeros, and take their values from a k x d matrix. */
     kf_centres *(*new_centres)(kf_job *, kf_arena *, const kf_rows *, int64_t k);
     void (*update_centres)(kf_job *, kf_centres *, const kf_rows *matrix);
@@ -143,6 +152,8 @@ typedef struct {
      * or doubles. */
     void (*means)(kf_job *, const kf_rows *, const kf_ledger *, void *means, bool floats);
 
+    /* Sets every label to -1. */
+    void (*unassign)(kf_job *, int64_t n, int32_t *labels);
     /* Moves each row to the cluster that `labels` gives it. */
     void (*follow)(kf_job *, const kf_rows *, kf_ledger *, const int32_t *labels);
     /* Lists the rows of positive weight in the wanted clusters. Label -1 leaves a row out. */
@@ -172,7 +183,7 @@ typedef struct {
     void (*transform)(kf_job *, const kf_rows *, const kf_centres *, void *out, bool floats);
 
     /* From n x k finite distances, with k >= 8, fills in `count` centres a row and their distances,
-     * nearest first. The first is given. The distances are spoilt. */
+     * nearest first. The distances are spoilt. */
     void (*rank_nearest)(kf_job *, int64_t n, int64_t k, double *distances, int64_t count,
                          int32_t *ranked, double *picked);
 
@@ -180,6 +191,12 @@ typedef struct {
      * overflow. */
     void (*partners)(kf_job *, const kf_rows *, const kf_centres *, const double *weights,
                      double *costs, int64_t *partners);
+
+    /* Improves the labels of few rows, with p = 2. It makes up to `swaps` swaps, with k + 1 uniform
+     * numbers each, and stops once `patience` in a row have failed. Returns false, with labels of
+     * no use, if plain arithmetic cannot follow these rows. */
+    bool (*move_rows_singly)(kf_job *, const kf_rows *, int64_t k, int32_t *labels,
+                             const double *uniform, int64_t swaps, int64_t patience);
 
     /* Three ways to move every row to its nearest centre, with identical results. Tiles and boxes
      * must see every update of the centres. */
@@ -189,7 +206,8 @@ typedef struct {
     /* The first `cached` rows, in whole blocks, stay packed. Sparse rows need KF_FLOATS, all
      * cached. */
     kf_screen *(*new_screen)(kf_job *, kf_arena *, const kf_rows *, kf_precision, int64_t cached);
-    /* tile_size is a multiple of `lanes`. With `bounded`, bounds are kept between calls. */
+    /* tile_size is a multiple of `lanes`, or for dense rows of 4. With `bounded`, bounds are kept
+     * between calls. */
     kf_tiles *(*new_tiles)(kf_job *, kf_arena *, kf_screen *, const kf_centres *, int64_t tile_size,
                            bool bounded);
     /* Fails with KF_TOO_COARSE past `patience` wasted exact distances a row. The ledger stays

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import os
 import warnings
@@ -11,9 +12,10 @@ import numpy as np
 
 from . import _parameters
 from ._core.metrics import metric_named
-from ._core.seam import Options
+from ._core.seam import Options, Source
 from ._fit import Plan
 from ._input import as_centres
+from ._sources import open_rows
 
 
 class Parameters:
@@ -36,6 +38,7 @@ class Parameters:
         max_memory: int | str | None = None,
         checkpoint: str | os.PathLike[str] | None = None,
         verbose: int = 0,
+        device: str = "auto",
     ) -> None:
         self.n_clusters = n_clusters
         self.init = init
@@ -53,6 +56,7 @@ class Parameters:
         self.max_memory = max_memory
         self.checkpoint = checkpoint
         self.verbose = verbose
+        self.device = device
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The constructor's arguments."""
@@ -67,6 +71,7 @@ class Parameters:
         return self
 
     @classmethod
+    @functools.cache
     def _defaults(cls) -> dict[str, Any]:
         return {name: p.default for name, p in inspect.signature(cls).parameters.items()}
 
@@ -149,15 +154,18 @@ class Parameters:
     def _cap(self) -> int | None:
         return _parameters.byte_count("max_memory", self.max_memory)
 
+    def _open_rows(self, X: Any, sample_weight: Any, k: int, options: Options) -> Source:
+        return open_rows(X, sample_weight, k, options, self._cap(), _parameters.device(self.device))
+
     def _storable_params(self) -> dict[str, Any]:
-        """Code, generators and paths have no place in a file."""
+        """Code, generators, paths and devices have no place in a file."""
         params = {name: getattr(self, name) for name in Parameters._defaults()}
         init = self._starting_point()
         if not isinstance(init, str):
             params["init"] = "auto" if callable(init) else as_centres(init, "init")
         if not _parameters.is_integer(self.random_state):
             params["random_state"] = None
-        del params["checkpoint"]
+        del params["checkpoint"], params["device"]
         return params
 
     def _require_sound_params(self) -> None:

@@ -21,7 +21,6 @@ from ._fit import Result, best_fit, prepare, require_finite, result_of
 from ._identifiers import warn_of_identifiers
 from ._input import as_centres, as_matrix, column_names, locating_bad_values, require_same_names
 from ._progress import Progress
-from ._sources import open_rows
 from ._stream import after_batch
 from ._summary import summary_of
 from ._table import Table
@@ -64,6 +63,8 @@ class KMeans(Parameters):
         A file from which a killed fit resumes. It is removed when the fit ends.
     verbose : int, default=0
         Whether to show a progress bar.
+    device : "auto", "cpu", "cuda" or such as "cuda:1", default="auto"
+        Where to compute. "auto" is where X is: the GPU for a CuPy array or a CUDA tensor.
 
     Attributes
     ----------
@@ -133,7 +134,7 @@ class KMeans(Parameters):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster the rows of X. A row of weight w counts as w copies; y is ignored."""
         plan, rng = self._plan(), _parameters.generator(self.random_state)
-        rows = open_rows(X, sample_weight, plan.k, self._options(), self._cap())
+        rows = self._open_rows(X, sample_weight, plan.k, self._options())
         names, earlier = column_names(X), self.init if isinstance(self.init, KMeans) else None
         if earlier:
             earlier._check_columns(X, rows.d)
@@ -168,6 +169,7 @@ class KMeans(Parameters):
         rows, centres = self._open(X, sample_weight, filled=False)
         if not isinstance(rows, Rows):
             raise ValueError("partial_fit takes batches that are in memory and within max_memory.")
+        rows.require_supported()
         with locating_bad_values(rows.array, X):
             self._become(**after_batch(rows, centres, self._fitted()))
         return self
@@ -175,11 +177,12 @@ class KMeans(Parameters):
     def predict(self, X: Any) -> Any:
         """The index of each row's nearest centre, or -1 for a row beyond `cutoff_`."""
         cutoff = getattr(self, "cutoff_", math.inf)
-        return self._map_rows(X, lambda rows, k: LABEL, labels_within, cutoff)
+        rows, labels = self._map_rows(X, lambda rows, k: LABEL, labels_within, cutoff)
+        return rows.handed_over(labels)
 
     def transform(self, X: Any) -> Any:
         """The distance from each row to each centre."""
-        return self._map_rows(X, lambda rows, k: np.empty(k, rows.dtype), Rows.transform)
+        return self._map_rows(X, lambda rows, k: np.empty(k, rows.dtype), _transform)[1]
 
     def nearest(self, X: Any, n: int = 1) -> tuple[Any, Any]:
         """The indices of each row's n nearest centres, and their distances; nearest first.
@@ -189,10 +192,12 @@ class KMeans(Parameters):
         n = _parameters.integer("n", n)
         if n > (k := len(self._centres())):
             _parameters.refuse("n", n, f"at most the number of clusters, {k}")
-        found = self._map_rows(
+        rows, found = self._map_rows(
             X, lambda rows, k: np.empty((), entry_type(n, rows.dtype)), nearest_centres, n
         )
-        return found["indices"].copy(), found["distances"].copy()
+        return rows.handed_over(found["indices"].copy()), rows.handed_over(
+            found["distances"].copy()
+        )
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the inertia of X, less its own farthest `trim`, so that higher is better."""
@@ -250,7 +255,7 @@ class KMeans(Parameters):
         if scaling or hasattr(self, "fill_values_"):
             metric, fill = options.metric._replace(scaling=scaling), vars(self).get("fill_values_")
             options = options._replace(metric=metric, fill=fill if filled else None)
-        rows = open_rows(X, sample_weight, len(centres), options, self._cap())
+        rows = self._open_rows(X, sample_weight, len(centres), options)
         self._check_columns(X, rows.d)
         return rows, centres
 
@@ -260,10 +265,10 @@ class KMeans(Parameters):
         like: Callable[[Source, int], np.ndarray],
         task: Callable[..., np.ndarray],
         *args: Any,
-    ) -> Any:
+    ) -> tuple[Source, Any]:
         rows, centres = self._open(X)
         with locating_bad_values(rows.array, X, rows.options.fill is not None, centres):
-            return rows.map_rows(like(rows, len(centres)), task, centres, *args)
+            return rows, rows.map_rows(like(rows, len(centres)), task, centres, *args)
 
     def _check_columns(self, X: Any, width: int) -> None:
         self._check_names(X)
@@ -290,7 +295,7 @@ class KMeans(Parameters):
             loaded.update(centres)
             shifts = rows.metric.distances(loaded.shifts())
         self._become(
-            cluster_centers_=centres,
+            cluster_centers_=centres.copy(),  # Those from a GPU are in pinned memory.
             feature_names_in_=names,
             labels_=report.labels,
             cutoff_=report.cutoff,
@@ -317,6 +322,10 @@ class KMeans(Parameters):
 
 
 LABEL = np.zeros((), np.int32)
+
+
+def _transform(rows: Rows, centres: np.ndarray) -> np.ndarray:
+    return rows.transform(centres)
 
 
 def _inertia(rows: Rows, centres: np.ndarray) -> float:

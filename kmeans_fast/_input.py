@@ -11,7 +11,11 @@ from . import _kernels
 
 # Screens' error bounds hold up to here.
 MAX_COLUMNS = 2**22
-LIBRARIES = {"numpy", "pandas", "polars", "torch", "scipy", "zarr", "h5py", "dask", "distributed"}
+# What rows in memory may take beside their caches, and the fixed part of the promise.
+BYTES_A_ROW, FIXED_BYTES = 48, 64 * 2**20
+LIBRARIES = {
+    "numpy", "pandas", "polars", "torch", "cupy", "scipy", "zarr", "h5py", "dask", "distributed",
+}  # fmt: skip
 
 
 def library_of(data: Any) -> str:
@@ -21,6 +25,13 @@ def library_of(data: Any) -> str:
         if package in LIBRARIES:
             return package
     return ""
+
+
+def is_on_gpu(data: Any) -> bool:
+    """Whether it is a CuPy array or a CUDA tensor."""
+    return type(data) is not np.ndarray and (
+        (library := library_of(data)) == "cupy" or (library == "torch" and data.is_cuda)
+    )
 
 
 def column_names(data: Any) -> np.ndarray | None:
@@ -67,11 +78,9 @@ def _from_polars(frame: Any, name: str) -> np.ndarray:
     return np.asarray(frame)
 
 
-def _from_torch(tensor: Any, name: str) -> np.ndarray:
-    if tensor.device.type != "cpu":
-        raise ValueError(f"{name} is on {tensor.device}; pass {name}.cpu()")
+def _from_torch(tensor: Any) -> np.ndarray:
     lacks_numpy_dtype = str(tensor.dtype) == "torch.bfloat16"
-    return (tensor.float() if lacks_numpy_dtype else tensor).detach().numpy()
+    return (tensor.float() if lacks_numpy_dtype else tensor).detach().cpu().numpy()
 
 
 def _place(index: tuple[int, ...], columns: Any = None) -> str:
@@ -102,7 +111,9 @@ def as_numbers(data: Any, name: str) -> np.ndarray:
     elif library == "polars" and columns is not None:
         data = _from_polars(data, name)
     elif library == "torch":
-        data = _from_torch(data, name)
+        data = _from_torch(data)
+    elif library == "cupy":
+        data = data.get()
     elif library == "scipy":
         data = data.toarray()
     elif library == "numpy" and np.any(getattr(data, "mask", False)):
@@ -114,16 +125,20 @@ def as_numbers(data: Any, name: str) -> np.ndarray:
         raise ValueError(f"{name} must have rows of equal length: {error}") from None
     if array.dtype.kind == "O":
         return _from_objects(array, name, columns)
-    if array.dtype.kind == "c":
-        raise ValueError(f"Complex data not supported: {name} must hold real numbers")
-    if array.dtype.kind not in "biuf":
-        raise ValueError(f"{name} must hold real numbers, but its dtype is {array.dtype}")
+    _require_real(array.dtype, name)
     return array
+
+
+def _require_real(dtype: np.dtype, name: str) -> None:
+    if dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: {name} must hold real numbers")
+    if dtype.kind not in "biuf":
+        raise ValueError(f"{name} must hold real numbers, but its dtype is {dtype}")
 
 
 def is_sparse(array: Any) -> bool:
     """For what `as_matrix` returns."""
-    return not isinstance(array, np.ndarray)
+    return hasattr(array, "indptr")
 
 
 def is_mapped(array: Any) -> bool:
@@ -138,7 +153,7 @@ def _from_sparse(data: Any, name: str) -> Any:
 
     if data.ndim != 2:
         return data
-    as_numbers(np.empty(0, data.dtype), name)
+    _require_real(data.dtype, name)
     if data.format != "csr":
         return _from_sparse(data.tocsr(), name)
     matrix = scipy.sparse.csr_array((data.data, data.indices, data.indptr), data.shape)
@@ -146,7 +161,7 @@ def _from_sparse(data: Any, name: str) -> Any:
         matrix.check_format(full_check=True)
     except ValueError as error:
         raise ValueError(f"{name} is not a valid sparse matrix: {error}") from None
-    if not matrix.has_canonical_format:
+    if not matrix.has_canonical_format:  # The answer that `data` remembers may be stale.
         matrix = matrix.copy()
         matrix.sum_duplicates()
     if data.shape[1] <= MAX_COLUMNS and matrix.nnz < 2**31:
@@ -166,6 +181,13 @@ def as_matrix(data: Any, name: str = "X", sparse: bool = True) -> Any:
         array = _from_sparse(data, name)
     else:
         array = as_numbers(data, name)
+    require_matrix(array, name)
+    return array
+
+
+def require_matrix(array: Any, name: str = "X") -> None:
+    """Checks the shape and dtype of an array of any library."""
+    _require_real(array.dtype, name)
     if array.ndim == 1:
         raise ValueError(
             f"{name} must be 2-D, but has shape {array.shape}. Reshape your data with "
@@ -180,7 +202,13 @@ def as_matrix(data: Any, name: str = "X", sparse: bool = True) -> Any:
         )
     if array.shape[1] > MAX_COLUMNS:
         raise ValueError(f"{name} has {array.shape[1]:,} columns; the limit is {MAX_COLUMNS:,}")
-    return array
+
+
+def promised_bytes(array: Any) -> int:
+    """The most working memory that a matrix in memory may need."""
+    n, d = array.shape
+    values = 2 * array.nnz if is_sparse(array) else n * d
+    return values * max(array.dtype.itemsize, 4) // 2 + BYTES_A_ROW * n + FIXED_BYTES
 
 
 def result_dtype(array: np.ndarray) -> np.dtype:
@@ -195,7 +223,7 @@ def require_finite_values(
     step = max(1, 2**20 // values.shape[1])
     for start in range(0, len(values), step):
         with np.errstate(over="ignore"):
-            part = values[start : start + step].astype(np.float64)
+            part = as_numbers(values[start : start + step], name).astype(np.float64)
         for row, column in np.argwhere(np.isinf(part) if allow_nan else ~np.isfinite(part))[
             :1
         ].tolist():
@@ -224,7 +252,7 @@ class locating_bad_values:
         pass
 
     def __exit__(self, kind: type | None, *_: object) -> None:
-        if kind is _kernels.NotFinite and library_of(self.array) in ("numpy", "scipy"):
+        if kind is _kernels.NotFinite and library_of(self.array) in ("numpy", "scipy", "cupy"):
             allow_nan = self.allow_nan and not is_sparse(self.array)
             require_finite_values(self.array, "X", column_names(self.original), 0, allow_nan)
         if kind is _kernels.NotFinite and self.centres is not None:

@@ -31,6 +31,7 @@ cdef extern from "kmeans.h" nogil:
         kf_dtype dtype
         bint swapped
         const double *weights
+        const double *copies
         double p
         bint unit
         const double *fill
@@ -45,7 +46,7 @@ cdef extern from "kmeans.h" nogil:
         double *shifts
 
     ctypedef struct kf_binning:
-        int64_t columns, bins, record
+        int64_t columns, bins, width, record
         const double *splitters
         double weight_scale, weight_unit
 
@@ -99,6 +100,7 @@ cdef extern from "kmeans.h" nogil:
         bint fast_bytes
         void range(kf_job *, const kf_rows *, double *, double *) nogil
         void measure_columns(kf_job *, const kf_rows *, const kf_moments *, double *) nogil
+        void unassign(kf_job *, int64_t, int32_t *) nogil
         void follow(kf_job *, const kf_rows *, kf_ledger *, const int32_t *) nogil
         void list_members(
             kf_job *, const kf_rows *, const int32_t *, const void *, kf_members *
@@ -126,7 +128,14 @@ cdef extern from "kmeans.h" nogil:
             kf_job *, const kf_rows *, const kf_centres *, const int32_t *, double *
         ) nogil
         void transform(kf_job *, const kf_rows *, const kf_centres *, void *, bint) nogil
+        int64_t group_identical(
+            kf_job *, const kf_rows *, int64_t, int32_t *, int32_t *, double *
+        ) nogil
+        void spread(kf_job *, int64_t, const int32_t *, const int32_t *, int32_t *) nogil
         void rank_nearest(kf_job *, int64_t, int64_t, double *, int64_t, int32_t *, double *) nogil
+        bint move_rows_singly(
+            kf_job *, const kf_rows *, int64_t, int32_t *, const double *, int64_t, int64_t
+        ) nogil
         void partners(
             kf_job *, const kf_rows *, const kf_centres *, const double *, double *, int64_t *
         ) nogil

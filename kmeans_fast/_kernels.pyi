@@ -42,12 +42,16 @@ class Matrix:
         threads: int,
         unit: bool = False,
         adjustment: np.ndarray | None = None,
+        copies: np.ndarray | None = None,
     ) -> None: ...
     def range(self) -> tuple[float, float]: ...
     def extents(self) -> np.ndarray: ...
     def moments(
         self, frame: np.ndarray, splitters: np.ndarray, weight_scale: float
     ) -> np.ndarray: ...
+    def group(self, limit: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each row's group, and each group's first row and size."""
+    def spread(self, by_group: np.ndarray, groups: np.ndarray, out: np.ndarray) -> None: ...
     def members(self, labels: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The rows in order of their clusters, and where each cluster starts."""
     def relocate(
@@ -71,6 +75,7 @@ class Matrix:
     def transform(self, centres: Centres, dtype: np.dtype) -> np.ndarray: ...
     def rank_nearest(self, distances: np.ndarray, ranked: np.ndarray) -> np.ndarray: ...
     def partners(self, centres: Centres, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]: ...
+    def move_rows_singly(self, labels: np.ndarray, uniform: np.ndarray, patience: int) -> bool: ...
     def assign_plainly(self, centres: Centres, ledger: Ledger, random_ties: bool) -> None: ...
 
 class Centres:
@@ -79,6 +84,7 @@ class Centres:
     def shifts(self) -> np.ndarray: ...
 
 class Binning:
+    splitters: np.ndarray
     def __init__(
         self,
         matrix: Matrix,
@@ -87,6 +93,8 @@ class Binning:
         weight_scale: float,
         weight_unit: float,
     ) -> None: ...
+    def layout(self) -> tuple[int, int, float, float]:
+        """The width, record, weight_scale and weight_unit of csrc/kmeans.h."""
 
 class Ledger:
     labels: np.ndarray

@@ -103,9 +103,9 @@ cdef class Matrix:
 
     def __init__(
         self, array, weights, double p, int threads, bint unit=False,
-        const double[:, ::1] adjustment=None,
+        const double[:, ::1] adjustment=None, copies=None,
     ):
-        self.arrays, self.threads, self.kernels = [array, weights], threads, current
+        self.arrays, self.threads, self.kernels = [array, weights, copies], threads, current
         if adjustment is not None:
             self.arrays.append(adjustment)
             self.rows.fill, self.rows.shift = &adjustment[0, 0], &adjustment[1, 0]
@@ -116,6 +116,8 @@ cdef class Matrix:
             self.point_at_sparse(array)
         if weights is not None:
             self.rows.weights = <const double *>address(weights)
+        if copies is not None:
+            self.rows.copies = <const double *>address(copies)
         self.rows.p, self.rows.unit = p, unit
 
     cdef point_at_sparse(self, array):
@@ -126,7 +128,11 @@ cdef class Matrix:
         self.rows.n, self.rows.d = array.shape
         self.rows.row_starts = <const int64_t *>address(starts)
         self.rows.columns = <const int32_t *>address(columns)
-        self.rows.longest = np.diff(starts).max()
+        cdef int64_t i
+        for i in range(self.rows.n):
+            self.rows.longest = max(
+                self.rows.longest, self.rows.row_starts[i + 1] - self.rows.row_starts[i]
+            )
 
     cdef kf_job job(self):
         cdef kf_job job
@@ -159,6 +165,25 @@ cdef class Matrix:
             self.kernels.measure_columns(&job, &self.rows, moments, to)
         finish(&job)
         return out
+
+    def group(self, int64_t limit):
+        groups = np.empty(self.rows.n, np.int32)
+        firsts, counts = np.empty(limit, np.int32), np.empty(limit)
+        cdef int32_t[::1] groups_to = groups, firsts_to = firsts
+        cdef double *counts_to = <double *>address(counts)
+        cdef kf_job job = self.job()
+        with nogil:
+            limit = self.kernels.group_identical(
+                &job, &self.rows, limit, &groups_to[0], &firsts_to[0], counts_to
+            )
+        finish(&job)
+        return groups, firsts[:limit], counts[:limit]
+
+    def spread(self, const int32_t[::1] by_group, const int32_t[::1] groups, int32_t[::1] out):
+        cdef kf_job job = self.job()
+        with nogil:
+            self.kernels.spread(&job, self.rows.n, &by_group[0], &groups[0], &out[0])
+        finish(&job)
 
     def members(self, const int32_t[::1] labels, wanted):
         order, starts = np.empty(self.rows.n, np.int64), np.empty(len(wanted) + 1, np.int64)
@@ -262,6 +287,17 @@ cdef class Matrix:
         finish(&job)
         return costs, found
 
+    def move_rows_singly(self, int32_t[::1] labels, const double[:, ::1] uniform, int64_t patience):
+        cdef kf_job job = self.job()
+        cdef bint done
+        with nogil:
+            done = self.kernels.move_rows_singly(
+                &job, &self.rows, uniform.shape[1] - 1, &labels[0], &uniform[0, 0],
+                uniform.shape[0], patience,
+            )
+        finish(&job)
+        return done
+
     def assign_plainly(self, Centres centres, Ledger ledger, bint random_ties):
         cdef kf_job job = self.job()
         with nogil:
@@ -310,7 +346,7 @@ cdef class Centres(Owner):
 
 cdef class Binning:
     cdef kf_binning binning
-    cdef object splitters
+    cdef readonly object splitters
 
     def __init__(self, Matrix matrix, columns, splitters, weight_scale, weight_unit):
         self.splitters = np.array(splitters, np.float64)
@@ -318,6 +354,10 @@ cdef class Binning:
         self.binning.splitters = <const double *>address(self.splitters)
         self.binning.weight_scale, self.binning.weight_unit = weight_scale, weight_unit
         matrix.kernels.lay_out(&matrix.rows, &self.binning)
+
+    def layout(self):
+        cdef kf_binning b = self.binning
+        return b.width, b.record, b.weight_scale, b.weight_unit
 
 
 cdef class Ledger:
@@ -329,8 +369,12 @@ cdef class Ledger:
     def __init__(self, Matrix matrix, int64_t k, Binning binning, labels=None):
         self.matrix, self.binning, self.ledger.k = matrix, binning, k
         self.labels = np.empty(matrix.rows.n, np.int32) if labels is None else labels
-        self.labels.fill(-1)
         self.ledger.labels = <int32_t *>address(self.labels)
+        cdef int64_t count = len(self.labels)
+        cdef kf_job job = matrix.job()
+        with nogil:
+            matrix.kernels.unassign(&job, count, self.ledger.labels)
+        finish(&job)
         if binning is not None:
             self.totals = np.zeros((matrix.threads, k + 1, binning.binning.record))[0, :k]
             self.ledger.binning = &binning.binning

@@ -66,6 +66,14 @@ def byte_count(name: str, value: Any) -> int | None:
     return int(size)
 
 
+def device(value: Any) -> str:
+    """From text, or from an object such as `torch.device` that prints as it."""
+    name = str(value)
+    if name != "auto" and not re.fullmatch(r"cpu|cuda(:\d{1,4})?", name):
+        refuse("device", value, "'auto', 'cpu', 'cuda', or such as 'cuda:1'")
+    return name
+
+
 def is_auto(value: Any) -> bool:
     return isinstance(value, str) and value == "auto"
 

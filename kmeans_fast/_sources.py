@@ -1,4 +1,4 @@
-"""Decides how rows are read: in place, in shards from disk, or in shards on Dask's workers."""
+"""Decides how rows are read: in place, on a GPU, or in shards from disk or on Dask's workers."""
 
 from __future__ import annotations
 
@@ -9,21 +9,34 @@ import numpy as np
 from ._core.rows import Rows
 from ._core.seam import Clustering, Options, Source
 from ._core.trimming import new_partition
-from ._input import as_matrix, as_weights, is_mapped, is_sparse, library_of
+from ._input import (
+    BYTES_A_ROW,
+    as_matrix,
+    as_weights,
+    is_mapped,
+    is_on_gpu,
+    is_sparse,
+    library_of,
+    promised_bytes,
+)
 from ._machine import memory_limit
 from ._shards.disk import DiskShards
 from ._shards.partition import ShardedPartition
 from ._shards.shards import Shards
 
-# What rows in memory may take beside their caches, and the fixed part of the promise.
-BYTES_A_ROW, FIXED_BYTES = 48, 64 * 2**20
-
 
 def open_rows(
-    X: Any, sample_weight: Any, k: int, options: Options, max_memory: int | None = None
+    X: Any,
+    sample_weight: Any,
+    k: int,
+    options: Options,
+    max_memory: int | None = None,
+    device: str = "cpu",
 ) -> Source:
     """Rows ready for one pass."""
     library = library_of(X)
+    if device != "cpu" and (device != "auto" or is_on_gpu(X)):
+        return _open_on_gpu(X, sample_weight, k, options, max_memory, device)
     if library == "dask":
         from ._shards.dask import DaskShards
 
@@ -48,10 +61,21 @@ def open_rows(
     return Rows(array, as_weights(sample_weight, array.shape[0]), k, options, use="measure")
 
 
-def promised_bytes(array: Any) -> int:
-    n, d = array.shape
-    values = 2 * array.nnz if is_sparse(array) else n * d
-    return values * max(array.dtype.itemsize, 4) // 2 + BYTES_A_ROW * n + FIXED_BYTES
+def _open_on_gpu(
+    X: Any, sample_weight: Any, k: int, options: Options, cap: int | None, device: str
+) -> Source:
+    refused = {"scipy": "Sparse X", "dask": "Dask input"}.get(library_of(X))
+    if refused or options.metric.p != 2:
+        refused = refused or f"metric={options.metric.name!r}"
+        raise ValueError(f"{refused} is not supported on the GPU. Pass device='cpu'.")
+    try:
+        from ._cuda.source import open_on_gpu
+    except ImportError as error:
+        raise ImportError(
+            f"The GPU needs an NVIDIA driver and kmeans_fast's `cuda` extra: {error}"
+        ) from error
+    number = device.partition(":")[2]
+    return open_on_gpu(X, sample_weight, k, options, cap, int(number) if number else None)
 
 
 def partition_of(rows: Source, centres: np.ndarray) -> Clustering:

@@ -10,9 +10,9 @@ from matplotlib import patheffects, ticker
 from matplotlib.axes import Axes
 
 from ._choose.labels import Naming, as_labels, distinct_labels
-from ._choose.projection import project
 from ._choose.silhouette import silhouette_samples
 from ._input import as_matrix, column_names, locating_bad_values
+from ._projection import project
 
 if TYPE_CHECKING:
     from ._choose.sweep import KChoice

@@ -51,6 +51,7 @@ class KMeans(
         max_memory: int | str | None = None,
         checkpoint: str | os.PathLike[str] | None = None,
         verbose: int = 0,
+        device: str = "auto",
         copy_x: bool = True,
         algorithm: str = "lloyd",
     ) -> None:

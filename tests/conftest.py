@@ -1,3 +1,4 @@
+import contextlib
 import subprocess
 import sys
 import textwrap
@@ -6,6 +7,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import forcing
+from customers import CLEAN
+from kmeans_fast._cli.main import main
 
 settings.register_profile(
     "seeded",
@@ -17,6 +20,16 @@ settings.register_profile(
 )
 settings.register_profile("emulated", settings.get_profile("seeded"), max_examples=8)
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--gpu", action="store_true", help="run every estimator on the GPU")
+
+
+@pytest.fixture(autouse=True)
+def _chosen_device(request):
+    with forcing.gpu() if request.config.getoption("--gpu") else contextlib.nullcontext():
+        yield
 
 
 @pytest.fixture(params=forcing.INSTRUCTION_SETS)
@@ -37,5 +50,29 @@ def run_python(tmp_path):
         )  # fmt: skip
         assert child.returncode == 0, child.stderr
         return child.stdout.strip()
+
+    return run
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    """Runs the command in a folder that holds data.csv. Returns stdout, or stderr on failure."""
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "data.csv").write_text(CLEAN, "utf-8")
+
+    def run(*arguments, status=0):
+        try:
+            found = main(
+                [
+                    str(a)
+                    for part in arguments
+                    for a in (part.split() if isinstance(part, str) else part)
+                ]
+            )
+        except SystemExit as stop:
+            found = stop.code
+        out, err = capsys.readouterr()
+        assert found == status, err
+        return err if status else out
 
     return run

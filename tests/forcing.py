@@ -4,8 +4,9 @@ import math
 from contextlib import contextmanager
 from unittest import mock
 
-from kmeans_fast import _kernels, _machine
+from kmeans_fast import _base, _kernels, _machine, _sources
 from kmeans_fast._core import paths
+from kmeans_fast._input import library_of
 
 INSTRUCTION_SETS = _kernels.instruction_sets()
 
@@ -27,6 +28,8 @@ def every_path(d, p=2):
     for precision in ["float32", "int16", "int8"] if p == 2 else ["float32"]:
         found += [
             paths.Path("tiles", precision, True, lanes, True),
+            paths.Path("tiles", precision, True, 4, True),
+            paths.Path("tiles", precision, False, 12, False),
             paths.Path("tiles", precision, 0.5, panel, True),
             paths.Path("tiles", precision, True, 3 * panel, True),
             paths.Path("tiles", precision, False, 2 * panel, False),
@@ -43,6 +46,17 @@ def path(chosen):
         mock.patch.object(paths, "patience", return_value=math.inf),
     ):
         yield
+
+
+def gpu():
+    """Estimators that are left to choose take the GPU, for whatever it supports."""
+
+    def open_rows(X, sample_weight, k, options, cap, device):
+        fits = options.metric.p == 2 and not options.trim and library_of(X) not in ("scipy", "dask")
+        device = "cuda" if fits and device == "auto" else device
+        return _sources.open_rows(X, sample_weight, k, options, cap, device)
+
+    return mock.patch.object(_base, "open_rows", open_rows)
 
 
 def threads_on_small_jobs():

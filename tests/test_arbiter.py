@@ -68,3 +68,12 @@ def test_first_rule_takes_the_lowest_index():
 def test_identical_centres_count_once():
     labels = kf.KMeans.from_centers([*PAIR, *PAIR[1:] * 30]).predict(TIED)
     assert labels.tolist() == kf.KMeans.from_centers(PAIR).predict(TIED).tolist()
+
+
+@pytest.mark.parametrize("copies", [1, 5])
+def test_the_first_of_the_nearest_is_the_label(copies):
+    centres = np.tile([[0, 1e9], *PAIR], (copies, 1))
+    model = kf.KMeans.from_centers(np.vstack([centres, [[0, -1e9]]]))
+    indices = model.nearest(TIED[:500], 2)[0]
+    assert indices[:, 0].tolist() == model.predict(TIED[:500]).tolist()
+    assert indices[:, 1].tolist() == (3 - indices[:, 0]).tolist()

@@ -108,5 +108,5 @@ def test_single_row_moves_escape_a_lloyd_minimum():
     X = np.array([[0.0], [2], [3.2]])
     partition = Partition(Rows(X, None, 2, Options(), use="fit"), np.array([[1.0], [3.2]]))
     assert partition.relocated().tolist() == [[1], [3.2]]
-    move_single_rows(partition)
+    partition.assign(move_single_rows(partition))
     assert partition.labels().tolist() == [0, 1, 1]

@@ -93,6 +93,18 @@ def test_bounds_that_outlive_their_stamps(isa, strain):
     assert len(results) == 1
 
 
+@pytest.mark.parametrize("strain", ["blobs", "lattice", "duplicates", "outliers", "two offsets"])
+@pytest.mark.parametrize("p", [1, 2])
+def test_gaps_between_centres(isa, strain, p):
+    """Enough rows a centre for them to be measured."""
+    X, options = reference.strained(strain, 9000, 6), Options(metric_named("minkowski", p))
+    traces = []
+    for bounded in (True, False):
+        with forcing.path(paths.Path("tiles", "int16" if p == 2 else "float32", True, 16, bounded)):
+            traces.append(steps(X, X[:70], None, options, 10))
+    np.testing.assert_equal(*traces)
+
+
 def test_a_coarse_screen_steps_up(isa):
     X = reference.strained("two offsets", 6000, 40)
     rows = Rows(X, None, 32, Options(), use="fit")

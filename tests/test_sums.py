@@ -5,8 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import forcing
 import kmeans_fast as kf
 import reference
+from kmeans_fast._core import paths
 
 
 @given(
@@ -82,3 +84,18 @@ def test_row_order_does_not_matter():
 def test_totals_do_not_drift():
     model = kf.KMeans(1).fit(np.tile(np.float32([[-0.5], [0.5]]), (20_000_000, 1)))
     assert (model.cluster_centers_.item(), model.inertia_) == (0, 1e7)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("d", [1, 3, 4, 7, 8, 9, 21])
+def test_rows_read_in_place_give_the_same_bits(isa, dtype, d):
+    """The padding of a row of this view would be NaN. The other layouts go through the buffer."""
+    wide = np.full((203, 2 * d + 1), np.nan, dtype)
+    X = reference.strained("heavy tails", 203, d, dtype=dtype)
+    wide[:, :d] = X
+    layouts = [X, wide[:, :d], X.repeat(2, axis=1)[:, ::2], X.astype(">" + dtype)]
+    with forcing.path(paths.Path("tiles", "float32", True, 16, True)):
+        models = [kf.KMeans(9, init="k-means++", random_state=0).fit(rows) for rows in layouts]
+    for model, rows in zip(models, layouts, strict=True):
+        np.testing.assert_equal(vars(model), vars(models[-1]))
+        np.testing.assert_equal(model.nearest(rows), model.nearest(layouts[-1]))

@@ -28,24 +28,10 @@ static arbiter new_arbiter(kf_job *job, const kf_rows *rows, const kf_centres *c
                      -1};
 }
 
-/* The finaliser of SplitMix64. Saved models rely on ties falling the same way in every release. */
-INLINE uint64_t scramble(uint64_t z) {
-    z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9;
-    z = (z ^ z >> 27) * 0x94d049bb133111eb;
-    return z ^ z >> 31;
-}
-
-INLINE uint64_t hash_with(uint64_t bits, int64_t index) {
-    return scramble(bits + ((uint64_t)index + 1) * 0x9e3779b97f4a7c15);
-}
-
 static uint64_t hash_row(row x) {
     uint64_t hash = 0;
-    for (int64_t j = 0; j < x.length; j++) {
-        uint64_t bits;
-        memcpy(&bits, x.values + j, sizeof bits);
-        hash += x.values[j] != 0 ? hash_with(bits, x.columns ? x.columns[j] : j) : 0;
-    }
+    for (int64_t j = 0; j < x.length; j++)
+        hash += x.values[j] != 0 ? hash_value(x.values[j], x.columns ? x.columns[j] : j) : 0;
     return hash;
 }
 
@@ -101,7 +87,7 @@ static int32_t judge(arbiter *a, row x, int64_t count) {
             kf_fail(a->job, KF_NOT_FINITE);
             return 0;
         }
-        double zoom = least < 1 ? 0x1p64 : 0x1p-64;
+        double zoom = zoom_for(least);
         least = INFINITY;
         for (int64_t i = 0; i < count; i++) {
             costs[i] = rescaled_distance(x, a->centres, a->candidates[i], a->rows->p, zoom);

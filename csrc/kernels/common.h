@@ -5,6 +5,10 @@
 #include "../simd/vector.h"
 #include "tuning.h"
 
+#include "../portable/bins.h"
+#include "../portable/tally.h"
+#include "../portable/ties.h"
+
 #define TAKE(job, arena, type, count) ((type *)kf_take(job, arena, count, sizeof(type)))
 #define TAKE_ZEROED(job, arena, type, count)                                                       \
     ((type *)kf_take_zeroed(job, arena, count, sizeof(type)))

@@ -4,6 +4,7 @@
 #include "means.h"
 #include "members.h"
 #include "pairs.h"
+#include "request.h"
 
 /* One thread's room. A strip has PAIR_VECTORS vectors a column, of doubles or of floats. */
 typedef struct {

@@ -36,9 +36,6 @@ INLINE bool same_values(const double *a, const double *b, int64_t length) {
     return true;
 }
 
-/* Whether overflow and underflow took nothing from a cost. */
-INLINE bool well_scaled(double cost) { return cost >= 0x1p-900 && cost <= 0x1p1000; }
-
 INLINE double root(double cost, double p) {
     return p == 2 ? sqrt(cost) : p == 1 ? cost : pow(cost, 1 / p);
 }
@@ -59,7 +56,7 @@ static double rescaled_distance(row x, const kf_centres *centres, int64_t centre
     double unit = greatest_double(largest);
     if (unit == 0 || isinf(unit))
         return unit;
-    return unit * (zoom / before) * root(sum_terms(x, c, p, before, unit, POWERS), p);
+    return unit * (zoom / before) * root(WITH_TERM(p, sum_terms, x, c, p, before, unit), p);
 }
 
 INLINE double exact_distance(const kf_rows *rows, row x, const kf_centres *centres, int64_t j) {

@@ -31,8 +31,7 @@ INLINE vf in_frame(frame f, row x, int64_t j) {
 }
 
 INLINE bool plain_floats(const kf_rows *rows) {
-    return rows->dtype == KF_FLOAT32 && row_major(rows) && rows->d >= LANES && !rows->unit &&
-           !rows->stretch && !rows->row_starts;
+    return plain_rows(rows) && rows->dtype == KF_FLOAT32 && rows->d >= LANES;
 }
 
 /* The same straight from a row of d >= LANES floats, as the one rounding is again the difference's.

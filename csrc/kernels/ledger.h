@@ -24,13 +24,9 @@ INLINE void add_part(double *to, double *from, vd part) {
         dstore(from, dload(from) - part);
 }
 
-/* Takes off a value the part that lies on a bin's grid. The last bin's grid holds all that is left.
- */
+/* The last bin's grid holds all that is left. */
 INLINE vd take_part(const kf_binning *binning, int64_t bin, int64_t bins, vd *value) {
-    vd part =
-        bin == bins - 1 ? *value : (*value + binning->splitters[bin]) - binning->splitters[bin];
-    *value -= part;
-    return part;
+    return bin == bins - 1 ? *value : split_off(value, binning->splitters[bin]);
 }
 
 INLINE void count_rows(double *to, double *from, double count) {
@@ -39,23 +35,33 @@ INLINE void count_rows(double *to, double *from, double count) {
         from[KF_ROWS_FIELD] -= count, from[KF_TRAFFIC_FIELD] += count;
 }
 
-INLINE void move_values(const kf_binning *binning, row x, double weight, double *to, double *from,
-                        bool weighted, int64_t bins) {
+INLINE void move_vector(const kf_binning *binning, int64_t bins, int64_t j, vd value, double *to,
+                        double *from) {
+    _Pragma("GCC unroll 4") for (int64_t bin = 0; bin < bins; bin++) {
+        int64_t at = DOUBLES + bin * binning->width + j;
+        add_part(to + at, from ? from + at : NULL, take_part(binning, bin, bins, &value));
+    }
+}
+
+INLINE void move_values(const kf_binning *binning, row x, double *to, double *from, int64_t bins) {
+    for (int64_t j = 0; j < binning->width; j += DOUBLES)
+        move_vector(binning, bins, j, dload(x.values + j), to, from);
+}
+
+INLINE void move_products(const kf_binning *binning, row x, double weight, double *to, double *from,
+                          int64_t bins) {
     int64_t width = binning->width, columns = binning->columns;
     for (int64_t j = 0; j < width; j += DOUBLES) {
-        vd value = !weighted || j < columns ? dload(x.values + j) : dall(0), remainder = {0};
-        if (weighted) {
-            if (j + DOUBLES > columns)
-                value = dselect(double_lane_numbers() == (double)(columns - j),
-                                dall(binning->weight_unit), value);
-            remainder = exact_fma(dall(weight), value, -(weight * value));
-            value *= weight;
-        }
+        vd value = j < columns ? dload(x.values + j) : dall(0);
+        if (j + DOUBLES > columns)
+            value = dselect(double_lane_numbers() == (double)(columns - j),
+                            dall(binning->weight_unit), value);
+        vd remainder = exact_fma(dall(weight), value, -(weight * value));
+        value *= weight;
         _Pragma("GCC unroll 4") for (int64_t bin = 0; bin < bins; bin++) {
             int64_t at = DOUBLES + bin * width + j;
-            vd part = take_part(binning, bin, bins, &value);
-            if (weighted)
-                part += take_part(binning, bin, bins, &remainder);
+            vd part =
+                take_part(binning, bin, bins, &value) + take_part(binning, bin, bins, &remainder);
             add_part(to + at, from ? from + at : NULL, part);
         }
     }
@@ -65,50 +71,66 @@ static void move_weighted(const kf_binning *binning, row x, double weight, doubl
                           double *from) {
     weight *= binning->weight_scale;
     switch (binning->bins) {
-    case 2: move_values(binning, x, weight, to, from, true, 2); break;
-    case 3: move_values(binning, x, weight, to, from, true, 3); break;
-    case 4: move_values(binning, x, weight, to, from, true, 4); break;
-    default: move_values(binning, x, weight, to, from, true, binning->bins);
+    case 2: move_products(binning, x, weight, to, from, 2); break;
+    case 3: move_products(binning, x, weight, to, from, 3); break;
+    case 4: move_products(binning, x, weight, to, from, 4); break;
+    default: move_products(binning, x, weight, to, from, binning->bins);
     }
 }
 
-static void add_sparse_term(const kf_binning *binning, double *to, int64_t column, double value) {
-    for (int64_t bin = 0; value != 0 && bin < binning->bins; bin++) {
-        double part = (value + binning->splitters[bin]) - binning->splitters[bin];
-        to[DOUBLES + bin * binning->width + column] += part;
-        value -= part;
+/* The grids leave room for every copy, so no product rounds. */
+static void move_copies(const kf_binning *binning, row x, double copies, double *to, double *from) {
+    for (int64_t j = 0; j < binning->width; j += DOUBLES) {
+        vd value = dload(x.values + j);
+        for (int64_t bin = 0, at = DOUBLES + j; bin < binning->bins; bin++, at += binning->width)
+            add_part(to + at, from ? from + at : NULL,
+                     copies * take_part(binning, bin, binning->bins, &value));
+    }
+}
+
+INLINE void add_sparse_terms(const kf_binning *binning, int64_t bins, double *to,
+                             const int32_t *columns, int64_t count, vd values) {
+    for (int64_t bin = 0; bin < bins; bin++, to += binning->width) {
+        vd parts = take_part(binning, bin, bins, &values);
+        UNROLLED(lane, DOUBLES)
+            to[DOUBLES + columns[lesser(lane, count - 1)]] += parts[lane];
     }
 }
 
 /* Sparse rows are only ever added: a record a cluster would be too large to keep. */
-static void add_sparse_row(const kf_rows *rows, const kf_binning *binning, row x, double weight,
+static void add_sparse_row(const kf_rows *rows, const kf_binning *layout, row x, double weight,
                            double *to) {
+    const kf_binning binning = *layout;
     count_rows(to, NULL, 1);
-    weight *= binning->weight_scale;
+    weight *= binning.weight_scale;
     if (rows->weights)
-        add_sparse_term(binning, to, binning->columns, weight * binning->weight_unit);
-    for (int64_t at = 0; at < x.count; at++) {
-        double product = weight * x.values[at];
-        add_sparse_term(binning, to, x.columns[at], product);
+        add_sparse_terms(&binning, binning.bins, to, &(int32_t){(int32_t)binning.columns}, 1,
+                         (vd){weight * binning.weight_unit});
+    for (int64_t at = 0; at < x.count; at += DOUBLES) {
+        vd values = dload(x.values + at), products = weight * values;
+        add_sparse_terms(&binning, binning.bins, to, x.columns + at, x.count - at, products);
         if (rows->weights)
-            add_sparse_term(binning, to, x.columns[at], fma(weight, x.values[at], -product));
+            add_sparse_terms(&binning, binning.bins, to, x.columns + at, x.count - at,
+                             exact_fma(dall(weight), values, -products));
     }
 }
 
 /* Moves row i into the record `to`, and out of `from` unless that is NULL. */
 INLINE void move_row(const kf_rows *rows, const kf_binning *binning, row x, int64_t i, double *to,
                      double *from) {
-    count_rows(to, from, 1);
-    if (rows->weights)
+    count_rows(to, from, rows->copies ? rows->copies[i] : 1);
+    if (rows->copies)
+        move_copies(binning, x, rows->copies[i], to, from);
+    else if (rows->weights)
         move_weighted(binning, x, rows->weights[i], to, from);
     else if (binning->bins == 1)
-        move_values(binning, x, 1, to, from, false, 1);
+        move_values(binning, x, to, from, 1);
     else if (binning->bins == 2)
-        move_values(binning, x, 1, to, from, false, 2);
+        move_values(binning, x, to, from, 2);
     else if (binning->bins == 3)
-        move_values(binning, x, 1, to, from, false, 3);
+        move_values(binning, x, to, from, 3);
     else
-        move_values(binning, x, 1, to, from, false, binning->bins);
+        move_values(binning, x, to, from, binning->bins);
 }
 
 /* Moves all the rows that a record sums. */
@@ -150,6 +172,27 @@ INLINE void note_changes(moves *m, int32_t *from, const int32_t *to, int64_t cou
     }
 }
 
+/* Books the first moves of plain rows without weights, and returns how many. */
+INLINE int64_t book_in_place(reader r, kf_binning binning, double *records, moves m, kf_dtype dtype,
+                             int bins) {
+    kf_rows rows = *r.rows;
+    int64_t size = item_size(dtype), count = rows_in_place(&r), last = binning.width - DOUBLES;
+    int64_t ahead = start_prefetching(&r, rows.d * size);
+    vl in_row = double_lane_numbers() < (double)(rows.d - last);
+    r.rows = &rows;
+    for (int64_t i = 0; i < count; i++) {
+        const char *x = row_in_place(&r, i, rows.d * size, ahead);
+        double *to = records + m.to[i] * binning.record,
+               *from = record_at(&binning, records, m.from[i]);
+        count_rows(to, from, 1);
+        for (int64_t j = 0; j < last; j += DOUBLES)
+            move_vector(&binning, bins, j, elements(x + j * size, dtype), to, from);
+        move_vector(&binning, bins, last, (vd)((vl)elements(x + last * size, dtype) & in_row), to,
+                    from);
+    }
+    return count;
+}
+
 static void book_moves(const kf_rows *rows, const kf_ledger *ledger, int thread, double *buffer,
                        int64_t first, moves *m) {
     int64_t count = m->count;
@@ -159,7 +202,17 @@ static void book_moves(const kf_rows *rows, const kf_ledger *ledger, int thread,
     kf_binning binning = *ledger->binning;
     double *records = records_of(ledger, thread);
     reader r = read_list(rows, buffer, first, m->offsets, count);
-    for (int i = 0; i < count; i++) {
+    int64_t done = 0;
+#define IN_PLACE(bins)                                                                             \
+    (rows->dtype == KF_FLOAT32 ? book_in_place(r, binning, records, *m, KF_FLOAT32, bins)          \
+                               : book_in_place(r, binning, records, *m, KF_FLOAT64, bins))
+    if (plain_rows(rows) && binning.columns && !rows->weights && !rows->copies)
+        done = binning.bins == 1   ? IN_PLACE(1)
+               : binning.bins == 2 ? IN_PLACE(2)
+                                   : IN_PLACE((int)binning.bins);
+#undef IN_PLACE
+    r = rest_of(r, done);
+    for (int64_t i = done; i < count; i++) {
         row x = binning.columns ? next_row(&r) : (row){0};
         double *to = records + m->to[i] * binning.record;
         if (rows->weights && i + PREFETCH_ROWS < count)
@@ -202,6 +255,24 @@ static void merge_ledger(kf_job *job, const kf_ledger *ledger) {
         return;
     merge_pass pass = {ledger, job->threads, task_size(ledger->binning->record * job->threads)};
     kf_parallel(job, parts_of(ledger->k, pass.size), merge_task, &pass);
+}
+
+typedef struct {
+    int64_t n;
+    int32_t *labels;
+} unassign_pass;
+
+static void unassign_task(void *context, int64_t task, int thread) {
+    (void)thread;
+    const unassign_pass *pass = context;
+    span part = span_of(task, TASK_WORK, pass->n);
+    memset(pass->labels + part.first, -1, (size_t)part.count * sizeof *pass->labels);
+}
+
+/* In parallel, as the first touch of their pages is slow. */
+static void unassign(kf_job *job, int64_t n, int32_t *labels) {
+    unassign_pass pass = {n, labels};
+    kf_parallel(job, parts_of(n, TASK_WORK), unassign_task, &pass);
 }
 
 typedef struct {

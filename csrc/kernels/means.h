@@ -3,11 +3,8 @@
 
 #include "ledger.h"
 
-INLINE double_double add_bins(const kf_binning *binning, const double *record, int64_t j) {
-    double_double sum = {dload(record + DOUBLES + j), dall(0)};
-    for (int64_t bin = 1; bin < binning->bins; bin++)
-        sum = add_exactly(sum, dload(record + DOUBLES + bin * binning->width + j));
-    return add_exactly((double_double){sum.high, dall(0)}, sum.low);
+INLINE double_double sum_in(const kf_binning *binning, const double *record, int64_t j) {
+    return add_bins(record + DOUBLES + j, binning->bins, binning->width);
 }
 
 /* In every lane, and still times weight_scale. */
@@ -16,7 +13,7 @@ INLINE double_double weight_in(const kf_rows *rows, const kf_binning *binning,
     if (!rows->weights)
         return (double_double){dall(record[KF_ROWS_FIELD]), dall(0)};
     int64_t lane = binning->columns % DOUBLES;
-    double_double sum = add_bins(binning, record, binning->columns - lane);
+    double_double sum = sum_in(binning, record, binning->columns - lane);
     return (double_double){dall(sum.high[lane] / binning->weight_unit),
                            dall(sum.low[lane] / binning->weight_unit)};
 }
@@ -52,14 +49,8 @@ static void store_mean(const kf_rows *rows, const kf_binning *binning, const dou
     if (weight.high[0] == 0)
         return;
     for (int64_t j = 0; j < rows->d; j += DOUBLES) {
-        double_double sum = add_bins(binning, record, j);
-        vd quotient = {0};
-        if (dany(sum.high != 0)) {
-            quotient = sum.high / weight.high;
-            vd remainder =
-                exact_fma(-quotient, weight.high, sum.high) + (sum.low - quotient * weight.low);
-            quotient += remainder / weight.high;
-        }
+        double_double sum = sum_in(binning, record, j);
+        vd quotient = dany(sum.high != 0) ? quotient_of(sum, weight) : dall(0);
         dstore(mean + j, dselect(double_lane_numbers() < (double)(rows->d - j), quotient, dall(0)));
     }
     if (rows->unit && !normalise(mean, padded_width(rows)))

@@ -57,8 +57,6 @@ typedef struct {
     int64_t count;
 } members;
 
-enum { MEMBER_RUN = 4096 };
-
 typedef struct {
     reader reader;
     int32_t offsets[MEMBER_RUN];
@@ -90,16 +88,3 @@ static bool next_run(const members *m, int64_t *done, member_run *run) {
             }                                                                                      \
         }                                                                                          \
     }
-
-/* Medians and minimisers take this many columns at a time. */
-enum { BAND = 16 };
-
-/* Some queries, and some members to sum their distances to. */
-typedef struct {
-    const int32_t *queries;
-    int64_t query_count;
-    const int64_t *members;
-    int64_t member_count;
-    double *sums;
-    const double *origin; /* or NULL */
-} request;

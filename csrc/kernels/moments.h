@@ -43,9 +43,7 @@ INLINE void add_values(const kf_moments *m, int64_t width, const double *values,
             continue;
         UNROLLED(bin, KF_MOMENT_BINS) {
             double *to = out + (power * KF_MOMENT_BINS + bin) * width + j;
-            vd part = (rest + m->splitters[bin]) - m->splitters[bin];
-            store_lanes(to, load_lanes(to, one) + part, one);
-            rest -= part;
+            store_lanes(to, load_lanes(to, one) + split_off(&rest, m->splitters[bin]), one);
         }
     }
 }

@@ -55,16 +55,17 @@ INLINE packed packed_at(void *memory, int64_t count) {
     return (packed){(int32_t *)memory + 3 * room, floats, floats + room, floats + 2 * room, NULL};
 }
 
-/* Room to pack one group of LANES rows. */
+/* The floats that packing one group of LANES rows needs. */
+INLINE int64_t pack_room(const kf_screen *s) { return LANES * round_up(s->rows->d, LANES); }
+
 typedef struct {
     double *buffer;
     float *floats;
 } pack_space;
 
 static pack_space new_pack_space(kf_job *job, const kf_screen *s) {
-    return (pack_space){
-        SCRATCH(job, double, buffer_length(s->rows)),
-        SCRATCH(job, float, s->precision == KF_FLOATS ? 0 : LANES * round_up(s->rows->d, LANES))};
+    return (pack_space){SCRATCH(job, double, buffer_length(s->rows)),
+                        SCRATCH(job, float, s->precision == KF_FLOATS ? 0 : pack_room(s))};
 }
 
 /* Rounds one row of floats to integers, and returns the sums of their squares by lane. */
@@ -101,6 +102,7 @@ INLINE void pack_rows(const kf_screen *s, reader r, const int32_t *places, float
     float root_d = sqrtf((float)d), deflate = 1 - norm_rounding(s);
     /* Rounding to float moves a row by under 2^-22 of its length, in any norm from p = 1. */
     float rounding = s->rows->p < 2 ? 0x1p-22f * root_d : 0x1p-22f;
+    int64_t ahead = direct ? start_prefetching(&r, 4 * d) : 0;
     for (int64_t first = 0; first < r.count; first += LANES) {
         int count = (int)lesser(LANES, r.count - first);
         vf squares[LANES], other[LANES];
@@ -108,7 +110,8 @@ INLINE void pack_rows(const kf_screen *s, reader r, const int32_t *places, float
             squares[lane] = other[lane] = vall(0);
         for (int lane = 0; lane < count; lane++) {
             row x = direct ? (row){0} : next_row(&r);
-            const float *given = direct ? floats_of(&r, first + lane) : NULL;
+            const float *given =
+                direct ? (const void *)row_in_place(&r, first + lane, 4 * d, ahead) : NULL;
             int64_t place = places ? places[first + lane] : first + lane;
             vf sum = {0}, peak = {0};
             for (int64_t j = 0; j < d; j += LANES) {
@@ -148,14 +151,23 @@ INLINE void pack_rows(const kf_screen *s, reader r, const int32_t *places, float
 }
 
 static void pack_sparse(const kf_screen *s, reader r, packed out) {
+    const float *end = s->values + s->rows->row_starts[r.first + r.count];
     for (int64_t i = 0; i < r.count; i++) {
         row x = next_row(&r);
         float *values = s->values + s->rows->row_starts[r.first + i];
-        double norm = 0;
-        for (int64_t at = 0; at < x.count; at++) {
-            values[at] = clamp(vall((float)(x.values[at] * s->frame.scale)))[0];
-            norm += (double)values[at] * values[at];
+        vd squares = {0};
+        for (int64_t at = 0; at < x.count; at += DOUBLES) {
+            vd scaled = dload(x.values + at) * s->frame.scale;
+            vf narrowed = clamp(narrow(scaled, scaled));
+            vd rounded = widen_floats(&narrowed);
+            squares += rounded * rounded;
+            /* What spills over belongs to a later row of this block, which writes it again. */
+            if (values + at + DOUBLES <= end)
+                memcpy(values + at, &narrowed, DOUBLES * sizeof(float));
+            else
+                memcpy(values + at, &narrowed, (size_t)(end - values - at) * sizeof(float));
         }
+        double norm = sum_lanes(squares);
         out.norm[i] = (float)norm * (1 - norm_rounding(s));
         out.error[i] = (float)sqrt(norm) * 0x1p-22f;
     }

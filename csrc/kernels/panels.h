@@ -1,10 +1,13 @@
-/* Centres packed for the score kernel: word by word, with the centres across the lanes. */
+/* Centres packed for the score kernels. A panel goes word by word, with its centres across the
+ * lanes. Lines are centres one after another, each padded with zeros to whole vectors. */
 #pragma once
 
 #include "bounds.h"
 
+enum { LINES = 0, LINES_AT_ONCE = 4 };
+
 typedef struct {
-    int vectors;      /* in a panel: 1 or TILE_VECTORS */
+    int vectors;      /* in a panel: 1, TILE_VECTORS or LINES */
     int64_t slots;    /* k, rounded up to whole panels */
     int32_t *members; /* the centre in each of the first k slots */
     int32_t *words;
@@ -15,11 +18,16 @@ typedef struct {
     centre_error error;
 } panels;
 
+INLINE bool suits_lines(const kf_screen *s) {
+    return !s->values && s->words >= LINE_VECTORS * LANES;
+}
+
 static panels new_panels(kf_job *job, kf_arena *arena, const kf_screen *s, int64_t k, int vectors) {
-    int64_t slots = round_up(k, vectors * LANES);
+    int64_t slots = round_up(k, vectors == LINES ? LINES_AT_ONCE : vectors * LANES);
     panels p = {.vectors = vectors, .slots = slots};
     p.members = TAKE(job, arena, int32_t, k);
-    p.words = TAKE_ZEROED(job, arena, int32_t, slots * s->words);
+    p.words =
+        TAKE_ZEROED(job, arena, int32_t, slots *round_up(s->words, vectors == LINES ? LANES : 1));
     p.bias = TAKE_ZEROED(job, arena, int32_t, slots);
     p.scale = TAKE_ZEROED(job, arena, float, slots);
     p.start = TAKE(job, arena, float, slots);
@@ -57,8 +65,9 @@ static double precise_norm(const int32_t *floats, int64_t count) {
 
 static void put_in_panel(const kf_screen *s, const panels *p, int64_t slot, packed from,
                          int place) {
-    int64_t size = p->vectors * LANES;
-    int32_t *to = p->words + slot / size * size * s->words + slot % size, bias = 0;
+    int64_t size = p->vectors == LINES ? 1 : p->vectors * LANES;
+    int64_t length = round_up(s->words, p->vectors == LINES ? LANES : 1);
+    int32_t *to = p->words + slot / size * size * length + slot % size, bias = 0;
     const int32_t *words = from.words + place * s->words;
     bool biased = BYTE_BIAS != 0 && s->precision == KF_BYTES;
     for (int64_t w = 0; w < s->words; w++) {
@@ -115,9 +124,9 @@ static void fill_panels(kf_job *job, const kf_screen *s, panels *p, const kf_cen
                         bool all) {
     panel_pass pass = {s,       p,
                        centres, centres_as_rows(centres, s->rows),
-                       all,     .size = round_up(task_size(4 * s->rows->d), p->vectors * LANES)};
+                       all,     .size = round_up(task_size(4 * s->rows->d), TILE_VECTORS * LANES)};
     pass.buffers = take_buffers(job, &pass.matrix);
-    pass.floats = take_per_thread(job, LANES * round_up(s->rows->d, LANES), sizeof(float));
+    pass.floats = take_per_thread(job, pack_room(s), sizeof(float));
     pass.memory = take_per_thread(job, packed_bytes(s, LANES), 1);
     kf_parallel(job, parts_of(centres->k, pass.size), panel_task, &pass);
     float least = INFINITY, most = 0, ratio = 0, norm = 0;

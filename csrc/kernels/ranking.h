@@ -35,7 +35,7 @@ static void ranking_task(void *context, int64_t task, int thread) {
         for (int64_t i = part.first; i < part.first + part.count; i++) {
             double *distances = pass.distances + i * pass.k;
             int32_t *pick = pass.ranked + i * pass.count + rank;
-            *pick = rank ? least_of(distances, pass.k) : *pick;
+            *pick = least_of(distances, pass.k);
             pass.picked[i * pass.count + rank] = distances[*pick];
             distances[*pick] = INFINITY;
         }

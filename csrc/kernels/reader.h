@@ -196,9 +196,32 @@ INLINE void load_by_columns(const reader *r, int64_t count, kf_dtype dtype, bool
     }
 }
 
+/* For rows whose values lie apart, but nearer than the next row's. */
+INLINE void load_spaced(const reader *r, int64_t count, kf_dtype dtype) {
+    int64_t d = r->rows->d, stride = r->rows->column_stride, width = r->width;
+    for (int64_t i = 0; i < count; i++) {
+        const char *from = address(r, r->loaded + i);
+        int64_t later = r->loaded + i + PREFETCH_ROWS / 4;
+        prefetch_row(address(r, r->list ? lesser(later, r->count - 1) : later), d * stride);
+        double *to = r->buffer + i * width;
+        int64_t j = 0;
+        for (; j + DOUBLES <= d; j += DOUBLES) {
+            vd v = {0};
+            UNROLLED(lane, DOUBLES)
+                v[lane] = element(from + (j + lane) * stride, dtype);
+            dstore(to + j, v);
+        }
+        for (; j < width; j++)
+            to[j] = j < d ? element(from + j * stride, dtype) : 0;
+    }
+}
+
 INLINE void load_typed(const reader *r, int64_t count, kf_dtype dtype) {
     if (row_major(r->rows))
         load_by_rows(r, count, dtype);
+    else if (0 < r->rows->column_stride &&
+             r->rows->column_stride <= lesser(64, r->rows->row_stride / r->rows->d + 8))
+        load_spaced(r, count, dtype);
     else
         load_by_columns(r, count, dtype, false);
 }
@@ -266,16 +289,36 @@ static __attribute__((noinline)) void load_batch(reader r, int64_t count) {
 
 /* A sparse row's values are loaded as a short dense row. */
 static __attribute__((noinline)) row load_sparse(const kf_rows *rows, double *buffer, int64_t i) {
-    int64_t start = rows->row_starts[i];
-    kf_rows values = *rows;
-    values.data += start * rows->column_stride;
-    values.n = 1, values.d = rows->row_starts[i + 1] - start, values.row_starts = NULL;
-    values.stretch = NULL;
-    if (values.d)
+    int64_t start = rows->row_starts[i], count = rows->row_starts[i + 1] - start;
+    row x = {buffer, round_up(count, DOUBLES), rows->columns + start, count};
+    bool plain = (rows->dtype == KF_FLOAT64 || rows->dtype == KF_FLOAT32) && row_major(rows);
+    if (plain && count && start + x.length <= rows->row_starts[rows->n]) {
+        const char *from = rows->data + start * rows->column_stride;
+        for (int64_t j = 0; j < count; j += DOUBLES) {
+            vd v = rows->dtype == KF_FLOAT64 ? elements(from + 8 * j, KF_FLOAT64)
+                                             : elements(from + 4 * j, KF_FLOAT32);
+            dstore(buffer + j, (vd)((vl)v & (double_lane_numbers() < (double)(count - j))));
+        }
+        if (rows->unit)
+            normalise(buffer, x.length);
+    } else if (count) {
+        kf_rows values = *rows;
+        values.data += start * rows->column_stride;
+        values.n = 1, values.d = count, values.row_starts = NULL;
+        values.stretch = NULL;
         load_batch(read_span(&values, buffer, (span){0, 1}), 1);
-    for (int64_t at = 0; rows->stretch && at < values.d; at++)
+    }
+    for (int64_t at = 0; rows->stretch && at < count; at++)
         buffer[at] *= rows->stretch[rows->columns[start + at]];
-    return (row){buffer, padded_width(&values), rows->columns + start, values.d};
+    return x;
+}
+
+/* A row's values, and where a later one's start. */
+INLINE void prefetch_sparse(const kf_rows *rows, int64_t i, int64_t later) {
+    int64_t start = rows->row_starts[i], count = rows->row_starts[i + 1] - start;
+    __builtin_prefetch(rows->row_starts + later);
+    prefetch_row(rows->data + start * rows->column_stride, count * rows->column_stride);
+    prefetch_row((const char *)(rows->columns + start), 4 * count);
 }
 
 /* Whether the matrix already is what a batch would be. */
@@ -289,6 +332,9 @@ INLINE row next_row(reader *r) {
     if (__builtin_expect(r->waiting == 0, 0)) {
         if (r->rows->row_starts) {
             int64_t position = r->loaded++;
+            if (r->list && position + 2 * PREFETCH_SPARSE_ROWS < r->count)
+                prefetch_sparse(r->rows, r->first + r->list[position + PREFETCH_SPARSE_ROWS],
+                                r->first + r->list[position + 2 * PREFETCH_SPARSE_ROWS]);
             return load_sparse(r->rows, r->buffer,
                                r->first + (r->list ? r->list[position] : position));
         }
@@ -323,10 +369,39 @@ static row read_one(const kf_rows *rows, double *buffer, int64_t i) {
     return next_row(&r);
 }
 
-/* A row of floats where it lies, for a caller that goes through them in order. */
-INLINE const float *floats_of(const reader *r, int64_t position) {
-    int64_t bytes = 4 * r->rows->d, ahead = 1 + 2 * STREAM_BYTES / bytes;
+/* The busiest kernels skip the buffer for such rows, and read them where they lie. */
+INLINE bool plain_rows(const kf_rows *rows) {
+    return (rows->dtype == KF_FLOAT32 || rows->dtype == KF_FLOAT64) && row_major(rows) &&
+           !rows->unit && !rows->stretch && !rows->row_starts && rows->row_stride > 0;
+}
+
+/* How many of a new reader's rows come before any whose padding would reach past the matrix. */
+INLINE int64_t rows_in_place(const reader *r) {
+    int64_t padding = (r->width - r->rows->d) * r->rows->column_stride, count = 0;
+    int64_t end = r->rows->n - parts_of(padding, r->rows->row_stride) - r->first;
+    if (!r->list)
+        return greater(0, lesser(r->count, end));
+    while (count < r->count && r->list[count] < end)
+        count++;
+    return count;
+}
+
+INLINE reader rest_of(reader r, int64_t done) {
+    return read_list(r.rows, r.buffer, r.first + (r.list ? 0 : done), r.list ? r.list + done : NULL,
+                     r.count - done);
+}
+
+/* Returns how many rows ahead to prefetch. */
+INLINE int64_t start_prefetching(const reader *r, int64_t bytes) {
+    int64_t ahead = lesser(1 + 2 * STREAM_BYTES / bytes, r->list ? PREFETCH_ROWS : STREAM_BYTES);
+    for (int64_t i = 0; r->list && i < lesser(ahead, r->count); i++)
+        prefetch_row(address(r, i), bytes);
+    return ahead;
+}
+
+/* For a caller that goes through the rows in order. */
+INLINE const char *row_in_place(const reader *r, int64_t position, int64_t bytes, int64_t ahead) {
     prefetch_row(address(r, r->list ? lesser(position + ahead, r->count - 1) : position + ahead),
                  bytes);
-    return (const void *)address(r, position);
+    return address(r, position);
 }

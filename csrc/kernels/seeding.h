@@ -4,8 +4,8 @@
  * measured exactly. A row is skipped when its seed is over twice its radius from every trial. */
 #pragma once
 
-#include "exact.h"
-#include "score.h"
+#include "exact_batch.h"
+#include "scorers.h"
 #include "survey.h"
 
 /* A row of a block, and the trials that may be nearer than its seed. */
@@ -85,8 +85,9 @@ static kf_seeder *new_seeder(kf_job *job, kf_arena *arena, kf_screen *screen, in
     /* Sparse rows go without the triangle inequality, which would need their seeds dense. */
     int64_t kept = screen->values ? 0 : k + LANES;
     void *seeds = TAKE_ZEROED(job, arena, char, packed_bytes(screen, kept));
-    s->narrow = new_panels(job, arena, screen, LANES, 1);
-    s->wide = new_panels(job, arena, screen, KF_MAX_TRIALS, TILE_VECTORS);
+    s->narrow = new_panels(job, arena, screen, LANES, suits_lines(screen) ? LINES : 1);
+    s->wide =
+        new_panels(job, arena, screen, KF_MAX_TRIALS, suits_lines(screen) ? LINES : TILE_VECTORS);
     kf_parallel(job, s->blocks, start_task, s);
     if (!failed(job))
         s->packed_seeds = packed_at(seeds, kept);
@@ -236,20 +237,19 @@ static void screen_trials_task(void *context, int64_t block, int thread) {
     packed rows = {0};
     if (count)
         rows = packed_block(s->screen, &pass->spaces[thread], block, list, count);
-    if (pass->panels->vectors == 1)
+    if (pass->panels->slots == LANES)
         screen_trials(pass, block, rows, list, count, 1);
     else
         screen_trials(pass, block, rows, list, count, TRIAL_VECTORS);
 }
 
-INLINE double cost_in_frame(const kf_seeder *s, row x, const kf_centres *trials, int trial) {
-    const kf_rows *rows = s->screen->rows;
-    double cost = exact_cost(rows, x, trials, trial);
-    if (well_scaled(cost) && well_scaled(s->cost_scale))
-        cost *= s->cost_scale;
-    else
-        cost = pow(exact_distance(rows, x, trials, trial) * s->screen->frame.scale, rows->p);
-    return cost < TOP_COST ? cost : TOP_COST;
+/* For a cost that has overflowed or underflowed, or would in the frame. */
+static double rescaled_cost(const trial_pass *pass, row x, int trial) {
+    const kf_screen *screen = pass->seeder->screen;
+    if (!is_finite(x))
+        kf_fail(pass->job, KF_NOT_FINITE);
+    return pow(exact_distance(screen->rows, x, pass->trials, trial) * screen->frame.scale,
+               screen->rows->p);
 }
 
 INLINE void adopt(const kf_seeder *s, int64_t i, double cost) {
@@ -259,37 +259,46 @@ INLINE void adopt(const kf_seeder *s, int64_t i, double cost) {
     s->radii[i] = cost < TOP_COST ? (float)radius : INFINITY;
 }
 
-/* Measures the chosen trials exactly on the rows they may win, and with `accept` gives them over.
- */
+/* A trial's exact gain on the rows of a block that it may win. With `accept` it gets them. */
+static double measure_trial(const trial_pass *pass, int64_t block, int32_t trial, double *buffer) {
+    const kf_seeder s = *pass->seeder;
+    const kf_rows *rows = s.screen->rows;
+    int64_t base = block * s.screen->block;
+    int32_t list[MAX_BLOCK], count = 0;
+    for (int h = 0, hits = s.summary[block].hits; h < hits; h++) {
+        list[count] = s.hits[base + h].row;
+        count += s.hits[base + h].trials >> trial & 1;
+    }
+    double costs[MAX_BLOCK], gain = 0;
+    for (int c = 0; c < count; c++)
+        __builtin_prefetch(s.costs + base + list[c]),
+            __builtin_prefetch(s.nearest + base + list[c]);
+    exact_costs(read_list(rows, buffer, base, list, count), pass->trials, &trial, 0, costs);
+    bool scalable = well_scaled(s.cost_scale), accept = pass->accept;
+    for (int c = 0; c < count; c++) {
+        int64_t i = base + list[c];
+        double cost = scalable && well_scaled(costs[c])
+                          ? costs[c] * s.cost_scale
+                          : rescaled_cost(pass, read_one(rows, buffer, i), trial);
+        cost = cost < TOP_COST ? cost : TOP_COST;
+        if (cost >= s.costs[i] && s.seeds > 0)
+            continue;
+        gain += mass_of(&s, i, s.costs[i] - cost);
+        if (accept)
+            adopt(&s, i, cost);
+    }
+    return gain;
+}
+
 static void measure_task(void *context, int64_t block, int thread) {
     const trial_pass *pass = context;
     const kf_seeder *s = pass->seeder;
     seed_block *summary = &s->summary[block];
-    int64_t base = block * s->screen->block;
-    int32_t list[MAX_BLOCK], count = 0;
-    unsigned trials[MAX_BLOCK];
-    for (int h = 0; h < summary->hits; h++) {
-        list[count] = s->hits[base + h].row;
-        trials[count] = s->hits[base + h].trials & pass->chosen;
-        count += trials[count] != 0;
-    }
-    memset(summary->exact_gains, 0, sizeof summary->exact_gains);
-    reader r = read_list(s->screen->rows, own(pass->buffers, thread), base, list, count);
-    for (int c = 0; c < count; c++) {
-        row x = next_row(&r);
-        int64_t i = base + list[c];
-        if (s->seeds == 0 && !is_finite(x))
-            kf_fail(pass->job, KF_NOT_FINITE);
-        for (unsigned rest = trials[c]; rest; rest &= rest - 1) {
-            int trial = __builtin_ctz(rest);
-            double cost = cost_in_frame(s, x, pass->trials, trial);
-            if (cost >= s->costs[i] && s->seeds > 0)
-                continue;
-            summary->exact_gains[trial] += mass_of(s, i, s->costs[i] - cost);
-            if (pass->accept)
-                adopt(s, i, cost);
-        }
-    }
+    for (int trial = 0; trial < KF_MAX_TRIALS; trial++)
+        summary->exact_gains[trial] =
+            pass->chosen >> trial & 1
+                ? measure_trial(pass, block, trial, own(pass->buffers, thread))
+                : 0;
     if (!pass->accept)
         return;
     if (s->seeds == 0 && block < s->screen->cached) /* The rows are in the L2 cache now. */
@@ -333,7 +342,8 @@ static int best_trial(kf_job *job, kf_seeder *s, const kf_centres *trials) {
                        p,
                        screen_margins(screen, p->error, 5),
                        scorer_for(screen, p),
-                       .spaces = block_spaces(job, screen)};
+                       .spaces = block_spaces(job, screen),
+                       .job = job};
 
     if (!screen->values)
         kf_parallel(job, parts_of(s->seeds, MAX_BLOCK), safe_radii_task, &pass);
@@ -364,7 +374,7 @@ static void add_seed(kf_job *job, kf_seeder *s, const kf_centres *trials, int tr
     kf_parallel(job, s->blocks, measure_task, &pass);
     kf_rows matrix = centres_as_rows(trials, screen->rows);
     double *buffer = SCRATCH(job, double, buffer_length(&matrix));
-    float *floats = SCRATCH(job, float, LANES *round_up(matrix.d, LANES));
+    float *floats = SCRATCH(job, float, pack_room(screen));
     int32_t place = (int32_t)s->seeds++;
     if (!failed(job) && !screen->values)
         pack(screen, read_span(&matrix, buffer, (span){trial, 1}), &place, floats, s->packed_seeds);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "members.h"
+#include "request.h"
 
 typedef struct {
     double value;
@@ -82,7 +83,7 @@ INLINE void add_member(const sparse_space *s, row x, double weight) {
     for (int64_t q = 0; q < s->queries->n; q += DOUBLES) {
         vd norms = dload(s->norms + q) + norm, cost = norms - 2 * dload(dots + q);
         vd distance = dsqrt(cost);
-        vl safe = (cost > 0x1p-12 * norms + 0x1p-900) & (cost < INFINITY);
+        vl safe = (cost > 0x1p-12 * norms + LEAST_COST) & (cost < INFINITY);
         if (dany(~safe))
             for (int lane = 0; lane < DOUBLES && q + lane < s->queries->n; lane++)
                 distance[lane] = safe[lane] ? distance[lane] : distance_by_merging(s, x, q + lane);

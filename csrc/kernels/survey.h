@@ -13,30 +13,46 @@ typedef struct {
     per_thread buffers, ranges;
 } range_pass;
 
+INLINE void widen_range(bit_range *range, vd values) {
+    vd size = dabs(values);
+    /* Clearing the lowest set bit takes off that bit's value, or from a power of two at least half
+     * of it. A zero becomes NaN, which dmin passes over. */
+    vd lowest = size - (vd)((vul)size & ((vul)size - 1));
+    range->finest = dmin((vd)((vl)lowest | (size == 0)), range->finest);
+    range->largest = dmax(size, range->largest);
+    range->poison = (vd)((vl)range->poison | (size != size));
+}
+
+/* Rows with no space between them are one run of values. Returns how many rows it took. */
+INLINE int64_t range_in_place(bit_range *range, const reader *r, kf_dtype dtype) {
+    int64_t size = item_size(dtype), count = r->count / 16 * 16, bytes = count * r->rows->d * size;
+    const char *from = address(r, 0);
+    for (int64_t line = 0; line < bytes; line += 64) {
+        __builtin_prefetch(from + line + 2 * STREAM_BYTES);
+        UNROLLED(v, (int)(64 / size / DOUBLES))
+            widen_range(range, elements(from + line + v * size * DOUBLES, dtype));
+    }
+    return count;
+}
+
 static void range_task(void *context, int64_t task, int thread) {
     const range_pass *pass = context;
-    span part = span_of(task, pass->size, pass->rows->n);
-    reader r = read_span(pass->rows, own(pass->buffers, thread), part);
-    bit_range *range = own(pass->ranges, thread);
-    vd largest = range->largest, finest = range->finest;
-    vl poison = (vl)range->poison;
-    for (int64_t i = 0; i < part.count; i++) {
+    const kf_rows *rows = pass->rows;
+    reader r = read_span(rows, own(pass->buffers, thread), span_of(task, pass->size, rows->n));
+    bit_range range = *(bit_range *)own(pass->ranges, thread);
+    if (plain_rows(rows) && rows->row_stride == rows->d * rows->column_stride)
+        r = rest_of(r, rows->dtype == KF_FLOAT32 ? range_in_place(&range, &r, KF_FLOAT32)
+                                                 : range_in_place(&range, &r, KF_FLOAT64));
+    for (int64_t i = 0; i < r.count; i++) {
         row x = next_row(&r);
-        for (int64_t j = 0; j < x.length; j += DOUBLES) {
-            vd size = dabs(dload(x.values + j));
-            /* Clearing the lowest set bit takes off that bit's value, or from a power of two at
-             * least half of it. A zero becomes NaN, which dmin passes over. */
-            vd lowest = size - (vd)((vul)size & ((vul)size - 1));
-            finest = dmin((vd)((vl)lowest | (size == 0)), finest);
-            largest = dmax(size, largest);
-            poison |= size != size;
-        }
+        for (int64_t j = 0; j < x.length; j += DOUBLES)
+            widen_range(&range, dload(x.values + j));
     }
-    *range = (bit_range){largest, finest, (vd)poison};
+    *(bit_range *)own(pass->ranges, thread) = range;
 }
 
 static void range(kf_job *job, const kf_rows *rows, double *largest, double *finest) {
-    range_pass pass = {rows, task_size(row_work(rows)), take_buffers(job, rows),
+    range_pass pass = {rows, round_up(task_size(row_work(rows)), 16), take_buffers(job, rows),
                        take_per_thread(job, 1, sizeof(bit_range))};
     if (failed(job))
         return;

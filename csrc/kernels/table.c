@@ -4,6 +4,8 @@
 #include "column_sweep.h"
 #include "costs.h"
 #include "distance_sums.h"
+#include "distinct.h"
+#include "hartigan.h"
 #include "histograms.h"
 #include "means.h"
 #include "moments.h"
@@ -24,11 +26,14 @@ const kf_kernels KF_BUILD = {
     .fast_bytes = FAST_BYTES,
     .range = range,
     .measure_columns = measure_columns,
+    .group_identical = group_identical,
+    .spread = spread,
     .new_centres = new_centres,
     .update_centres = update_centres,
     .lay_out = lay_out,
     .cluster_weights = cluster_weights,
     .means = means,
+    .unassign = unassign,
     .follow = follow,
     .list_members = list_members,
     .relocate = relocate,
@@ -37,6 +42,7 @@ const kf_kernels KF_BUILD = {
     .distances = distances,
     .transform = transform,
     .rank_nearest = rank_nearest,
+    .move_rows_singly = move_rows_singly,
     .partners = partners,
     .distance_sums = distance_sums,
     .sweep_column = sweep_column,

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "arbiter.h"
+#include "gaps.h"
 #include "ledger.h"
-#include "tile_set.h"
 
 /* What the tiles scored so far say about a row. */
 typedef struct {
@@ -19,12 +19,15 @@ typedef struct {
     float slack[BLOCK_ROOM];
     float reach[BLOCK_ROOM]; /* a tile whose lower bound is under this may win */
     int32_t home[BLOCK_ROOM];
+    int32_t anchor[BLOCK_ROOM];            /* the slot that `reach` is the distance to */
     int32_t active[MAX_BLOCK + LIST_ROOM]; /* the rows whose bounds do not settle them */
     int32_t list[MAX_BLOCK + LIST_ROOM];
     int32_t live[MAX_BLOCK / LANES]; /* where the vectors with active rows start */
     int64_t active_count, live_count;
-    int64_t scored; /* pairs of a row and a tile */
-    bool cold;      /* until the active rows have been scored once */
+    int64_t scored;         /* pairs of a row and a tile */
+    int64_t tested, spared; /* such pairs, by the gaps */
+    bool with_gaps;
+    bool cold; /* until the active rows have been scored once */
 
     const kf_tiles *tiles;
     margins margins;
@@ -95,8 +98,15 @@ static void loosen_bounds(worker *w) {
         else
             loosen_tile(w, tile, true, false);
     }
-    for (int i = 0; i < count; i += LANES)
-        activate(w, i, vload(least + i) < vload(upper + i));
+    for (int i = 0; i < count; i += LANES) {
+        vi doubtful = vload(least + i) < vload(upper + i);
+        if (w->with_gaps && i < whole && bits_of(doubtful)) {
+            vi safe = doubtful & (vload(upper + i) <= gather(t->territory, w->labels + i));
+            w->tested += LANES / 4, w->spared += __builtin_popcount(bits_of(safe));
+            doubtful &= ~safe;
+        }
+        activate(w, i, doubtful);
+    }
 }
 
 /* Enters a tile's two best scores for LANES consecutive rows. */
@@ -143,24 +153,48 @@ static void score_list(worker *w, int32_t tile, const int32_t *list, int64_t cou
     }
 }
 
+/* With few tiles, a sweep for each is quicker than a counting sort, whose counters wait on
+ * themselves. */
+static void sweep_home_tiles(worker *w) {
+    for (int32_t tile = 0; tile < w->tiles->count; tile++) {
+        int count = 0;
+        for (int v = 0, live = w->live_count; v < live; v++) {
+            int i = w->live[v];
+            vi wanted = (vload(w->reach + i) > 0) & (iload(w->home + i) == tile);
+            count = append(w->list, count, lane_numbers() + i, wanted);
+        }
+        if (count) {
+            pad_list(w->list, count);
+            score_list(w, tile, w->list, count);
+        }
+    }
+}
+
 /* Scoring each row's own tile first makes its upper bound tight. */
 static void score_home_tiles(worker *w) {
     const kf_tiles *t = w->tiles;
-    memset(w->ends, 0, (size_t)t->count * sizeof *w->ends);
-    for (int a = 0; a < w->active_count; a++) {
-        int32_t i = w->active[a];
-        w->ends[w->home[i] = t->tile_of[w->labels[i]]]++;
+    const int32_t *tile_of = t->tile_of, *labels = w->labels;
+    int32_t *ends = w->ends;
+    int64_t count = w->active_count;
+    for (int a = 0; a < count; a++)
+        w->home[w->active[a]] = tile_of[labels[w->active[a]]];
+    if (t->count * w->live_count < 2 * count) {
+        sweep_home_tiles(w);
+        return;
     }
+    memset(ends, 0, (size_t)t->count * sizeof *ends);
+    for (int a = 0; a < count; a++)
+        ends[w->home[w->active[a]]]++;
     for (int32_t tile = 0, start = 0; tile < t->count; tile++) {
-        start += w->ends[tile];
-        w->ends[tile] = start - w->ends[tile];
+        start += ends[tile];
+        ends[tile] = start - ends[tile];
     }
-    for (int a = 0; a < w->active_count; a++)
-        w->list[w->ends[w->home[w->active[a]]]++] = w->active[a];
-    pad_list(w->list, w->active_count);
-    for (int32_t tile = 0, start = 0; tile < t->count; start = w->ends[tile++])
-        if (w->ends[tile] > start)
-            score_list(w, tile, w->list + start, w->ends[tile] - start);
+    for (int a = 0; a < count; a++)
+        w->list[ends[w->home[w->active[a]]]++] = w->active[a];
+    pad_list(w->list, count);
+    for (int32_t tile = 0, start = 0; tile < t->count; start = ends[tile++])
+        if (ends[tile] > start)
+            score_list(w, tile, w->list + start, ends[tile] - start);
 }
 
 INLINE vf best_upper_bound(const worker *w, int i) {
@@ -168,10 +202,34 @@ INLINE vf best_upper_bound(const worker *w, int i) {
                        vload(w->operands.rows.norm + i));
 }
 
+/* Takes off the list the rows that the gaps keep away from a tile, and returns its new length. */
+static int apply_gaps(worker *w, int32_t tile, int count) {
+    const float *gaps = gaps_to(w->tiles, tile);
+    float *lower = lower_bounds(w, tile);
+    vi stamp = iall(w->tiles->drift.stamp);
+    int kept = 0;
+    pad_list(w->list, count);
+    for (int at = 0; at < count; at += LANES) {
+        int32_t rows[LANES];
+        istore(rows, iload(w->list + at));
+        vf gap = {0}, reach = gather(w->reach, rows);
+        UNROLLED(lane, LANES)
+            gap[lane] = gaps[w->anchor[rows[lane]]];
+        vf bound = stamped(gap - reach, stamp);
+        scatter(lower, 0, rows, LANES, bound);
+        kept = append(w->list, kept, iload(rows), (bound < reach) & (lane_numbers() + at < count));
+    }
+    w->tested += count, w->spared += count - kept;
+    return kept;
+}
+
 static void score_other_tiles(worker *w) {
+    int32_t index_mask = (1 << w->tiles->index_bits) - 1, size = (int32_t)w->tiles->size;
     for (int v = 0; v < w->live_count; v++) {
         int i = w->live[v];
         vstore(w->reach + i, vmin(best_upper_bound(w, i), vload(w->reach + i)));
+        istore(w->anchor + i,
+               iload(w->home + i) * size + ((vi)vload(w->lead.best + i) & index_mask));
     }
     for (int32_t tile = 0; tile < w->tiles->count; tile++) {
         const float *lower = lower_bounds(w, tile);
@@ -181,6 +239,8 @@ static void score_other_tiles(worker *w) {
             vi wanted = (vload(lower + i) < vload(w->reach + i)) & (iload(w->home + i) != tile);
             count = append(w->list, count, lane_numbers() + i, wanted);
         }
+        if (count && w->with_gaps)
+            count = apply_gaps(w, tile, count);
         if (count) {
             pad_list(w->list, count);
             score_list(w, tile, w->list, count);
@@ -198,9 +258,10 @@ static int32_t recheck(worker *w, int32_t i, row x) {
             continue;
         bout b = {&i, 1, false, tile_slots(t, tile)};
         w->scorer.all(&w->operands, &b, w->scores);
+        int32_t end = (int32_t)lesser(t->centres->k, b.slots.first + b.slots.count);
         for (int32_t at = 0; at < b.slots.count; at += LANES) {
             vi slots = lane_numbers() + at + (int32_t)b.slots.first;
-            vi near = (vload(w->scores + at) <= limit) & (slots < (int32_t)t->centres->k);
+            vi near = (vload(w->scores + at) <= limit) & (slots < end);
             count = append(candidates, count, slots, near);
         }
     }
@@ -237,7 +298,7 @@ static int call_winners(worker *w, int32_t *slots, int32_t *unsure) {
     return count;
 }
 
-static void settle_rows(worker *w) {
+static void settle_rows(worker *w, bool summing) {
     const kf_tiles *t = w->tiles;
     standings *lead = &w->lead;
     int32_t *slots = w->home, *unsure = w->list, *moved = w->moves.offsets, *labels = w->labels;
@@ -249,6 +310,11 @@ static void settle_rows(worker *w) {
         slots[i] = t->slot_of[recheck(w, i, next_row(&r))];
         /* A lower bound that covers the whole tile is safe whoever has won. */
         lead->second[i] = lower_bounds(w, lead->tile[i])[i];
+    }
+    /* Without bounds every row is active, and the centres keep their order. */
+    if (!t->bounds && !summing) {
+        memcpy(labels, slots, (size_t)w->part.count * sizeof *labels);
+        return;
     }
     const int32_t *members = t->panels.members;
     int count = 0;

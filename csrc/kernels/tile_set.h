@@ -3,7 +3,7 @@
 
 #include "drift.h"
 #include "grouping.h"
-#include "score.h"
+#include "scorers.h"
 
 struct kf_tiles {
     kf_screen *screen;
@@ -13,7 +13,10 @@ struct kf_tiles {
     int index_bits;
     int32_t *slot_of, *tile_of; /* by centre */
     drift drift;
-    float *bounds; /* NULL, or for each block: upper bounds, then each tile's lower bounds */
+    float *bounds;    /* NULL, or for each block: upper bounds, then each tile's lower bounds */
+    float *gaps;      /* NULL, or by tile and slot */
+    float *territory; /* by centre: a row nearer than this is nearer to no other */
+    int gap_rest;     /* passes until gaps are next used */
     bool started;
     bool regroup; /* the last pass found its bounds of little use */
 };
@@ -36,8 +39,10 @@ static kf_tiles *new_tiles(kf_job *job, kf_arena *arena, kf_screen *screen,
         return NULL;
     int64_t k = centres->k;
     *t = (kf_tiles){screen, centres, .size = tile_size, .count = parts_of(k, tile_size)};
-    t->panels =
-        new_panels(job, arena, screen, k, tile_size % (TILE_VECTORS * LANES) ? 1 : TILE_VECTORS);
+    int vectors = tile_size % (TILE_VECTORS * LANES) == 0    ? TILE_VECTORS
+                  : tile_size % LANES || suits_lines(screen) ? LINES
+                                                             : 1;
+    t->panels = new_panels(job, arena, screen, k, vectors);
     t->index_bits = 64 - __builtin_clzll((uint64_t)tile_size - 1);
     t->slot_of = TAKE(job, arena, int32_t, k);
     t->tile_of = TAKE(job, arena, int32_t, k);
@@ -45,6 +50,11 @@ static kf_tiles *new_tiles(kf_job *job, kf_arena *arena, kf_screen *screen,
     bool with_history = bounded && !rows->row_starts && rows->d >= HISTORY_COLUMNS &&
                         rows->n >= HISTORY_ROWS_PER_CENTRE * k;
     t->drift = new_drift(job, arena, centres, screen->frame.scale, t->count, with_history);
+    if (bounded && !screen->values && t->count > 1 && rows->n >= GAP_ROWS_PER_CENTRE * k &&
+        t->count * k <= rows->n) {
+        t->gaps = TAKE(job, arena, float, t->count *round_up(k, LANES));
+        t->territory = TAKE(job, arena, float, k);
+    }
     if (bounded) {
         t->bounds =
             TAKE(job, arena, float,
@@ -60,4 +70,8 @@ static kf_tiles *new_tiles(kf_job *job, kf_arena *arena, kf_screen *screen,
 
 INLINE span tile_slots(const kf_tiles *t, int64_t tile) {
     return span_of(tile, t->size, t->panels.slots);
+}
+
+INLINE float *gaps_to(const kf_tiles *t, int64_t tile) {
+    return t->gaps + tile * round_up(t->centres->k, LANES);
 }

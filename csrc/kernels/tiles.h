@@ -65,7 +65,7 @@ static void tiles_task(void *context, int64_t block, int thread) {
             score_list(w, tile, w->active, w->active_count);
             w->cold = false;
         }
-    settle_rows(w);
+    settle_rows(w, pass->ledger->totals);
     book_moves(s->rows, pass->ledger, thread, w->space.space.buffer, w->part.first, &w->moves);
     check_patience(pass, w);
 }
@@ -81,25 +81,31 @@ static void assign_by_tiles(kf_job *job, kf_tiles *t, kf_ledger *ledger, bool ra
     fill_panels(job, s, &t->panels, t->centres, !t->started);
     if (t->bounds)
         measure_drift(job, &t->drift, s->rows, t->panels.members, t->size, !t->started);
+    bool with_gaps = t->gaps && t->started && t->gap_rest-- <= 0;
+    if (with_gaps)
+        measure_gaps(job, t);
     tiles_pass pass = {job, t, ledger, .patience = patience};
     pass.workers = TAKE_ZEROED(job, &job->scratch, worker, job->threads);
     for (int thread = 0; thread < job->threads && !failed(job); thread++) {
         worker *w = &pass.workers[thread];
-        w->tiles = t, w->stride = bounds_stride(s);
+        w->tiles = t, w->with_gaps = with_gaps, w->stride = bounds_stride(s);
         w->margins = screen_margins(s, t->panels.error, t->index_bits);
         w->spare_bounds = SCRATCH(job, float, t->bounds ? 0 : w->stride * (t->count + 1));
         w->scorer = scorer_for(s, &t->panels);
         w->operands = operands_of(s, (packed){0}, &t->panels);
-        w->scores = SCRATCH(job, float, t->size);
+        w->scores = SCRATCH(job, float, t->size + LANES);
         w->ends = SCRATCH(job, int32_t, t->count);
         w->space = new_block_space(job, s);
         w->arbiter = new_arbiter(job, s->rows, t->centres, random_ties);
         w->moves = new_moves(job, s->block);
     }
     kf_parallel(job, parts_of(s->rows->n, s->block), tiles_task, &pass);
-    int64_t scored = 0;
-    for (int thread = 0; thread < job->threads && !failed(job); thread++)
-        scored += pass.workers[thread].scored;
+    int64_t scored = 0, tested = 0, spared = 0, k = t->centres->k;
+    for (worker *w = pass.workers; !failed(job) && w < pass.workers + job->threads; w++)
+        scored += w->scored, tested += w->tested, spared += w->spared;
+    /* In cycles, about: a test takes 3, and scoring a row in a tile 10 and one for each vector. */
+    if (with_gaps && (spared - k * t->count) * (10 + s->words * t->size / LANES) < 3 * tested)
+        t->gap_rest = GAP_REST;
     t->regroup = t->bounds && t->started && t->count >= REGROUP_TILES &&
                  100 * scored > REGROUP_PERCENT * s->rows->n * t->count;
     t->started = true;

@@ -40,7 +40,7 @@ INLINE void transform_strip(const transform_pass *pass, const double *copies, sp
                 if (i + r >= part.count || j >= k)
                     continue;
                 vd found = roots(sums[r][v], p, kind);
-                if (dany(~((sums[r][v] >= 0x1p-900) & (sums[r][v] <= 0x1p1000)))) {
+                if (dany(~((sums[r][v] >= LEAST_COST) & (sums[r][v] <= GREATEST_COST)))) {
                     row x = {.values = copies + (i + r) * width, .length = width};
                     found = careful_distances(pass, x, j);
                 }
@@ -89,7 +89,7 @@ static void sparse_transform_task(void *context, int64_t task, int thread) {
                 vd norms = dload(pass->norms + j) + norm, cost = norms - 2 * dots[v];
                 if (j >= k)
                     continue;
-                bool safe = !dany(~((cost > norms / 16 + 0x1p-900) & (cost < INFINITY)));
+                bool safe = !dany(~((cost > norms / 16 + LEAST_COST) & (cost < INFINITY)));
                 store_result(pass->out, i * k + j,
                              safe ? dsqrt(cost) : careful_distances(pass, x, j), k - j,
                              pass->floats);

@@ -11,6 +11,7 @@ enum {
     COLUMN_BATCH_ROWS = 16,
     /* How far ahead scattered rows are prefetched. */
     PREFETCH_ROWS = 32,
+    PREFETCH_SPARSE_ROWS = 4,
     PREFETCH_COLUMNS = 16,
     PREFETCH_BYTES = 4096,
     /* How far past the next batch consecutive rows are prefetched. */
@@ -24,6 +25,9 @@ enum {
     /* How many narrow packed rows ahead the score kernel prefetches. */
     LOOK_AHEAD = 24,
 
+    /* From this many vectors in a packed row, scoring along it repays adding up the lanes. */
+    LINE_VECTORS = 12,
+
     /* Rows that place a screen's origin and scale. */
     FRAME_SAMPLE = 64,
 
@@ -34,6 +38,11 @@ enum {
      * of centres that move alike do better. */
     REGROUP_PERCENT = 90,
     REGROUP_TILES = 8,
+    /* Gaps between centres are measured where there are this many rows a centre, so many at a time.
+     * After a pass in which they did not repay their cost, they rest for some passes. */
+    GAP_ROWS_PER_CENTRE = 128,
+    GAP_CENTRES = 32,
+    GAP_REST = 6,
     /* Past centres repay their upkeep from this many columns, and rows a centre. */
     HISTORY_COLUMNS = 33,
     HISTORY_ROWS_PER_CENTRE = 64,
@@ -45,8 +54,14 @@ enum {
     /* Rows that place the grid of the spatial sort. */
     GRID_SAMPLE = 1024,
 
+    /* Members are read this many at a time, and for medians and minimisers this many columns. */
+    MEMBER_RUN = 4096,
+    BAND = 16,
     /* From this many rows, bracketing a median costs less than selecting among them all. */
     MEDIAN_SAMPLED_FROM = 600,
+
+    /* Hartigan's rule all but always settles sooner. */
+    MOST_SWEEPS = 40,
 
     /* Sums of distances. A task's queries stay in the L2 cache, and a batch of members in the L1.
      */

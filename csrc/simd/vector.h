@@ -61,6 +61,15 @@ INLINE vf vall(float x) { return x - (vf){0}; }
 INLINE vi iall(int32_t x) { return x - (vi){0}; }
 INLINE vd dall(double x) { return x - (vd){0}; }
 
+/* Keeps the compiler from loading a value again for each of its uses, which only x86 tempts it to.
+ */
+INLINE vi in_register(vi v) {
+#if defined(__x86_64__) && !defined(KF_EMULATE_AVX512)
+    __asm__("" : "+v"(v));
+#endif
+    return v;
+}
+
 INLINE vf vabs(vf v) { return (vf)((vi)v & INT32_MAX); }
 INLINE vd dabs(vd v) { return (vd)((vl)v & INT64_MAX); }
 INLINE vi iselect(vi mask, vi yes, vi no) { return (mask & yes) | (~mask & no); }
@@ -154,17 +163,6 @@ enum { STRANDS = 8 / DOUBLES };
                 sums[s] += sums[s + (STRANDS / 2 >> level)];                                       \
         total = sum_lanes(sums[0]);                                                                \
     }
-
-/* An unevaluated sum, good to about 106 bits. */
-typedef struct {
-    vd high, low;
-} double_double;
-
-/* Knuth's two-sum. */
-INLINE double_double add_exactly(double_double sum, vd value) {
-    vd high = sum.high + value, carried = high - sum.high;
-    return (double_double){high, sum.low + ((sum.high - (high - carried)) + (value - carried))};
-}
 
 INLINE int64_t lesser(int64_t a, int64_t b) { return a < b ? a : b; }
 INLINE int64_t greater(int64_t a, int64_t b) { return a > b ? a : b; }

@@ -50,7 +50,7 @@ def _outlying(scores: Scores) -> np.ndarray:
 def _elbow(scores: Scores) -> tuple[int | None, float]:
     sharp = sharpness(scores.k, scores.wss)
     if scores.k[min(1, len(sharp) - 1)] > 2:
-        sharp[1] = 0  # The slope from k=1 spans values that were not tried.
+        sharp[1] = 0  # k=1 was not asked for, and its slope spans values that were not tried.
     return (int(sharp.argmax()) if sharp.max() >= SHARPNESS else None), float(sharp.max())
 
 

@@ -116,7 +116,7 @@ class Clusters:
         # Where rows cancel, any direction serves.
         centres = np.ones((self.k, rows.d))
         if scaling := rows.metric.scaling:
-            centres = centres * scaling.scale + scaling.mean
+            centres = scaling.undo(centres)
         rows.relocate(centres, rows.matrix.members(self.codes, self._everyone), rows.weights)
         idle = self._total_weights(rows.zero_rows[self.codes[rows.zero_rows] >= 0])
         costs = rows.metric.cost(rows.matrix.costs(rows.load(centres), self.codes)) + idle

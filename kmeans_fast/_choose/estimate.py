@@ -130,7 +130,8 @@ def estimate_silhouette(
     Parameters
     ----------
     X, labels, metric, p, sample_weight, ignore_label, random_state, n_threads, verbose
-        As for `silhouette_score`, but X may also be a Zarr, HDF5 or Dask array.
+        As for `silhouette_score`, but X may also be a Zarr, HDF5 or Dask array, and the metric
+        may not be "precomputed".
     precision : float, default=0.005
         The most that the interval reaches either side of the score.
     max_memory

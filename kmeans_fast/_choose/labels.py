@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._core.rows import CHUNK
-from .._input import library_of
+from .._input import as_numbers, is_on_gpu, library_of
 from .._parameters import refuse
 
 # Whole-number labels within this range are looked up in a table.
@@ -18,7 +18,7 @@ def as_labels(labels: Any, n: int) -> Any:
     """One-dimensional. Dask's stay lazy."""
     if library_of(labels) == "dask":
         return labels
-    array = np.asarray(labels)
+    array = as_numbers(labels, "labels") if is_on_gpu(labels) else np.asarray(labels)
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
     if array.shape != (n,):

@@ -18,11 +18,9 @@ def shapeless_silhouette(rows: Source, k: int, rng: np.random.Generator) -> floa
     count = min(rows.n, SPECTRUM_ROWS, max(32, 2**22 // rows.row_size))
     sample = rows.select(np.sort(rng.choice(rows.n, count, replace=False)))
     X = sample.array.astype(np.float64)
-    if sample.sparse:
-        X = X.multiply(1 / metric.scaling.scale).tocsr() if metric.scaling else X
-    elif metric.scaling:
-        X = (X - metric.scaling.mean) / metric.scaling.scale
-    elif not metric.cosine:
+    if metric.scaling:
+        X = metric.scaling.apply(X)
+    elif not (metric.cosine or sample.sparse):
         X -= X[0].copy()
     X = X / (abs(X).max() or 1)
     gram = (X @ X.T).toarray() if sample.sparse else X @ X.T

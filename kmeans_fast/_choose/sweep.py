@@ -23,9 +23,6 @@ from .estimate import Estimator, SilhouetteEstimate, checked_precision
 from .population import Population
 from .shapeless import shapeless_silhouette
 
-# Small tables have many near optima, and restarts cost them little.
-FEW_VALUES, SMALL_RESTARTS = 5000, 3
-
 UNDEFINED = SilhouetteEstimate(math.nan, math.nan, math.nan, math.nan, 0, True)
 
 
@@ -93,11 +90,6 @@ class Sweep:
         """Builds on the fit `before`, which has fewer clusters, and never ends above it."""
         quiet = Progress(False, logged=False)
         warm = before.centres if before and len(before.centres) > 1 else None
-        if (
-            _parameters.is_auto(self.template.n_init)
-            and self.rows.n * self.rows.row_size <= FEW_VALUES
-        ):
-            plan = plan._replace(restarts=max(plan.restarts, SMALL_RESTARTS))
         best, partition = best_fit(self.rows, plan._replace(warm=warm), rng, quiet)
         if before and best.inertia > before.inertia and not self.rows.metric.plain_mean:
             # Twins start empty, so they take the farthest rows, and Lloyd only descends from there.
@@ -177,6 +169,8 @@ def choose_k(
     for name in {"n_clusters", "checkpoint"} & {k for k, v in params.items() if v is not None}:
         raise ValueError(f"choose_k does not take {name}: it makes many fits, one for each k")
     template, precision = KMeans().set_params(**params), checked_precision(precision)
+    if _parameters.device(template.device).startswith("cuda"):
+        raise ValueError("choose_k is not supported on the GPU. Pass device='cpu'.")
     if not (isinstance(template.init, str) or callable(template.init)):
         _parameters.refuse("init", template.init, "a name or a callable in choose_k")
     plan, rng = template._plan(), _parameters.generator(template.random_state)

@@ -9,6 +9,7 @@ import numpy as np
 
 from .. import _parameters
 from .._errors import ParameterError
+from .._input import is_sparse
 
 
 class Scaling(NamedTuple):
@@ -16,6 +17,15 @@ class Scaling(NamedTuple):
 
     mean: np.ndarray
     scale: np.ndarray
+
+    def apply(self, rows: Any) -> Any:
+        """Sparse rows are only stretched, as the kernels do."""
+        if is_sparse(rows):
+            return rows.multiply(1 / self.scale).tocsr()
+        return (rows - self.mean) * (1 / self.scale)
+
+    def undo(self, rows: np.ndarray) -> np.ndarray:
+        return rows * self.scale + self.mean
 
 
 class Metric(NamedTuple):
@@ -67,7 +77,7 @@ class Metric(NamedTuple):
         found = np.full(centres.shape, np.nan)
         compute(found)
         if self.scaling is not None and not self.plain_mean:
-            found = found * self.scaling.scale + self.scaling.mean
+            found = self.scaling.undo(found)
         found = found.astype(centres.dtype)
         moved = ~np.isnan(found[:, 0]) & (found != self.origin).any(axis=1)
         centres[moved] = found[moved]

@@ -27,9 +27,7 @@ class Moments(NamedTuple):
 
 
 def _matrix(rows: Rows, measured: bool) -> _kernels.Matrix:
-    if measured:
-        return rows.matrix
-    return _kernels.Matrix(rows.array, rows.given_weights, 2, rows.threads)
+    return rows.matrix if measured else rows.given_matrix()
 
 
 def _extents(rows: Rows, measured: bool) -> tuple[np.ndarray, float]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+from typing import Any
 
 import numpy as np
 
@@ -73,6 +74,10 @@ class Partition(Clustering):
             self.rows.boxes().publish_labels(self._assigned)
             self._unpublished = False
         return self._assigned.labels
+
+    def final_labels(self) -> Any:
+        """For the user to keep."""
+        return self.labels()
 
     def totals(self) -> np.ndarray:
         """Each cluster's exact sums. Those of other rows with the same survey add to them."""
@@ -190,5 +195,5 @@ class Partition(Clustering):
         return top
 
     def report(self) -> Report:
-        weights = self._ledger.weights() + self.idle_weights()
-        return Report(self.labels(), self._sizes(), weights, self.cutoff)
+        weights = self.weights() + self.idle_weights()
+        return Report(self.final_labels(), self._sizes(), weights, self.cutoff)

@@ -29,6 +29,9 @@ TILE_VALUES = 64 * 1024
 # With this many centres, packing rows on every pass costs less than coarser bounds would.
 CENTRES_TO_REPAY_PACKING = 512
 
+# Rows of this many vectors can be scored against centres in fours, with no lane idle.
+LINE_VECTORS, LINES = 12, 4
+
 BOUND_BYTES = 4.5  # A float, and its share of a block's padding.
 VALUES_IN_A_WORD = {"int8": 4, "int16": 2, "float32": 1}
 FINER = {"int8": "int16", "int16": "float32"}
@@ -86,8 +89,11 @@ def tiles_path(shape: Shape, precision: str) -> Path:
     """Splits the budget between packed rows and as many tiles' bounds as fit."""
     n, d, k, _, repeated, budget, sparse = shape
     _, lanes, panel, _ = _kernels.build()
-    smallest = lanes if k <= lanes else panel
-    row_bytes = 12 + (0 if sparse else 4 * math.ceil(d / VALUES_IN_A_WORD[precision]))
+    words = 0 if sparse else math.ceil(d / VALUES_IN_A_WORD[precision])
+    row_bytes, smallest = 12 + 4 * words, lanes if k <= lanes else panel
+    in_lines = LINES * math.ceil(k / LINES)
+    if words >= LINE_VECTORS * lanes and in_lines <= 0.75 * smallest:
+        smallest = in_lines
     # With many centres in few columns, bounds for the smallest tiles cost more than they save.
     finest = math.ceil(k / smallest / max(1, round(5 * math.sqrt(k / (d + 4)) / smallest)))
     least_bounds = BOUND_BYTES * (1 + (finest if k >= CENTRES_TO_REPAY_PACKING else min(finest, 4)))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterator
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from .. import _kernels
 from .._input import is_sparse, result_dtype
 from .._machine import threads_for
 from . import histograms, paths, sums
+from .distinct import GROUPING_BYTES, Groups, find_groups
 from .metrics import Metric
 from .seam import Options, Source
 
@@ -42,6 +43,8 @@ class Rows(Source):
         what speeds up many passes.
     survey
         Of a matrix that holds these rows, if there is one.
+    copies
+        For rows without weights: how many rows of that matrix each stands for.
     """
 
     def __init__(
@@ -53,7 +56,9 @@ class Rows(Source):
         *,
         use: Use,
         survey: sums.Survey | None = None,
+        copies: np.ndarray | None = None,
     ) -> None:
+        self.copies = copies
         self.array, self.given_weights, self.weights, self.k = array, weights, weights, k
         self.options, self.metric, self.repeated = options, options.metric, use == "fit"
         self.n, self.d = array.shape
@@ -84,20 +89,42 @@ class Rows(Source):
         stretch = 1 if scaling is None else 1 / scaling.scale
         return by_column(self.d, np.nan if fill is None else fill, shift, stretch)
 
+    def _like(self, array: Any, weights: np.ndarray | None, k: int, options: Options) -> Rows:
+        """Other rows, kept where these are."""
+        return Rows(array, weights, k, options, use="measure")
+
+    def _bind(
+        self,
+        array: Any,
+        weights: np.ndarray | None,
+        unit: bool = False,
+        adjustment: np.ndarray | None = None,
+    ) -> _kernels.Matrix:
+        copies = self.copies if array is self.array else None
+        return _kernels.Matrix(
+            array, weights, self.metric.p, self.threads, unit, adjustment, copies
+        )
+
     def matrix_of(self, array: Any, weights: np.ndarray | None = None) -> _kernels.Matrix:
         """Rows as distances see them."""
-        p, unit = self.metric.p, self.metric.cosine
-        return _kernels.Matrix(array, weights, p, self.threads, unit, self._adjustment)
+        return self._bind(array, weights, self.metric.cosine, self._adjustment)
 
     def summand_of(self, array: Any, weights: np.ndarray | None = None) -> _kernels.Matrix:
         """Rows as centres are made from them."""
         if self.metric.measures_other_values:
-            return _kernels.Matrix(array, weights, self.metric.p, self.threads)
+            return self._bind(array, weights)
         return self.matrix_of(array, weights)
+
+    def given_matrix(self) -> _kernels.Matrix:
+        return self._bind(self.array, self.given_weights)
 
     def survey(self, values: sums.Range | None = None) -> sums.Survey:
         """Checks that the values are finite, unless their range is known."""
-        values = values or sums.Range(*self.summand_of(self.array).range())
+        if values is None:
+            summand = (
+                self.summand_of(self.array) if self.metric.measures_other_values else self.matrix
+            )
+            values = sums.Range(*summand.range())
         self.set_aside_zero_rows()
         return sums.Survey(self.n, values, sums.range_of_weights(self.weights, self.threads))
 
@@ -112,11 +139,19 @@ class Rows(Source):
             if self.weights is None:
                 self._set_weights(np.ones(self.n))
         self.surveyed = survey
-        self.binning = sums.binning_for(self.matrix, self.d if self.summed else 0, survey)
+        self._lay_out()
 
-    def prepared(self, metric: Metric) -> Self:
-        options = self.options._replace(metric=metric)
-        return type(self)(self.array, self.given_weights, self.k, options, use="fit")
+    def _lay_out(self) -> None:
+        self.binning = sums.binning_for(self.matrix, self.d if self.summed else 0, self.surveyed)
+
+    def prepared(self, metric: Metric) -> Rows:
+        rows = self
+        if metric.scaling is not None or metric != self.metric:
+            rows = self._like(
+                self.array, self.given_weights, self.k, self.options._replace(metric=metric)
+            )
+        rows.plan_passes("fit")
+        return rows
 
     def gather(self, task: Callable[..., Any], *args: Any, along: Any = None) -> list[Any]:
         return [task(self, *args) if along is None else task(self, along, *args)]
@@ -157,8 +192,16 @@ class Rows(Source):
             return self.array[which]
         return self.array.take(which, axis=0)  # Faster, but would copy other layouts whole.
 
+    def host_part(self, which: slice | np.ndarray) -> Any:
+        """The same, for NumPy or SciPy to read."""
+        return self.part(which)
+
+    def in_memory(self) -> Rows:
+        """These rows or a copy, for work that is too small to send to a GPU."""
+        return self
+
     def subset(self, which: Any, weights: np.ndarray | None, k: int, *, use: Use) -> Rows:
-        rows = Rows(self.part(which), weights, k, self.options, use="measure")
+        rows = self._like(self.part(which), weights, k, self.options)
         if use != "measure":
             rows.plan_passes(use, self.surveyed.values)
         return rows
@@ -191,6 +234,20 @@ class Rows(Source):
             budget = min(budget, self.options.budget)
         budget -= self._count_bytes(k)
         return paths.Shape(self.n, self.d, k, self.metric.p, self.repeated, budget, self.sparse)
+
+    @functools.cached_property
+    def distinct(self) -> tuple[Rows, Groups] | None:
+        """The distinct rows, if they are few, with the same sums as these."""
+        room = self.options.budget is None or self.options.budget >= GROUPING_BYTES * self.n
+        if self.weights is not None or not (self.summed and room):
+            return None
+        groups = find_groups(self.array, lambda array: self._bind(array, None))
+        if groups is None:
+            return None
+        array, survey = self.part(groups.firsts), self.surveyed
+        return Rows(
+            array, None, self.k, self.options, use="fit", survey=survey, copies=groups.copies
+        ), groups
 
     @functools.cached_property
     def _common_values(self) -> np.ndarray | None:
@@ -227,13 +284,16 @@ class Rows(Source):
         return self._boxes
 
     def drop_caches(self) -> None:
+        vars(self).pop("distinct", None)
         self._screen = self._boxes = None
 
     def seeder(self, k: int, weights: np.ndarray | None = None) -> _kernels.Seeder:
         """`weights` replace the rows' own."""
         if self.n > 2 * CHUNK:
             self._boxes = None  # Both would not fit, and sorting costs less than seeding.
-        shape = self.shape(1, reserved=8 if self._boxes is None else 48)._replace(repeated=True)
+        shape = self.shape(
+            1, reserved=48 if self._boxes or vars(self).get("distinct") else 8
+        )._replace(repeated=True)
         precision = self.precision or paths.first_precision(shape._replace(k=k))
         path = paths.tiles_path(shape, precision)
         if weights is None:
@@ -245,14 +305,24 @@ class Rows(Source):
         )
 
     def dense(self, indices: np.ndarray) -> np.ndarray:
-        rows = self.part(indices)
-        return np.ascontiguousarray(rows.toarray() if self.sparse else rows, self.dtype)
+        if not self.sparse:
+            return np.ascontiguousarray(self.host_part(indices), self.dtype)
+        # SciPy's own indexing takes as long to start as this does for fifty rows.
+        array, rows = self.array, np.zeros((len(indices), self.d), self.dtype)
+        for row, i in zip(rows, indices.tolist(), strict=True):
+            stored = slice(array.indptr[i], array.indptr[i + 1])
+            row[array.indices[stored]] = array.data[stored]
+        return rows
 
     def take(self, indices: np.ndarray) -> np.ndarray:
         return self.metric.as_centres(self.dense(indices), "X")
 
     def load(self, centres: np.ndarray) -> _kernels.Centres:
         return _kernels.Centres(self.matrix, centres)
+
+    def partners(self, centres: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The cost of each cluster's cheapest merge, and the other cluster in it."""
+        return self.matrix.partners(self.load(centres), weights)
 
     def transform(self, centres: np.ndarray, dtype: np.dtype | None = None) -> np.ndarray:
         norms = self.matrix.transform(self.load(centres), dtype or self.dtype)
@@ -282,3 +352,9 @@ class Rows(Source):
             survey = self.surveyed._replace(weights=sums.range_of_weights(weights, self.threads))
             binning = sums.binning_for(matrix, self.d, survey)
         self.metric.place(centres, functools.partial(matrix.relocate, members, binning))
+
+
+def layout_of(rows: Source, k: int) -> Rows:
+    """One row whose sums are laid out as those of some prepared rows, to read their totals by."""
+    row = np.ones((1, rows.d), rows.dtype)
+    return Rows(row, None, k, rows.options, use="step", survey=rows.surveyed)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -28,7 +28,7 @@ class Options(NamedTuple):
 
 
 class Source(ABC):
-    """Rows in memory, on disk or on Dask's workers."""
+    """Rows in memory, on a GPU, on disk or on Dask's workers."""
 
     array: Any
     n: int
@@ -43,8 +43,8 @@ class Source(ABC):
         """Refuses, before any work, a fit that cannot be done where these rows are."""
 
     @abstractmethod
-    def prepared(self, metric: Metric) -> Self:
-        """The same rows, checked and ready for many passes under a metric."""
+    def prepared(self, metric: Metric) -> Source:
+        """The same rows, checked and ready for many passes under a metric. These are spent."""
 
     @abstractmethod
     def gather(self, task: Callable[..., Any], *args: Any, along: Any = None) -> list[Any]:
@@ -56,6 +56,10 @@ class Source(ABC):
     @abstractmethod
     def map_rows(self, like: np.ndarray, task: Callable[..., np.ndarray], *args: Any) -> Any:
         """The same for a task that gives an entry `like` for each row, joined into one array."""
+
+    def handed_over(self, array: Any) -> Any:
+        """A result with an entry a row, as the kind of array that the rows came in."""
+        return array
 
     @abstractmethod
     def select(self, indices: np.ndarray, k: int = 1) -> Rows:

@@ -11,13 +11,14 @@ from .. import _kernels
 from .partition import Partition
 from .rows import Rows
 from .seam import Ranked, Report
+from .whole import whole_partition
 
 # A sample of this many rows says how far out to look for the cut. Fewer rows are all measured.
 SAMPLE_ROWS = 2048
 
 
 def new_partition(rows: Rows, centres: np.ndarray) -> Partition:
-    return TrimmedPartition(rows, centres) if rows.options.trim else Partition(rows, centres)
+    return (TrimmedPartition if rows.options.trim else whole_partition)(rows, centres)
 
 
 class Cut(NamedTuple):
@@ -158,20 +159,19 @@ class TrimmedPartition(Partition):
         return found if len(found.rows) else super().farthest(count, within)
 
     def report(self) -> Report:
-        whole = super().report()
-        gone = self.cut.beyond_labels
         labelled = self.rows.ledger(self.k, self._ledger.totals - self._beyond)
         weights = labelled.weights() + self.idle_weights()
-        sizes = whole.sizes - np.bincount(gone, minlength=self.k)
+        sizes = self._sizes() - np.bincount(self.cut.beyond_labels, minlength=self.k)
         return Report(self._trimmed_labels(), sizes, weights, self.cutoff)
 
 
 def labels_within(rows: Rows, centres: np.ndarray, cutoff: float) -> np.ndarray:
     """Labels, with -1 for rows beyond the cut-off."""
-    partition = Partition(rows, centres)
+    partition = whole_partition(rows, centres)
+    if cutoff == math.inf:
+        return partition.final_labels()
     labels = partition.labels()
-    if cutoff < math.inf:
-        outliers = partition.rows.metric.distances(partition.norms()) > cutoff
-        outliers[partition.rows.zero_rows] = False
-        labels[outliers] = -1
+    outliers = rows.metric.distances(partition.norms()) > cutoff
+    outliers[rows.zero_rows] = False
+    labels[outliers] = -1
     return labels

@@ -62,11 +62,11 @@ class DaskShards(Shards):
         if isinstance(X, da.Array):
             X = X if X.numblocks[1] == 1 else X.rechunk({1: -1})
             blocks, self._sizes = X.to_delayed().ravel().tolist(), X.chunks[0]
-            example = np.zeros((1, X.shape[1]), X.dtype)
+            dtype = X.dtype
         else:
             blocks, self._sizes = X.to_delayed(), (math.nan,) * X.npartitions
-            example = as_numbers(X.head(0, compute=False)._meta, "X")
-            example = np.zeros((1, X.shape[1]), example.dtype)
+            dtype = as_numbers(X.head(0, compute=False)._meta, "X").dtype
+        example = np.zeros((1, X.shape[1]), dtype)
         self.array, self.d, self.dtype = X, X.shape[1], result_dtype(as_matrix(example))
         self._blocks = [delayed(as_numbers, pure=False)(block, "X") for block in blocks]
         self._weights = weights

@@ -11,7 +11,7 @@ import numpy as np
 from .._core import paths
 from .._core.metrics import Metric
 from .._core.seam import Options
-from .._input import as_matrix, column_names, one_a_row, result_dtype
+from .._input import column_names, one_a_row, require_matrix, result_dtype
 from .._machine import default_threads
 from .shard import Shard
 from .shards import Shards
@@ -38,7 +38,7 @@ class DiskShards(Shards):
         if not hasattr(array, "dtype"):
             raise ValueError(f"X is a {type(array).__name__}; pass one of its arrays, as X['name']")
         if not self._mapped:
-            as_matrix(np.broadcast_to(np.zeros((), array.dtype), array.shape))
+            require_matrix(array)
         self.array, (self.n, self.d), self.dtype = array, array.shape, result_dtype(array)
         self.cap, self.sample_bytes = cap, int(KEPT_SHARE * cap) // 2
         self._describe(k, options, column_names(original))
@@ -72,15 +72,19 @@ class DiskShards(Shards):
         rows._labels = np.empty(self.n, np.int32)
         for shard in self.shards:
             shard.hand_over_labels(rows._labels[shard.which])
+        allowance, kept_rows = rows._plan_keeping(metric)
+        rows.setting = rows.setting._replace(allowance=allowance, kept_rows=kept_rows)
+        return rows
+
+    def _plan_keeping(self, metric: Metric) -> tuple[float | None, float]:
+        """The `allowance` and `kept_rows` of the setting."""
         if not self._mapped:  # Keeping a shard would keep its rows.
-            return rows
-        overhead = self._fixed_bytes() / self._starts[1] + 8 * rows.surveyed.weighted
+            return None, 0
+        overhead = self._fixed_bytes() / self._starts[1] + 8 * self.surveyed.weighted
         overhead += 4 * (metric.averages and metric.measures_other_values)  # a second set of labels
         room = KEPT_SHARE * self.cap * (1 if metric.averages else 0.25)
         allowance = max(room / self.n - overhead, LEAST_ALLOWANCE)
-        kept_rows = math.ceil(room / (allowance + overhead)) + 1
-        rows.setting = rows.setting._replace(allowance=allowance, kept_rows=kept_rows)
-        return rows
+        return allowance, math.ceil(room / (allowance + overhead)) + 1
 
     @property
     def starts(self) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import _kernels
 from .._core.partition import Partition
-from .._core.rows import Rows
+from .._core.rows import layout_of
 from .._core.seam import Clustering, Ranked, Report, merge_ranked
 from .disk import DiskShards
 from .shard import Shard
@@ -25,6 +25,10 @@ def _totals(partition: Partition, with_costs: bool) -> np.ndarray:
     return np.column_stack([partition.totals(), partition.idle_weights(), costs])
 
 
+def _farthest(partition: Partition, count: int) -> Ranked:
+    return partition.farthest(count)
+
+
 def _costliest(partition: Partition, count: int) -> Ranked:
     with np.errstate(all="ignore"):
         return partition.costliest(count)
@@ -35,9 +39,7 @@ class ShardedPartition(Clustering):
 
     def __init__(self, rows: Shards, centres: np.ndarray) -> None:
         self.rows, self.centres, self.k = rows, centres, len(centres)
-        # One row laid out as all are, to turn totals into centres here.
-        row = np.ones((1, rows.d), rows.dtype)
-        self._layout = Rows(row, None, self.k, rows.options, use="step", survey=rows.surveyed)
+        self._layout = layout_of(rows, self.k)
         self._loaded = self._layout.load(centres)
         self._spill = None
         if not rows.metric.averages:
@@ -83,7 +85,7 @@ class ShardedPartition(Clustering):
         return self._costs
 
     def farthest(self, count: int) -> Ranked:
-        return self._ranked(Partition.farthest, count, distinct=True)
+        return self._ranked(_farthest, count, distinct=True)
 
     def costliest(self, count: int) -> Ranked:
         return self._ranked(_costliest, count, distinct=False)

@@ -43,4 +43,4 @@ def sample_of_shards(rows: Source, k: int, rng: np.random.Generator) -> Rows:
         wanted = {i: 1 - (passed[i] - p) / totals[i] for i, p in enumerate(parts) if len(p)}
         array, weights = rows.fetch(_draw, wanted)
     options = rows.options._replace(budget=rows.sample_bytes // 2)
-    return Rows(array, weights, k, options, use="fit")
+    return rows.make_rows(array, weights, k, options, use="fit")

@@ -13,6 +13,7 @@ from .._core.partition import Partition
 from .._core.rows import Rows, Use
 from .._core.seam import Options
 from .._core.sums import Survey
+from .._core.whole import whole_partition
 from .._input import as_matrix, as_weights, require_finite_values
 
 
@@ -22,6 +23,7 @@ class Setting(NamedTuple):
     k: int
     options: Options
     names: np.ndarray | None  # of the columns, for errors
+    make_rows: Callable[..., Rows] = Rows
     survey: Survey | None = None
     # Bytes a row that shards may keep between passes, and how many of the first rows get them.
     allowance: float | None = None
@@ -52,7 +54,7 @@ class Shard:
             weights = as_weights(self.weights[self.which], len(array), self.first)
         if use == "fit" and setting.allowance is not None:
             options = options._replace(budget=int(setting.allowance * len(array)))
-        return Rows(array, weights, setting.k, options, use=use, survey=setting.survey)
+        return setting.make_rows(array, weights, setting.k, options, use=use, survey=setting.survey)
 
     def keeps(self, setting: Setting) -> bool:
         return (self.which.stop or 0) < setting.kept_rows
@@ -81,11 +83,11 @@ class Shard:
             partition, self._partition = self._partition, None
             if partition is None:
                 rows = self.rows(setting, "fit" if self.keeps(setting) else "step")
-                partition = Partition(rows, centres, self.labels)
+                partition = whole_partition(rows, centres, self.labels)
             elif fresh or partition.k != len(centres):
                 rows = partition.rows
                 del partition
-                partition = Partition(rows, centres, self.labels)
+                partition = whole_partition(rows, centres, self.labels)
             elif not np.array_equal(partition.centres, centres):
                 partition.assign(centres)
             answer = task(partition, *args)

@@ -1,4 +1,4 @@
-"""What shards on disk and on Dask have in common."""
+"""What all sources in shards have in common."""
 
 from __future__ import annotations
 
@@ -29,6 +29,7 @@ def _survey(rows: Rows) -> tuple[Survey, float]:
 class Shards(Source):
     kind: str  # for messages
     setting: Setting
+    make_rows: Callable[..., Rows] = Rows  # puts a shard where it is computed on
     sample_bytes: int  # the most that a sample in memory may take
 
     @property
@@ -56,7 +57,7 @@ class Shards(Source):
 
     def _describe(self, k: int, options: Options, names: np.ndarray | None) -> None:
         self.options, self.metric, self.row_size = options, options.metric, self.d
-        self.setting = Setting(k, options, names)
+        self.setting = Setting(k, options, names, self.make_rows)
 
     def require_supported(self) -> None:
         if self.options.trim:

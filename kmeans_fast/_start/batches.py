@@ -9,6 +9,7 @@ import numpy as np
 from .._core.partition import Partition
 from .._core.rows import Rows
 from .._core.trimming import new_partition
+from .._core.whole import whole_partition
 from .._progress import Progress
 from .swaps import merge_down, rows_to_split_with
 
@@ -70,7 +71,7 @@ def split(
     if len(chosen) == 0:
         return centres, seen
     rows, towards = batch.rows, batch.rows.take(chosen)
-    parents = Partition(rows.subset(chosen, None, len(centres), use="measure"), centres).labels()
+    parents = whole_partition(rows.select(chosen, len(centres)), centres).labels()
     extras = rows.metric.between(centres[parents], towards, np.full(len(chosen), 0.05))
     seen = np.append(seen, seen[parents] / 2)
     seen[parents] /= 2

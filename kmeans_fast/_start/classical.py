@@ -14,7 +14,8 @@ from .._core.partition import Partition
 from .._core.rows import CHUNK, Rows
 from .._core.seam import Options
 from .._core.trimming import farthest_share
-from .._input import as_matrix, as_weights, locating_bad_values
+from .._input import as_matrix, as_weights, is_on_gpu, locating_bad_values
+from .._sources import open_rows
 
 # Seeding with `trim` sets aside this many times the share, as its outliers are only a guess.
 TRIM_MARGIN = 1.25
@@ -152,17 +153,20 @@ def kmeans_plusplus(
     k = _parameters.integer("n_clusters", n_clusters)
     if n_local_trials is not None:
         n_local_trials = _parameters.integer("n_local_trials", n_local_trials, 1, "None or ")
-    array = as_matrix(X)
-    require_enough_rows(array.shape[0], k)
-    if x_squared_norms is not None and len(x_squared_norms) != array.shape[0]:
+    options = Options(metric_named(metric, p), n_threads=_parameters.thread_limit(n_threads))
+    if is_on_gpu(X) and options.metric.p == 2:
+        rows = open_rows(X, sample_weight, k, options, device="auto")
+        assert isinstance(rows, Rows)
+    else:
+        array = as_matrix(X)
+        rows = Rows(array, as_weights(sample_weight, array.shape[0]), k, options, use="measure")
+    require_enough_rows(rows.n, k)
+    if x_squared_norms is not None and len(x_squared_norms) != rows.n:
         raise ValueError(
             f"The length of x_squared_norms {len(x_squared_norms)} should be equal to the length "
-            f"of n_samples {array.shape[0]}."
+            f"of n_samples {rows.n}."
         )
-    weights = as_weights(sample_weight, array.shape[0])
-    options = Options(metric_named(metric, p), n_threads=_parameters.thread_limit(n_threads))
-    with locating_bad_values(array, X):
-        rows = Rows(array, weights, k, options, use="measure")
+    with locating_bad_values(rows.array, X):
         rows.set_aside_zero_rows()
         require_directions(rows.weights is None or bool(rows.weights.any()))
         indices = greedy_rows(rows, k, _parameters.generator(random_state), n_local_trials)

@@ -5,42 +5,24 @@ from __future__ import annotations
 import numpy as np
 
 from .._core.partition import Partition
-from .._core.rows import Rows
 
-MOST_SWEEPS = 20
-
-
-def applies(rows: Rows) -> bool:
-    return rows.metric.p == 2 and not (rows.metric.cosine or rows.options.trim)
+# So many swaps in a row may fail for each cluster beyond the first. All the swaps are at most a
+# multiple of that.
+MISSES_A_CLUSTER, MOST_SWAPS = 4, 5
 
 
-def move_single_rows(partition: Partition) -> None:
-    """Hartigan's rule, which counts how a row pulls the mean it joins and frees the one it leaves.
-
-    Makes an n x k array, so it is for small data.
-    """
-    rows = partition.rows
-    everyone = np.arange(rows.n)
-    w = rows.copy_of_weights()
-    for _ in range(MOST_SWEEPS):
-        labels, totals = partition.labels(), partition.weights()
-        centres = partition.relocated()
-        costs = rows.transform(centres) ** 2
-        left = totals[labels] - w
-        saved = costs[everyone, labels] * totals[labels] / np.where(left > 0, left, np.inf)
-        costs *= totals / (totals + w[:, None])
-        costs[everyone, labels] = np.inf
-        gains = w * (saved * (1 - 1e-6) - costs.min(axis=1))
-        movers = np.flatnonzero(gains > 0)
-        # Gains stay exact while no two moves share a cluster.
-        busy: set[int] = set()
-        for i in movers[np.argsort(-gains[movers])].tolist():
-            old, new = int(labels[i]), int(costs[i].argmin())
-            if old not in busy and new not in busy:
-                busy.update((old, new))
-                row = rows.dense(np.array([i]))[0]
-                centres[old] -= (row - centres[old]) * (w[i] / left[i])
-                centres[new] += (row - centres[new]) * (w[i] / (totals[new] + w[i]))
-        partition.assign(centres)
-        if not busy:
-            return
+def move_single_rows(
+    partition: Partition, rng: np.random.Generator | None = None
+) -> np.ndarray | None:
+    """Better centres, where csrc/kernels/hartigan.h applies. With `rng` it also swaps clusters."""
+    rows, k = partition.rows, partition.k
+    metric = rows.metric
+    if metric.p != 2 or rows.options.trim or (metric.cosine and not metric.unit_centres):
+        return None
+    labels, centres = partition.labels().copy(), partition.centres.copy()
+    patience = MISSES_A_CLUSTER * (k - 1)
+    uniform = np.empty((0, k + 1)) if rng is None else rng.random((MOST_SWAPS * patience, k + 1))
+    if not rows.matrix.move_rows_singly(labels, uniform, patience):
+        return None
+    rows.relocate(centres, rows.matrix.members(labels, np.ones(k, bool)), rows.weights)
+    return centres

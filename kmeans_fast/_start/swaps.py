@@ -22,7 +22,7 @@ def cheapest_merges(
 
     The cost is Ward's: exact for means under the Euclidean metric, and a guide otherwise.
     """
-    costs, partners = rows.matrix.partners(rows.load(centres), weights)
+    costs, partners = rows.partners(centres, weights)
     merges: list[Merge] = []
     gone: set[int] = set()
     kept: set[int] = set()

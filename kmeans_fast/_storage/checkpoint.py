@@ -37,7 +37,7 @@ def _digest_of_rows(rows: Rows) -> str:
     if rows.sparse:
         parts = [digest(array.data, array.indices, array.indptr)]
     else:
-        parts = [digest(array[part]) for part in rows.slices(rows.d)]
+        parts = [digest(rows.host_part(part)) for part in rows.slices(rows.d)]
     return digest(np.array([*parts, "" if weights is None else digest(weights)]))
 
 

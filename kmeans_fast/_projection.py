@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .._input import is_sparse, require_finite_values
+from ._core.metrics import Scaling
+from ._input import is_sparse, require_finite_values
 
 # The axes are found from at most this many rows and values, in this many rounds.
 SAMPLE_ROWS, SAMPLE_VALUES, ROUNDS = 20_000, 2**22, 8
@@ -39,9 +40,9 @@ def project(array: Any, names: np.ndarray | None, model: Any) -> tuple[np.ndarra
 
 
 def _as_measured(rows: Any, model: Any) -> Any:
-    rows, sparse = rows.astype(np.float64, copy=False), is_sparse(rows)
+    rows = rows.astype(np.float64, copy=False)
     if hasattr(model, "scale_"):
-        rows = (rows if sparse else rows - model.mean_) * (1 / model.scale_)
+        rows = Scaling(model.mean_, model.scale_).apply(rows)
     if getattr(model, "metric", None) == "cosine":
         rows = rows * (1 / np.sqrt((rows * rows).sum(axis=1)).clip(1e-300))[:, None]
     return rows

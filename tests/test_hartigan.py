@@ -1,0 +1,63 @@
+"""After the search of small data, no single row can move to lower the objective."""
+
+import numpy as np
+import pytest
+import scipy.sparse
+
+import kmeans_fast as kf
+import reference
+from kmeans_fast._core.metrics import metric_named
+from kmeans_fast._core.partition import Partition
+from kmeans_fast._core.rows import Rows
+from kmeans_fast._core.seam import Options
+
+
+def objective(X, weights, labels, cosine):
+    total = 0
+    for cluster in np.unique(labels[weights > 0]):
+        x, w = X[labels == cluster], weights[labels == cluster]
+        if cosine:
+            total += w.sum() - np.linalg.norm(w @ (x / np.linalg.norm(x, axis=1)[:, None]))
+        else:
+            total += w @ np.square(x - w @ x / w.sum()).sum(axis=1)
+    return total
+
+
+def searched(X, weights, metric, swaps):
+    rows = Rows(X, weights, 5, Options(metric_named(metric, None)), use="fit")
+    labels = Partition(rows, rows.take(np.arange(5))).labels()
+    assert rows.matrix.move_rows_singly(labels, np.random.default_rng(0).random((swaps, 6)), swaps)
+    return labels
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
+def test_no_move_helps(isa, metric, form):
+    X, weights = reference.blobs(60, 4, 9), (np.arange(60.0) + 1) % 7
+    X[::2, 1] = 0
+    costs = []
+    for swaps in (0, 40):
+        labels = searched(form(X), weights, metric, swaps)
+        costs.append(objective(X, weights, labels, metric == "cosine"))
+        for row, cluster in np.ndindex(60, 5):
+            moved = np.where(np.arange(60) == row, cluster, labels)
+            assert objective(X, weights, moved, metric == "cosine") > costs[-1] * (1 - 1e-9)
+    assert costs[1] < costs[0]
+
+
+@pytest.mark.parametrize("case", ["sparse offset", "cosine offset", "tiny", "one heavy row"])
+def test_the_usual_search_takes_over_where_its_arithmetic_fails(case):
+    X, weights = reference.blobs(300, 3, 10, spread=0.3), np.ones(300)
+    rows, metric = X, "cosine" if case == "cosine offset" else "euclidean"
+    if case == "sparse offset":
+        rows = scipy.sparse.csr_array(X + 1e9)
+    elif case == "cosine offset":
+        rows = np.column_stack([X, np.full(300, 1e9)])
+    elif case == "tiny":
+        rows = X * 1e-150
+    else:
+        weights[0] = 1e20
+    expected = sorted(kf.KMeans(10, random_state=0).fit(X).cluster_sizes_)
+    for seed in range(12):
+        model = kf.KMeans(10, metric=metric, random_state=seed).fit(rows, sample_weight=weights)
+        assert sorted(model.cluster_sizes_) == expected

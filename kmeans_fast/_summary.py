@@ -8,7 +8,8 @@ from typing import Any
 from ._table import Table
 
 
-def summary_of(model: Any) -> Table:
+def summary_of(model: Any, unnamed: list[str] | None = None) -> Table:
+    """`unnamed` is what to call the columns of a model without names."""
     sizes, weights, centres = model.cluster_sizes_, model.cluster_weights_, model.cluster_centers_
     columns: dict[str, Any] = {
         "cluster": [*range(len(centres)), "all"],
@@ -19,7 +20,7 @@ def summary_of(model: Any) -> Table:
     if hasattr(model, "center_shifts_"):
         columns["moved"] = [*model.center_shifts_.tolist(), math.nan]
         columns["reseeded"] = [*model.reseeded_.tolist(), False]
-    names = getattr(model, "feature_names_in_", None)
+    names = getattr(model, "feature_names_in_", unnamed)
     for j, (values, mean) in enumerate(zip(centres.T.tolist(), model.overall_mean_, strict=True)):
         name = f"x{j}" if names is None else names[j]
         while name in columns:

@@ -51,14 +51,17 @@ def _read(
 ) -> tuple[Data, Table | None, Selection | None]:
     """The matrix; and the table and its columns that gave it, if a table was needed."""
     data, width = plain_array(args, files), earlier.n_features_in_ if earlier else None
-    if data and not getattr(args, "output", None) and width in (None, data.X.shape[1]):
+    as_it_is = (
+        data and width in (None, data.X.shape[1]) and not hasattr(earlier, "feature_names_in_")
+    )
+    if data and as_it_is and not getattr(args, "output", None):
         return data, None, None
     from .tables.columns import choose_columns
     from .tables.matrix import read_matrix
 
     table = open_table(args, files)
     selection = choose_columns(table, args, earlier)
-    if data is None or len(selection.used) < data.X.shape[1]:
+    if data is None or not selection.takes_all(table):
         data = read_matrix(
             table, selection, args.missing, kf.KMeans(max_memory=args.max_memory)._cap()
         )
@@ -70,7 +73,8 @@ def _require_rows(data: Data, k: int) -> None:
         raise DataError(f"there are {len(data.X):,} rows to cluster, fewer than k={k}")
 
 
-def fit(args: Namespace) -> None:
+def _checked_start(args: Namespace) -> tuple[kf.KMeans | None, list[int]]:
+    """The model to start from, and the values of k."""
     if args.init not in STARTS and not os.path.isfile(args.init):
         raise UsageError(f"--init {args.init} is not auto, k-means++, random or a saved model")
     earlier = None if args.init in STARTS else kf.load(args.init)
@@ -81,6 +85,11 @@ def fit(args: Namespace) -> None:
         raise UsageError(f"--init {args.init} has {k} clusters, so -k must be {k} or left out")
     if len(ks) > 1 and args.checkpoint:
         raise UsageError("--checkpoint needs a single -k")
+    return earlier, ks
+
+
+def fit(args: Namespace) -> None:
+    earlier, ks = _checked_start(args)
     params, files = _params(args, earlier), files_of(args.data)
     outputs = {"--model": args.model, "--output": args.output, "--checkpoint": args.checkpoint}
     check_outputs(outputs, [args.data, *files, *([args.init] if earlier else [])])
@@ -108,21 +117,28 @@ def fit(args: Namespace) -> None:
         model.set_params(n_threads=None, max_memory=None).save(args.model)
     del model.labels_
     if args.output and table and selection:
-        from .tables.labelling import with_labels, without_last_label
-
-        _ready_to_stream(model, args)
-        if data.ends_in_totals or (data.incomplete and data.fill_values is None):
-            labelled = _predictions(table, model, selection, args)
-        else:
-            labelled = with_labels(table, model, data.X)
-        _write(table, without_last_label(labelled) if data.ends_in_totals else labelled, args)
+        _write_fitted(table, model, selection, data, args)
     show_fit(model, data, choice, args.json)
+
+
+def _write_fitted(
+    table: Table, model: kf.KMeans, selection: Selection, data: Data, args: Namespace
+) -> None:
+    from .tables.labelling import with_labels, without_last_label
+
+    _ready_to_stream(model, args)
+    if data.ends_in_totals or (data.incomplete and data.fill_values is None):
+        labelled = _predictions(table, model, selection, args)
+    else:
+        labelled = with_labels(table, model, data.X)
+    _write(table, without_last_label(labelled) if data.ends_in_totals else labelled, args)
 
 
 def _ready_to_stream(model: kf.KMeans, args: Namespace) -> None:
     """Between batches OpenMP's threads spin, on the cores that reading and writing need."""
     light = len(model.cluster_centers_) <= FEW_CENTRES and model.metric != "minkowski"
     model.set_params(n_threads=args.n_threads or (1 if light else None), max_memory=None)
+    model.set_params(device=args.device or "auto")
 
 
 def _predictions(

@@ -40,17 +40,17 @@ def numbered(j: int) -> str:
 def files_of(name: str) -> list[str]:
     if name == "-" or (os.path.exists(name) and not os.path.isdir(name)):
         return [name]
-    pattern = os.path.join(glob.escape(name), "**") if os.path.isdir(name) else name
+    folder = name if os.path.isdir(name) else None
+    pattern = os.path.join(glob.escape(name), "**") if folder else name
     # Writers of Parquet folders leave markers such as _SUCCESS beside the parts.
     found = [
         path
         for path in sorted(glob.glob(pattern, recursive=True))
-        if os.path.isfile(path) and not f"/{os.path.relpath(path, name)}".count("/_")
+        if os.path.isfile(path)
+        and "/_" not in "/" + os.path.relpath(path, folder or os.path.dirname(path) or ".")
     ]
     if not found:
-        raise DataError(
-            f"{name}: {'the folder is empty' if os.path.isdir(name) else 'no such file'}"
-        )
+        raise DataError(f"{name}: {'the folder is empty' if folder else 'no such file'}")
     return found
 
 
@@ -77,7 +77,7 @@ def mapped_array(path: str) -> np.ndarray:
 def plain_array(args: Namespace, files: list[str]) -> Data | None:
     """A .npy file that is clustered as it is needs neither a copy nor pyarrow."""
     chosen = args.columns or args.exclude or args.weights or args.missing in ("drop", "mean")
-    if chosen or len(files) > 1 or not starts_with(files[0], NPY_MAGIC):
+    if chosen or len(files) > 1 or os.path.isdir(args.data) or not starts_with(files[0], NPY_MAGIC):
         return None
     array = mapped_array(files[0])
     return Data(array, [numbered(j) for j in range(array.shape[1])])

@@ -12,7 +12,7 @@ from .. import __version__
 # The options that are the estimator's parameters by the same name.
 PARAMETERS = (
     "n_init", "max_iter", "tol", "metric", "p", "center", "trim", "standardize", "tie_break",
-    "random_state", "n_threads", "max_memory", "checkpoint",
+    "random_state", "n_threads", "max_memory", "checkpoint", "device",
 )  # fmt: skip
 DEFAULT_RANGE = range(1, 21)
 MOST_VALUES_OF_K = 10_000
@@ -89,6 +89,7 @@ def _add_reading(command: argparse.ArgumentParser) -> None:
     add("--skip-rows", type=_count, metavar="N", help="rows above the table")
     add = command.add_argument_group("resources").add_argument
     add("--threads", "--n-threads", dest="n_threads", type=int, metavar="N")
+    add("--device", metavar="NAME", help="cpu, or cuda for an NVIDIA GPU")
     add("--max-memory", metavar="SIZE", help="such as 2GB; big tables go through a temporary file")
     add("-v", "--verbose", action="count", default=0, help="log each phase; twice, each step")
 

@@ -8,6 +8,7 @@ import sys
 from typing import Any
 
 from .. import KChoice, KMeans
+from .._summary import summary_of
 from .._table import printable
 from .data import Data
 
@@ -58,7 +59,7 @@ def show_fit(model: KMeans, data: Data, choice: KChoice | None, as_json: bool) -
         }
         print(json.dumps(found))
         return
-    print(f"\n{model.summary()}\n")
+    print(f"\n{summary_of(model, data.names)}\n")
     if trimmed := len(data.X) - model.cluster_sizes_.sum():
         print(f"outliers: {trimmed:,}, farther than {model.cutoff_:.6g}")
     units = " (in standardised units)" if hasattr(model, "scale_") else ""

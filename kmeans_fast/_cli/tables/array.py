@@ -14,7 +14,8 @@ class ArrayTable(Table):
     has_header = False
 
     def __init__(self, path: str, array: np.ndarray) -> None:
-        require_few_columns(path, array.shape[1])
+        cure = "Fit it whole and without --output, and label it with predict in Python."
+        require_few_columns(path, array.shape[1], cure)
         self.name, self.array, self.names = path, array, [""] * array.shape[1]
         self.expected_rows = len(array)
         kept = array.dtype.kind in "iu" or array.dtype.char == "f"

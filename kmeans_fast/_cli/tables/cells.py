@@ -124,3 +124,7 @@ def _ungrouped(cells: pa.Array, notation: Notation) -> pa.Array:
     pattern = rf"^[-+]?[1-9]\d{{0,2}}({marks}\d{{3}})+([{notation.decimal}]\d*)?$"
     grouped = pc.match_substring_regex(cells, pattern)
     return pc.if_else(grouped, pc.replace_substring_regex(cells, marks, ""), cells)
+
+
+def is_unicode(text: str) -> bool:
+    return not any("\udc80" <= character <= "\udcff" for character in text)

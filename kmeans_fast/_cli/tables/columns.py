@@ -15,15 +15,22 @@ from ..._identifiers import is_identifier
 from ..data import numbered
 from ..errors import DataError, UsageError
 from .array import ArrayTable
-from .cells import NotANumber, as_floats, is_missing, is_number, is_text, texts_of
+from .cells import NotANumber, as_floats, is_missing, is_number, is_text, is_unicode, texts_of
 from .table import Table
-from .text import is_unicode
 
 
 class Selection(NamedTuple):
     used: list[int]
     weights: int | None
     left_out: list[tuple[str, str]]  # and why
+
+    @property
+    def read(self) -> list[int]:
+        return self.used if self.weights is None else [*self.used, self.weights]
+
+    def takes_all(self, table: Table) -> bool:
+        """Whether it uses every column, in the table's order."""
+        return self.used == list(range(len(table.names)))
 
 
 def name_of(table: Table, j: int) -> str:
@@ -128,34 +135,29 @@ def choose_columns(table: Table, args: Namespace, model: Any = None) -> Selectio
             found = {j: _why_not(table, j) for j in everything if j not in reasons}
             reasons |= {j: why for j, why in found.items() if why}
         used = [j for j in everything if j not in reasons]
-    table.settle_notation(used if weights is None else [*used, weights])
     chosen = set(used)
     left_out = [
         (name_of(table, j), reasons.get(j, "not chosen")) for j in everything if j not in chosen
     ]
-    _require_usable(table, names, used, weights, left_out)
+    selection = Selection(used, weights, left_out)
+    table.settle_notation(selection.read)
+    _require_usable(table, names, selection)
     if model is not None and len(used) != model.n_features_in_:
         raise DataError(
             f"the model needs {model.n_features_in_} columns, but {table.name} gives {len(used)}; "
             "choose them with --columns or --exclude"
         )
-    return Selection(used, weights, left_out)
+    return selection
 
 
-def _require_usable(
-    table: Table,
-    names: Names,
-    used: list[int],
-    weights: int | None,
-    left_out: list[tuple[str, str]],
-) -> None:
-    if not used:
-        found = ", ".join(f"{name[:40]} ({why})" for name, why in left_out[:20])
+def _require_usable(table: Table, names: Names, selection: Selection) -> None:
+    if not selection.used:
+        found = ", ".join(f"{name[:40]} ({why})" for name, why in selection.left_out[:20])
         raise DataError(
             f"{table.name} has no numeric columns to cluster; it has {found}. See --columns and "
             "--delimiter."
         )
-    for j in used if weights is None else [*used, weights]:
+    for j in selection.read:
         name, column = name_of(table, j), table.head[j]
         if not is_unicode(name):
             raise DataError(

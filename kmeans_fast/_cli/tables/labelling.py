@@ -27,8 +27,7 @@ def with_predictions(
 ) -> Iterator[list[pa.Array]]:
     """All the columns and the two new ones, which are null in rows that are dropped."""
 
-    used = selection.used
-    read = used if selection.weights is None else [*used, selection.weights]
+    used, read = selection.used, selection.read
 
     def extend(batch: Batch) -> list[pa.Array]:
         picked = batch._replace(columns=[batch.columns[j] for j in read])

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import tempfile
-from typing import IO
-
 import numpy as np
 import pyarrow as pa
 
@@ -12,17 +9,15 @@ from ..._machine import memory_limit
 from ..data import Data
 from ..errors import DataError
 from .array import ArrayTable
-from .cells import AMBIGUOUS, NotANumber, as_floats, is_number, texts_of
+from .cells import AMBIGUOUS, NotANumber, as_floats, is_number, is_unicode, texts_of
 from .columns import Selection, name_of
+from .spool import Spool
 from .table import Batch, Table, overlapped
-from .text import TextTable, is_unicode
+from .text import TextTable
+from .totals import Totals
 
 # Tables of these types alone are clustered in float32, which holds them exactly.
 NARROW_TYPES = {pa.float16(), pa.float32(), pa.int8(), pa.int16(), pa.uint8(), pa.uint16()}
-
-
-# A row counts as totals below at least this many.
-LEAST_SUMMED = 5
 
 
 def _place(table: Table, batch: Batch, index: int, j: int) -> str:
@@ -59,72 +54,9 @@ def numbers_in(table: Table, batch: Batch, columns: list[int], may_miss: bool) -
     return X
 
 
-class Spool:
-    """Rows appended in memory, and past a size to a file without a name, which no kill leaves."""
-
-    def __init__(self, dtype: type, expected: int, most: int) -> None:
-        """`expected` is about how many values will come, and `most` the bytes to hold in memory."""
-        self._most = most // np.dtype(dtype).itemsize
-        # Memory from NumPy comes in huge pages, which are far quicker to fill.
-        self._held: np.ndarray = np.empty(expected if expected <= self._most else 0, dtype)
-        self._count = 0
-        self._file: IO[bytes] | None = None
-        if expected > self._most:
-            self._spill()
-
-    def _spill(self) -> None:
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115
-        self._file.write(self._held[: self._count].data)
-        self._held = np.empty(0, self._held.dtype)
-
-    def append(self, rows: np.ndarray) -> None:
-        end = self._count + rows.size
-        if not self._file and end > self._most:
-            self._spill()
-        if self._file:
-            self._file.write(np.ascontiguousarray(rows, self._held.dtype).data)
-        else:
-            if end > len(self._held):
-                self._held.resize(end + end // 8, refcheck=False)
-            self._held[self._count : end].reshape(rows.shape)[:] = rows
-        self._count = end
-
-    def finish(self) -> np.ndarray:
-        if not (self._file and self._count):
-            return self._held[: self._count]
-        with self._file as file:
-            file.flush()
-            return np.memmap(file, self._held.dtype, "r+")
-
-
-class Totals:
-    """Recognises a last row that sums the others, as spreadsheets have."""
-
-    def __init__(self, d: int) -> None:
-        self._sums, self._last = np.zeros(d), np.zeros(d)
-
-    def add(self, X: np.ndarray) -> None:
-        if np.isnan(sums := X.sum(axis=0)).any():
-            sums = np.nansum(X, axis=0)
-        self._sums, self._last = self._sums + sums, X[-1]
-
-    def end(self, kept: np.ndarray) -> bool:
-        """Whether the last of the kept rows is that row."""
-        summed = np.isclose(self._last, self._sums / 2, rtol=1e-5, atol=0)
-        if (
-            len(kept) <= LEAST_SUMMED
-            or 2 * summed.sum() < len(summed)
-            or np.isnan(self._last).any()
-        ):
-            return False
-        # In a column about 0, or with one value, a row may equal the rest's sum by chance.
-        largest = np.fmax.reduce(np.abs(kept[:-1][-10_000:]), axis=0)
-        return bool((summed & (np.abs(self._last) > 1.5 * largest)).any())
-
-
 def read_matrix(table: Table, selection: Selection, missing: str | None, cap: int | None) -> Data:
-    used, weighted = selection.used, selection.weights is not None
-    columns, d = used + ([] if selection.weights is None else [selection.weights]), len(used)
+    used, columns, weighted = selection.used, selection.read, selection.weights is not None
+    d = len(used)
     narrow = all(table.head[j].type in NARROW_TYPES for j in used)
     most = cap // 16 if cap else memory_limit() // 2
     rows = Spool(np.float32 if narrow else np.float64, table.expected_rows * d, most)
@@ -158,7 +90,7 @@ def read_matrix(table: Table, selection: Selection, missing: str | None, cap: in
     incomplete = sum(overlapped(keep, overlapped(convert, table.batches(columns))))
     pa.default_memory_pool().release_unused()
     X, names = rows.finish().reshape(-1, d), [name_of(table, j) for j in used]
-    named = not isinstance(table, ArrayTable) or d < len(table.names)
+    named = not isinstance(table, ArrayTable) or not selection.takes_all(table)
     data = Data(
         X, names, named, weights.finish() if weighted else None, selection.left_out, incomplete
     )
@@ -172,7 +104,12 @@ def read_matrix(table: Table, selection: Selection, missing: str | None, cap: in
         if not totals.all():
             raise DataError(f"{table.name}: column {names[totals.argmin()]!r} has no values")
         data.fill_values = (sums / totals).astype(X.dtype).astype(np.float64)
-        for start in range(0, len(X) if incomplete else 0, step := 2**20 // d + 1):
-            part = X[start : start + step]
-            np.copyto(part, data.fill_values, where=np.isnan(part))
+        if incomplete:
+            _fill(X, data.fill_values)
     return data
+
+
+def _fill(X: np.ndarray, values: np.ndarray) -> None:
+    for start in range(0, len(X), step := 2**20 // X.shape[1] + 1):
+        part = X[start : start + step]
+        np.copyto(part, values, where=np.isnan(part))

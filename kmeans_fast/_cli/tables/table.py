@@ -53,11 +53,10 @@ class Table(ABC):
         """Some columns of all the rows, in order."""
 
 
-def require_few_columns(name: str, count: int) -> None:
+def require_few_columns(name: str, count: int, cure: str = "Save wider data as .npy.") -> None:
     if count > MAX_COLUMNS:
         raise DataError(
-            f"{name} has {count:,} columns; the limit for a table is {MAX_COLUMNS:,}. Save wider "
-            "data as .npy."
+            f"{name} has {count:,} columns; the limit for a table is {MAX_COLUMNS:,}. {cure}"
         )
 
 

@@ -19,7 +19,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from ..errors import DataError
-from .cells import is_number, texts_of
+from .cells import is_number, is_unicode, texts_of
 from .layout import find_layout
 from .table import HEAD_ROWS, Batch, Table
 
@@ -224,10 +224,6 @@ class TextTable(Table):
                 raise LongRow from None
             if "Empty CSV" not in str(error) and "Could not skip" not in str(error):
                 raise DataError(f"{self.name} cannot be read: {error}") from None
-
-
-def is_unicode(text: str) -> bool:
-    return not any("\udc80" <= character <= "\udcff" for character in text)
 
 
 def _blank_rows(cells: list[pa.Array]) -> list[int]:

@@ -15,9 +15,10 @@ import pyarrow.parquet as pq
 from ..._progress import Progress
 from ..._storage.atomic import replacing, syncing_behind
 from ..errors import DataError
+from .cells import is_unicode
 from .columns import name_of
 from .table import Table, overlapped
-from .text import TextTable, is_unicode
+from .text import TextTable
 
 ROW_GROUP_BYTES = 2**25
 EXTENSION = b"ARROW:extension:name"

@@ -1,0 +1,33 @@
+"""Recognises a last row that sums the others, as spreadsheets have."""
+
+from __future__ import annotations
+
+import numpy as np
+
+# A row counts as totals below at least this many.
+LEAST_SUMMED = 5
+
+
+class Totals:
+    def __init__(self, d: int) -> None:
+        self._sums, self._last = np.zeros(d), np.zeros(d)
+
+    def add(self, X: np.ndarray) -> None:
+        if np.isnan(sums := X.sum(axis=0)).any():
+            sums = np.nansum(X, axis=0)
+        self._sums, self._last = self._sums + sums, X[-1]
+
+    def end(self, kept: np.ndarray) -> bool:
+        """Whether the last of the kept rows is that row."""
+        summed = np.isclose(self._last, self._sums / 2, rtol=1e-5, atol=0)
+        if (
+            len(kept) <= LEAST_SUMMED
+            or 2 * summed.sum() < len(summed)
+            or np.isnan(self._last).any()
+        ):
+            return False
+        # In a column about 0, or with one value, a row may equal the rest's sum by chance. In one
+        # that doubles from row to row, each does.
+        largest = np.fmax.reduce(np.abs(kept[:-1][-10_000:]), axis=0)
+        summed &= ~np.isclose(kept[-2], self._last / 2, rtol=1e-5, atol=0)
+        return bool((summed & (np.abs(self._last) > 1.5 * largest)).any())

@@ -53,7 +53,8 @@ static void update_task(void *context, int64_t task, int thread) {
 }
 
 static void update_centres(kf_job *job, kf_centres *centres, const kf_rows *matrix) {
-    update_pass pass = {job, centres, matrix, task_size(matrix->d * (centres->norms ? 8 : 1)),
+    update_pass pass = {job, centres, matrix,
+                        shared_task_size(job, centres->k, matrix->d * (centres->norms ? 8 : 1)),
                         take_buffers(job, matrix)};
     kf_parallel(job, parts_of(centres->k, pass.size), update_task, &pass);
 }

@@ -44,3 +44,9 @@ INLINE span span_of(int64_t index, int64_t size, int64_t n) {
 
 /* How many items make a task, when each takes about `work` steps. */
 INLINE int64_t task_size(int64_t work) { return 1 + TASK_WORK / (work + 8); }
+
+/* The same for few items, such as centres. Tasks shrink, up to a point, until every thread has one.
+ */
+INLINE int64_t shared_task_size(const kf_job *job, int64_t count, int64_t work) {
+    return greater(task_size(8 * work), lesser(task_size(work), parts_of(count, job->threads)));
+}

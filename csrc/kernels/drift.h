@@ -46,42 +46,27 @@ typedef struct {
     int64_t tile_size;
 } drift_pass;
 
-static void charge_tile(const drift_pass *pass, int64_t tile, span slots) {
-    const drift *d = pass->drift;
-    const kf_centres *now = d->centres;
-    for (int stamp = 0; stamp < STAMPS; stamp++) {
-        kf_centres then = *now;
-        then.values = d->history + stamp * now->k * now->width;
-        float *charged = d->charged + tile * STAMPS + stamp, farthest = *charged;
-        for (int64_t slot = slots.first; slot < slots.first + slots.count; slot++) {
-            int32_t j = pass->members[slot];
-            row c = {.values = centre_values(now, j), .length = now->width};
-            if (stamp < d->passes && d->steps[j] > 0)
-                farthest =
-                    fmaxf(farthest, in_frame_above(d, exact_distance(pass->rows, c, &then, j)));
-            if (stamp == d->stamp)
-                memcpy(then.values + j * now->width, c.values, (size_t)c.length * sizeof(double));
-        }
-        d->dues[tile * STAMPS + stamp] =
-            farthest > *charged ? (farthest - *charged) * (1 + 0x1p-22f) : 0;
-        *charged = stamp == d->stamp ? 0 : farthest;
-    }
-}
-
-static void drift_task(void *context, int64_t tile, int thread) {
+/* One tile's drift since the pass with one stamp. */
+static void charge_task(void *context, int64_t task, int thread) {
     (void)thread;
     const drift_pass *pass = context;
-    drift *d = pass->drift;
-    span slots = span_of(tile, pass->tile_size, d->centres->k);
-    float greatest = 0;
+    const drift *d = pass->drift;
+    const kf_centres *now = d->centres;
+    int64_t stamp = task % STAMPS;
+    span slots = span_of(task / STAMPS, pass->tile_size, now->k);
+    kf_centres then = *now;
+    then.values = d->history + stamp * now->k * now->width;
+    float charged = d->charged[task], farthest = charged;
     for (int64_t slot = slots.first; slot < slots.first + slots.count; slot++) {
         int32_t j = pass->members[slot];
-        d->steps[j] = in_frame_above(d, d->centres->shifts[j]);
-        greatest = d->steps[j] > greatest ? d->steps[j] : greatest;
+        row c = {.values = centre_values(now, j), .length = now->width};
+        if (stamp < d->passes && d->steps[j] > 0)
+            farthest = fmaxf(farthest, in_frame_above(d, exact_distance(pass->rows, c, &then, j)));
+        if (stamp == d->stamp)
+            memcpy(then.values + j * now->width, c.values, (size_t)c.length * sizeof(double));
     }
-    d->tile_step[tile] = greatest;
-    if (d->history)
-        charge_tile(pass, tile, slots);
+    d->dues[task] = farthest > charged ? (farthest - charged) * (1 + 0x1p-22f) : 0;
+    d->charged[task] = stamp == d->stamp ? 0 : farthest;
 }
 
 /* Call before each pass. `fresh` says that the pass will set every bound anew. */
@@ -89,8 +74,20 @@ static void measure_drift(kf_job *job, drift *d, const kf_rows *rows, const int3
                           int64_t tile_size, bool fresh) {
     d->passes = fresh ? 0 : d->passes + 1;
     d->stamp = d->passes % STAMPS;
+    int64_t tiles = parts_of(d->centres->k, tile_size);
+    for (int64_t tile = 0; tile < tiles && !failed(job); tile++) {
+        span slots = span_of(tile, tile_size, d->centres->k);
+        float greatest = 0;
+        for (const int32_t *j = members + slots.first; j < members + slots.first + slots.count;
+             j++) {
+            d->steps[*j] = in_frame_above(d, d->centres->shifts[*j]);
+            greatest = d->steps[*j] > greatest ? d->steps[*j] : greatest;
+        }
+        d->tile_step[tile] = greatest;
+    }
     drift_pass pass = {d, rows, members, tile_size};
-    kf_parallel(job, parts_of(d->centres->k, tile_size), drift_task, &pass);
+    if (d->history)
+        kf_parallel(job, tiles * STAMPS, charge_task, &pass);
 }
 
 /* The factor outweighs the rounding of a subtraction and the stamp's bits. */

@@ -82,7 +82,11 @@ static void means_task(void *context, int64_t task, int thread) {
 
 static void means(kf_job *job, const kf_rows *rows, const kf_ledger *ledger, void *out,
                   bool floats) {
-    means_pass pass = {
-        rows, ledger, out, floats, task_size(4 * ledger->binning->record), take_buffers(job, rows)};
+    means_pass pass = {rows,
+                       ledger,
+                       out,
+                       floats,
+                       shared_task_size(job, ledger->k, 4 * ledger->binning->record),
+                       take_buffers(job, rows)};
     kf_parallel(job, parts_of(ledger->k, pass.size), means_task, &pass);
 }

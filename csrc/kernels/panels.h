@@ -122,9 +122,11 @@ static void panel_task(void *context, int64_t task, int thread) {
 /* Packs all the centres, or those that moved in their last update. */
 static void fill_panels(kf_job *job, const kf_screen *s, panels *p, const kf_centres *centres,
                         bool all) {
-    panel_pass pass = {s,       p,
-                       centres, centres_as_rows(centres, s->rows),
-                       all,     .size = round_up(task_size(4 * s->rows->d), TILE_VECTORS * LANES)};
+    /* Sixteen slots fill a cache line. */
+    panel_pass pass = {
+        s,       p,
+        centres, centres_as_rows(centres, s->rows),
+        all,     .size = round_up(shared_task_size(job, centres->k, 4 * s->rows->d), 16)};
     pass.buffers = take_buffers(job, &pass.matrix);
     pass.floats = take_per_thread(job, pack_room(s), sizeof(float));
     pass.memory = take_per_thread(job, packed_bytes(s, LANES), 1);

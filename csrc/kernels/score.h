@@ -95,6 +95,7 @@ INLINE void score(operands o, const int32_t *list, int count, bool cold, int64_t
             UNROLLED(r, count)
                 __builtin_prefetch(o.rows.words + later[r] * o.words + w);
         int64_t line_end = lesser(o.words, w + 16);
+#pragma GCC unroll 2
         do {
             vi centres[TILE_VECTORS];
             UNROLLED(v, vectors)

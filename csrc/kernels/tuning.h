@@ -41,7 +41,7 @@ enum {
     /* Gaps between centres are measured where there are this many rows a centre, so many at a time.
      * After a pass in which they did not repay their cost, they rest for some passes. */
     GAP_ROWS_PER_CENTRE = 128,
-    GAP_CENTRES = 32,
+    GAP_CENTRES = 16,
     GAP_REST = 6,
     /* Past centres repay their upkeep from this many columns, and rows a centre. */
     HISTORY_COLUMNS = 33,

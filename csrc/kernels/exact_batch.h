@@ -3,16 +3,20 @@
 
 #include "exact.h"
 
-/* SUM_IN_ORDER's running sums, added by halves until they fit one vector. */
-INLINE vd squares_in_place(const char *x, const double *c, int64_t d, const vl in_row[STRANDS],
-                           kf_dtype dtype) {
+/* SUM_IN_ORDER's running sums, added by halves until they fit one vector. A `later` row is
+ * prefetched in step, so that memory and arithmetic overlap. */
+INLINE vd squares_in_place(const char *x, const char *later, const double *c, int64_t d,
+                           const vl in_row[STRANDS], kf_dtype dtype) {
     vd sums[STRANDS] = {{0}};
     int64_t at = 0, size = item_size(dtype);
-    for (; at + 8 <= d; at += 8)
+    for (; at + 8 <= d; at += 8) {
+        __builtin_prefetch(later + at * size);
         UNROLLED(s, STRANDS) {
             vd gap = elements(x + (at + s * DOUBLES) * size, dtype) - dload(c + at + s * DOUBLES);
             sums[s] += gap * gap;
         }
+    }
+    __builtin_prefetch(later + at * size), __builtin_prefetch(later + d * size - 1);
     UNROLLED(s, STRANDS)
         if (at + s * DOUBLES < d) {
             vd gap = elements(x + (at + s * DOUBLES) * size, dtype) - dload(c + at + s * DOUBLES);
@@ -39,8 +43,8 @@ INLINE int64_t costs_in_place(reader r, kf_centres centres, const int32_t *label
         vd sums[DOUBLES];
         UNROLLED(i, DOUBLES) {
             const double *c = centre_values(&centres, greater(labels[(first + i) * step], 0));
-            sums[i] =
-                squares_in_place(row_in_place(&r, first + i, bytes, ahead), c, d, in_row, dtype);
+            sums[i] = squares_in_place(address(&r, first + i), row_ahead(&r, first + i, ahead), c,
+                                       d, in_row, dtype);
         }
         transpose(sums);
         UNROLLED(level, __builtin_ctz(DOUBLES))

@@ -399,9 +399,12 @@ INLINE int64_t start_prefetching(const reader *r, int64_t bytes) {
     return ahead;
 }
 
+INLINE const char *row_ahead(const reader *r, int64_t position, int64_t ahead) {
+    return address(r, r->list ? lesser(position + ahead, r->count - 1) : position + ahead);
+}
+
 /* For a caller that goes through the rows in order. */
 INLINE const char *row_in_place(const reader *r, int64_t position, int64_t bytes, int64_t ahead) {
-    prefetch_row(address(r, r->list ? lesser(position + ahead, r->count - 1) : position + ahead),
-                 bytes);
+    prefetch_row(row_ahead(r, position, ahead), bytes);
     return address(r, position);
 }

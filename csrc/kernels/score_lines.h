@@ -49,11 +49,13 @@ INLINE vf score_lines(operands o, bout b, int64_t first, int64_t slot, score_kin
             bias[lane] = o.bias[slot + c];
         }
     }
-    int64_t w = 0;
+    /* The later rows are prefetched one after another, as memory streams best. */
+    int64_t w = 0, which = 0, at = 0;
     for (; (b.cold || slot == b.slots.first) && w + LANES < last; w += 2 * LANES) {
-        UNROLLED(r, LINE_ROWS)
-            for (int line = 0; line < 2 * LANES; line += 16)
-                __builtin_prefetch(later[r] + w + line);
+        for (int line = 0; line < 2 * LANES * LINE_ROWS; line += 16)
+            __builtin_prefetch(later[which] + at + line);
+        if ((at += 2 * LANES * LINE_ROWS) >= o.words && which < LINE_ROWS - 1)
+            which++, at = 0;
         UNROLLED(half, 2)
             add_line_words(sums, x, lines, length, w + half * LANES, iall(-1), o.p, kind);
     }

@@ -8,10 +8,11 @@ PIP := $(RUN) -m pip --quiet
 PYTEST := $(RUN) -P -m pytest
 # Warnings fail the build in CI, but never a user's first try on another compiler.
 STRICT := $(if $(CI),-Csetup-args=-Dwerror=true)
+ON_GPU := arbiter estimator input lloyd sums
 C_FILES := $(wildcard csrc/*.[ch] csrc/*/*.[ch] csrc/cuda/* tests/*.h)
 
 .PHONY: demo test lint format bench microbench test-slow test-sanitized test-no-openmp \
-	test-avx512 test-neon test-install test-wheel test-clang
+	test-avx512 test-neon test-install test-wheel test-clang test-gpu
 
 demo: $(VENV)/installed
 	$(RUN) examples/demo.py
@@ -40,6 +41,12 @@ microbench: $(VENV)/installed $(VENV)/group-test $(VENV)/group-bench
 
 test-slow: $(VENV)/installed $(VENV)/group-test
 	$(PYTEST) -q -m slow
+
+# The GPU's own tests, and then the hard cases with every estimator on it.
+test-gpu: $(VENV)/installed $(VENV)/group-test
+	$(PIP) install --no-build-isolation --editable ".[cuda]" -Cbuild-dir=build/dev
+	$(PYTEST) -q -m '' tests/test_gpu.py
+	$(PYTEST) -q --gpu $(patsubst %,tests/test_%.py,$(ON_GPU))
 
 # These build the kernels another way, and test that build.
 test-sanitized test-no-openmp test-avx512 test-neon test-install test-wheel test-clang: \

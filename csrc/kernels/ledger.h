@@ -88,10 +88,10 @@ static void move_copies(const kf_binning *binning, row x, double copies, double 
     }
 }
 
-INLINE void add_sparse_terms(const kf_binning *binning, int64_t bins, double *to,
-                             const int32_t *columns, int64_t count, vd values) {
-    for (int64_t bin = 0; bin < bins; bin++, to += binning->width) {
-        vd parts = take_part(binning, bin, bins, &values);
+INLINE void add_sparse_terms(const kf_binning *binning, double *to, const int32_t *columns,
+                             int64_t count, vd values) {
+    for (int64_t bin = 0; bin < binning->bins; bin++, to += binning->width) {
+        vd parts = take_part(binning, bin, binning->bins, &values);
         UNROLLED(lane, DOUBLES)
             to[DOUBLES + columns[lesser(lane, count - 1)]] += parts[lane];
     }
@@ -104,13 +104,13 @@ static void add_sparse_row(const kf_rows *rows, const kf_binning *layout, row x,
     count_rows(to, NULL, 1);
     weight *= binning.weight_scale;
     if (rows->weights)
-        add_sparse_terms(&binning, binning.bins, to, &(int32_t){(int32_t)binning.columns}, 1,
+        add_sparse_terms(&binning, to, &(int32_t){(int32_t)binning.columns}, 1,
                          (vd){weight * binning.weight_unit});
     for (int64_t at = 0; at < x.count; at += DOUBLES) {
         vd values = dload(x.values + at), products = weight * values;
-        add_sparse_terms(&binning, binning.bins, to, x.columns + at, x.count - at, products);
+        add_sparse_terms(&binning, to, x.columns + at, x.count - at, products);
         if (rows->weights)
-            add_sparse_terms(&binning, binning.bins, to, x.columns + at, x.count - at,
+            add_sparse_terms(&binning, to, x.columns + at, x.count - at,
                              exact_fma(dall(weight), values, -products));
     }
 }

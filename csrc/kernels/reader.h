@@ -121,6 +121,10 @@ INLINE const char *address(const reader *r, int64_t position) {
     return r->rows->data + (r->first + offset) * r->rows->row_stride;
 }
 
+INLINE const char *row_ahead(const reader *r, int64_t position, int64_t ahead) {
+    return address(r, r->list ? lesser(position + ahead, r->count - 1) : position + ahead);
+}
+
 INLINE void prefetch_row(const char *from, int64_t bytes) {
     for (int64_t byte = 0; byte < lesser(bytes, PREFETCH_BYTES); byte += 64)
         __builtin_prefetch(from + byte);
@@ -201,8 +205,7 @@ INLINE void load_spaced(const reader *r, int64_t count, kf_dtype dtype) {
     int64_t d = r->rows->d, stride = r->rows->column_stride, width = r->width;
     for (int64_t i = 0; i < count; i++) {
         const char *from = address(r, r->loaded + i);
-        int64_t later = r->loaded + i + PREFETCH_ROWS / 4;
-        prefetch_row(address(r, r->list ? lesser(later, r->count - 1) : later), d * stride);
+        prefetch_row(row_ahead(r, r->loaded + i, PREFETCH_ROWS / 4), d * stride);
         double *to = r->buffer + i * width;
         int64_t j = 0;
         for (; j + DOUBLES <= d; j += DOUBLES) {
@@ -397,10 +400,6 @@ INLINE int64_t start_prefetching(const reader *r, int64_t bytes) {
     for (int64_t i = 0; r->list && i < lesser(ahead, r->count); i++)
         prefetch_row(address(r, i), bytes);
     return ahead;
-}
-
-INLINE const char *row_ahead(const reader *r, int64_t position, int64_t ahead) {
-    return address(r, r->list ? lesser(position + ahead, r->count - 1) : position + ahead);
 }
 
 /* For a caller that goes through the rows in order. */

@@ -208,7 +208,7 @@ class Rows(Source):
 
     def select(self, indices: np.ndarray, k: int = 1) -> Rows:
         weights = None if self.given_weights is None else self.given_weights[indices]
-        return self.subset(indices, weights, k, use="measure")
+        return Rows(self.host_part(indices), weights, k, self.options, use="measure")
 
     def slices(self, values_a_row: int = 2) -> Iterator[slice]:
         """All the rows in parts. Small ones come first, so that a running threshold soon bites."""

@@ -28,9 +28,9 @@ class Matrix:
     def __init__(
         self, gpu: Gpu, array: Any, weights: Any, unit: bool, adjustment: np.ndarray | None
     ) -> None:
-        self.gpu, (self.n, self.d), self.unit = gpu, array.shape, unit
+        self.gpu, (self.n, self.d) = gpu, array.shape
         self.kernels = gpu.kernels(array.dtype, self.d, unit or adjustment is not None)
-        self.weighted, self._not_finite = weights is not None, gpu.pinned(1, np.int64)
+        self._not_finite = gpu.pinned(1, np.int64)
         self._not_finite[0] = 0
         adjustment = None if adjustment is None else gpu.upload(adjustment[:, : self.d])
         self.units = gpu.empty((self.n, 2)) if unit else None

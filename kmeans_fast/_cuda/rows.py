@@ -87,10 +87,6 @@ class DeviceRows(Rows):
     def in_memory(self) -> Rows:
         return Rows(self.array.get(), self.given_weights, self.k, self.options, use="fit")
 
-    def select(self, indices: np.ndarray, k: int = 1) -> Rows:
-        weights = None if self.given_weights is None else self.given_weights[indices]
-        return Rows(self.host_part(indices), weights, k, self.options, use="measure")
-
     def partners(self, centres: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         on_host = Rows(centres, None, len(centres), self.options, use="measure")
         return on_host.partners(centres, weights)

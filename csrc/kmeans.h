@@ -113,6 +113,7 @@ typedef struct {
 
 typedef enum { KF_BYTES, KF_SHORTS, KF_FLOATS } kf_precision;
 
+typedef struct kf_bundles kf_bundles;
 typedef struct kf_screen kf_screen;
 typedef struct kf_tiles kf_tiles;
 typedef struct kf_boxes kf_boxes;
@@ -198,10 +199,15 @@ typedef struct {
     bool (*move_rows_singly)(kf_job *, const kf_rows *, int64_t k, int32_t *labels,
                              const double *uniform, int64_t swaps, int64_t patience);
 
-    /* Three ways to move every row to its nearest centre, with identical results. Tiles and boxes
+    /* Four ways to move every row to its nearest centre, with identical results. Tiles and boxes
      * must see every update of the centres. */
     void (*assign_plainly)(kf_job *, const kf_rows *, const kf_centres *, kf_ledger *,
                            bool random_ties);
+
+    /* Needs dense rows, p = 2, d <= 2^16 and k from 2 to 2^14. Patience is as for tiles. */
+    kf_bundles *(*new_bundles)(kf_job *, kf_arena *, const kf_rows *, bool cached);
+    void (*assign_by_bundles)(kf_job *, kf_bundles *, const kf_centres *, kf_ledger *,
+                              bool random_ties, double patience);
 
     /* The first `cached` rows, in whole blocks, stay packed. Sparse rows need KF_FLOATS, all
      * cached. */

@@ -89,6 +89,7 @@ cdef extern from "kmeans.h" nogil:
         const int64_t *order
         const double *weights
 
+    ctypedef struct kf_bundles
     ctypedef struct kf_screen
     ctypedef struct kf_tiles
     ctypedef struct kf_boxes
@@ -140,6 +141,10 @@ cdef extern from "kmeans.h" nogil:
             kf_job *, const kf_rows *, const kf_centres *, const double *, double *, int64_t *
         ) nogil
         void assign_plainly(kf_job *, const kf_rows *, const kf_centres *, kf_ledger *, bint) nogil
+        kf_bundles *new_bundles(kf_job *, kf_arena *, const kf_rows *, bint) nogil
+        void assign_by_bundles(
+            kf_job *, kf_bundles *, const kf_centres *, kf_ledger *, bint, double
+        ) nogil
         kf_screen *new_screen(kf_job *, kf_arena *, const kf_rows *, kf_precision, int64_t) nogil
         kf_tiles *new_tiles(
             kf_job *, kf_arena *, kf_screen *, const kf_centres *, int64_t, bint

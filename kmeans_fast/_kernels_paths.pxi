@@ -1,4 +1,23 @@
-# The part of _kernels.pyx that binds the fast paths: screens, tiles, boxes, counts and seeding.
+# The part of _kernels.pyx that binds the fast paths: bundles, tiles, boxes, counts and seeding.
+
+
+cdef class Bundles(Owner):
+    cdef kf_bundles *bundles
+
+    def __init__(self, Matrix matrix, bint cached):
+        self.matrix = matrix
+        cdef kf_job job = matrix.job()
+        with nogil:
+            self.bundles = matrix.kernels.new_bundles(&job, &self.arena, &matrix.rows, cached)
+        finish(&job)
+
+    def assign(self, Centres centres, Ledger ledger, bint random_ties, double patience):
+        cdef kf_job job = self.matrix.job()
+        with nogil:
+            self.matrix.kernels.assign_by_bundles(
+                &job, self.bundles, centres.centres, &ledger.ledger, random_ties, patience
+            )
+        finish(&job)
 
 
 cdef class Screen(Owner):

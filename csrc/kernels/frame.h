@@ -30,10 +30,6 @@ INLINE vf in_frame(frame f, row x, int64_t j) {
     return clamp(narrow(centred(f, x.values, j), second));
 }
 
-INLINE bool plain_floats(const kf_rows *rows) {
-    return plain_rows(rows) && rows->dtype == KF_FLOAT32 && rows->d >= LANES;
-}
-
 /* The same straight from a row of d >= LANES floats, as the one rounding is again the difference's.
  */
 INLINE vf floats_in_frame(frame f, const float *x, int64_t d, int64_t j) {
@@ -100,7 +96,7 @@ static frame find_frame(kf_job *job, kf_arena *arena, const kf_rows *rows) {
     /* Within this range, a difference that overflows is also past the clamp. */
     if (gap > 0)
         f.scale = ldexp(1, -ilogb(fmin(fmax(gap, 0x1p-900), 0x1p900)));
-    if (plain_floats(rows) && f.scale >= 0x1p-60 && f.scale <= 0x1p60) {
+    if (plain_rows(rows) && rows->dtype == KF_FLOAT32 && f.scale >= 0x1p-60 && f.scale <= 0x1p60) {
         f.narrow = TAKE(job, arena, float, width);
         for (int64_t j = 0; j < width && f.narrow; j++)
             f.origin[j] = f.narrow[j] = (float)f.origin[j];

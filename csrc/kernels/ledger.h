@@ -162,14 +162,16 @@ INLINE void note_move(moves *m, int32_t offset, int32_t from, int32_t to) {
 
 /* Notes the labels that differ, and brings `from` up to date. */
 INLINE void note_changes(moves *m, int32_t *from, const int32_t *to, int64_t count) {
-    for (int32_t first = 0; first < count; first += LANES) {
-        if (first + LANES <= count && !bits_of(iload(from + first) != iload(to + first)))
-            continue;
-        for (int32_t i = first; i < lesser(first + LANES, count); i++) {
-            note_move(m, i, from[i], to[i]);
-            from[i] = to[i];
-        }
+    int32_t i = 0, noted = (int32_t)m->count;
+    for (; i + LANES <= count; i += LANES)
+        noted = append(m->offsets, noted, lane_numbers() + i, iload(from + i) != iload(to + i));
+    for (; i < count; i++)
+        m->offsets[noted] = i, noted += from[i] != to[i];
+    for (int64_t at = m->count; at < noted; at++) {
+        i = m->offsets[at];
+        m->from[at] = from[i], m->to[at] = from[i] = to[i];
     }
+    m->count = noted;
 }
 
 /* Books the first moves of plain rows without weights, and returns how many. */

@@ -179,7 +179,7 @@ static void pack(const kf_screen *s, reader r, const int32_t *places, float *flo
         pack_sparse(s, r, out);
         return;
     }
-    bool direct = s->frame.narrow && r.rows == s->rows;
+    bool direct = s->frame.narrow && r.rows == s->rows && r.rows->d >= LANES;
 #define PACK(precision)                                                                            \
     case precision:                                                                                \
         direct ? pack_rows(s, r, places, floats, out, precision, true)                             \

@@ -373,9 +373,17 @@ static row read_one(const kf_rows *rows, double *buffer, int64_t i) {
 }
 
 /* The busiest kernels skip the buffer for such rows, and read them where they lie. */
+INLINE bool plain_values(const kf_rows *rows) {
+    return (rows->dtype == KF_FLOAT32 || rows->dtype == KF_FLOAT64) && !rows->swapped &&
+           !rows->unit && !rows->stretch && !rows->row_starts;
+}
+
 INLINE bool plain_rows(const kf_rows *rows) {
-    return (rows->dtype == KF_FLOAT32 || rows->dtype == KF_FLOAT64) && row_major(rows) &&
-           !rows->unit && !rows->stretch && !rows->row_starts && rows->row_stride > 0;
+    return plain_values(rows) && row_major(rows) && rows->row_stride > 0;
+}
+
+INLINE bool plain_columns(const kf_rows *rows) {
+    return plain_values(rows) && !row_major(rows) && rows->row_stride == item_size(rows->dtype);
 }
 
 /* How many of a new reader's rows come before any whose padding would reach past the matrix. */

@@ -1,5 +1,6 @@
 /* Compiled once for each instruction set, as the table named by KF_BUILD. */
 #include "boxes.h"
+#include "bundles.h"
 #include "centres.h"
 #include "column_sweep.h"
 #include "costs.h"
@@ -47,6 +48,8 @@ const kf_kernels KF_BUILD = {
     .distance_sums = distance_sums,
     .sweep_column = sweep_column,
     .assign_plainly = assign_plainly,
+    .new_bundles = new_bundles,
+    .assign_by_bundles = assign_by_bundles,
     .new_screen = new_screen,
     .new_tiles = new_tiles,
     .assign_by_tiles = assign_by_tiles,

@@ -6,6 +6,7 @@
  * whose two best scores are too close to call go to the arbiter. */
 #pragma once
 
+#include "patience.h"
 #include "tile_block.h"
 
 typedef struct {
@@ -13,19 +14,8 @@ typedef struct {
     const kf_tiles *tiles;
     const kf_ledger *ledger;
     worker *workers;
-    double patience;
-    _Alignas(64) int64_t rows_seen, wasted;
+    patience patience;
 } tiles_pass;
-
-static void check_patience(tiles_pass *pass, worker *w) {
-    int64_t seen = __atomic_add_fetch(&pass->rows_seen, w->part.count, __ATOMIC_RELAXED);
-    int64_t wasted = __atomic_add_fetch(&pass->wasted, w->arbiter.wasted, __ATOMIC_RELAXED);
-    w->arbiter.wasted = 0;
-    /* A bad stretch of rows is forgiven in proportion to the whole. */
-    if ((double)wasted >
-        pass->patience * (double)(seen + w->tiles->screen->rows->n / 8 + MAX_BLOCK))
-        kf_fail(pass->job, KF_TOO_COARSE);
-}
 
 static void tiles_task(void *context, int64_t block, int thread) {
     tiles_pass *pass = context;
@@ -67,11 +57,11 @@ static void tiles_task(void *context, int64_t block, int thread) {
         }
     settle_rows(w, pass->ledger->totals);
     book_moves(s->rows, pass->ledger, thread, w->space.space.buffer, w->part.first, &w->moves);
-    check_patience(pass, w);
+    check_patience(&pass->patience, &w->arbiter, w->part);
 }
 
 static void assign_by_tiles(kf_job *job, kf_tiles *t, kf_ledger *ledger, bool random_ties,
-                            double patience) {
+                            double allowed) {
     const kf_screen *s = t->screen;
     if (t->regroup) {
         group_by_shift(job, t->centres, t->panels.members);
@@ -84,7 +74,7 @@ static void assign_by_tiles(kf_job *job, kf_tiles *t, kf_ledger *ledger, bool ra
     bool with_gaps = t->gaps && t->started && t->gap_rest-- <= 0;
     if (with_gaps)
         measure_gaps(job, t);
-    tiles_pass pass = {job, t, ledger, .patience = patience};
+    tiles_pass pass = {job, t, ledger, .patience = {.allowed = allowed}};
     pass.workers = TAKE_ZEROED(job, &job->scratch, worker, job->threads);
     for (int thread = 0; thread < job->threads && !failed(job); thread++) {
         worker *w = &pass.workers[thread];
@@ -109,11 +99,5 @@ static void assign_by_tiles(kf_job *job, kf_tiles *t, kf_ledger *ledger, bool ra
     t->regroup = t->bounds && t->started && t->count >= REGROUP_TILES &&
                  100 * scored > REGROUP_PERCENT * s->rows->n * t->count;
     t->started = true;
-    /* Every block that was begun has been booked, so the totals are whole even so. */
-    int too_coarse = job->status == KF_TOO_COARSE;
-    if (too_coarse)
-        job->status = KF_OK;
-    merge_ledger(job, ledger);
-    if (too_coarse)
-        kf_fail(job, KF_TOO_COARSE);
+    end_screened_pass(job, ledger);
 }

@@ -113,6 +113,19 @@ INLINE vf vadd(vf a, vf b) { return a + b; }
                               odds(v[2 * pair], v[2 * pair + 1], last));                           \
         }
 
+INLINE void transpose_floats(vf v[LANES]) {
+    UNROLLED(level, __builtin_ctz(LANES)) {
+        bool last = LANES >> level == 2;
+        vf next[LANES];
+        UNROLLED(pair, LANES / 2) {
+            next[pair] = evens(v[2 * pair], v[2 * pair + 1], last);
+            next[pair + LANES / 2] = odds(v[2 * pair], v[2 * pair + 1], last);
+        }
+        UNROLLED(i, LANES)
+            v[i] = next[i];
+    }
+}
+
 INLINE float least_lane(vf v) {
     UNROLLED(level, __builtin_ctz(LANES)) {
         bool last = LANES >> level == 2;

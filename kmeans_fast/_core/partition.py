@@ -50,23 +50,28 @@ class Partition(Clustering):
             rows.boxes().assign(self._loaded, self._assigned, random_ties, fresh)
             self._unpublished = True
         else:
-            while not self._assign_by_tiles():
-                rows.precision = paths.FINER[self._path.precision]
-                self._path = paths.tiles_path(rows.shape(self.k), rows.precision)
+            while not self._assign_by_screen():
+                self._tiles, shape = None, rows.shape(self.k)
+                rows.precision = paths.next_precision(self._path, shape)
+                self._path = paths.tiles_path(shape, rows.precision)
         if self._ledger is not self._assigned:
             self._ledger.follow(self.labels())
 
-    def _assign_by_tiles(self) -> bool:
-        path = self._path
-        if self._tiles is None:
-            screen = self.rows.screen(path)
-            self._tiles = _kernels.Tiles(screen, self._loaded, path.tile_size, path.bounded)
+    def _assign_by_screen(self) -> bool:
+        """False if it proves too coarse."""
+        rows, path, random_ties = self.rows, self._path, self.rows.options.random_ties
+        patience = paths.patience(path, self.k, rows.d)
         try:
-            patience = paths.patience(path.precision, self.k, self.rows.d)
-            self._tiles.assign(self._assigned, self.rows.options.random_ties, patience)
+            if path.method == "bundles":
+                rows.bundles(path).assign(self._loaded, self._assigned, random_ties, patience)
+                return True
+            if self._tiles is None:
+                screen = rows.screen(path)
+                self._tiles = _kernels.Tiles(screen, self._loaded, path.tile_size, path.bounded)
+            self._tiles.assign(self._assigned, random_ties, patience)
         except _kernels.TooCoarse:
-            self._tiles = None
-        return self._tiles is not None
+            return False
+        return True
 
     def labels(self) -> np.ndarray:
         """Each row's nearest centre. The array changes with the partition."""

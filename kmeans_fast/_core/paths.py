@@ -7,8 +7,19 @@ from typing import NamedTuple
 
 from .. import _kernels
 
-# Below this many steps a pass, packing the rows and centres costs more than it saves.
-PLAIN_WORK = 12_000
+# Below this many steps a pass, packing the rows and centres costs more than it saves: for one pass,
+# and for many.
+PLAIN_WORK = 8_000, 3_000
+# Bundles take up to this many centres, and columns; a wider bundle would leave the L2 cache.
+BUNDLE_CENTRES, BUNDLE_COLUMNS = 256, 2_048
+# In one pass they beat tiles up to this many columns times centres, beyond the first 16 centres.
+BUNDLE_WORK = 2_400
+# In many, they beat bounds up to this much of (columns + 3) * (centres + 8), and boxes up to this
+# many centres. Few rows favour them, as they stay in the cache and are mostly searched in short runs.
+BUNDLE_PASS_WORK, BUNDLES_BEFORE_BOXES = 400, {1: 1, 2: 4, 3: 10, 4: 16, 5: 24}
+FEW_ROWS, FEW_ROWS_FAVOUR = 32_768, 2.5
+# Past this many wasted exact distances a row, tiles are faster.
+BUNDLE_PATIENCE = 0.1
 # By number of columns: the rows a centre, and the centres, from which sorting repays itself.
 BOXES_FROM = {1: (0, 0), 2: (10, 0), 3: (30, 0), 4: (120, 6), 5: (1500, 16)}
 BOX_LEAST_ROWS = 2_000
@@ -47,10 +58,11 @@ class Shape(NamedTuple):
     repeated: bool  # whether there will be many passes
     budget: int  # bytes for packed rows and bounds
     sparse: bool = False
+    trimmed: bool = False
 
 
 class Path(NamedTuple):
-    method: str  # "plain", "boxes" or "tiles"
+    method: str  # "plain", "bundles", "boxes" or "tiles"
     precision: str = "float32"
     cached: float = 0  # the share of the rows that stay packed
     tile_size: int = 0
@@ -62,16 +74,36 @@ def choose_path(shape: Shape, precision: str | None = None) -> Path:
     n, d, k = shape[:3]
     # Packing centres as wide as sparse rows takes as long as measuring d / 64 rows.
     few_rows = n < (max(4, d // 64) if shape.sparse and not shape.repeated else 4)
-    if k == 1 or few_rows or n * k * (d + 8) < PLAIN_WORK:
+    if k == 1 or few_rows or n * k * (d + 8) < PLAIN_WORK[shape.repeated]:
         return Path("plain")
-    boxes_fit = n * (BOX_BYTES + 4 * d) <= shape.budget
-    if d in BOXES_FROM and not shape.sparse and BOX_LEAST_ROWS <= n < 2**31 and boxes_fit:
-        rows_per_centre, centres = BOXES_FROM[d]
-        if n >= rows_per_centre * k and k >= (
-            centres if shape.repeated else BOX_CENTRES_FOR_ONE_PASS
-        ):
-            return Path("boxes")
-    return tiles_path(shape, precision or first_precision(shape))
+    boxes = boxes_pay(shape)
+    if precision is None and bundles_pay(shape, boxes):
+        return Path("bundles", cached=shape.repeated)
+    return Path("boxes") if boxes else tiles_path(shape, precision or first_precision(shape))
+
+
+def boxes_pay(shape: Shape) -> bool:
+    n, d, k = shape[:3]
+    if d not in BOXES_FROM or shape.sparse or not BOX_LEAST_ROWS <= n < 2**31:
+        return False
+    rows_per_centre, centres = BOXES_FROM[d]
+    enough_centres = k >= (centres if shape.repeated else BOX_CENTRES_FOR_ONE_PASS)
+    return enough_centres and n >= rows_per_centre * k and n * (BOX_BYTES + 4 * d) <= shape.budget
+
+
+def bundles_pay(shape: Shape, against_boxes: bool) -> bool:
+    n, d, k = shape[:3]
+    if shape.p != 2 or shape.sparse or k > BUNDLE_CENTRES or d > BUNDLE_COLUMNS:
+        return False
+    if not shape.repeated:
+        return (k - 16) * d <= BUNDLE_WORK
+    # Trimming needs bounds to spare it measuring every row.
+    if shape.trimmed or n * 4 * (d + 1) > shape.budget:
+        return False
+    favour = FEW_ROWS_FAVOUR if n <= FEW_ROWS else 1
+    if against_boxes:
+        return k <= favour * BUNDLES_BEFORE_BOXES[d]
+    return (d + 3) * (k + 8) <= favour * BUNDLE_PASS_WORK
 
 
 def first_precision(shape: Shape) -> str:
@@ -81,13 +113,18 @@ def first_precision(shape: Shape) -> str:
         return "float32"
     if not shape.repeated and shape.k <= 2 * lanes:
         return "float32"
-    bytes_pay = fast_bytes and patience("int8", shape.k, d) >= INT8_PATIENCE
+    bytes_pay = fast_bytes and patience(Path("tiles", "int8"), shape.k, d) >= INT8_PATIENCE
     return "int8" if bytes_pay and d <= INT8_MAX_COLUMNS else "int16"
+
+
+def next_precision(path: Path, shape: Shape) -> str:
+    """Of the tiles that replace a screen that proved too coarse."""
+    return first_precision(shape) if path.method == "bundles" else FINER[path.precision]
 
 
 def tiles_path(shape: Shape, precision: str) -> Path:
     """Splits the budget between packed rows and as many tiles' bounds as fit."""
-    n, d, k, _, repeated, budget, sparse = shape
+    n, d, k, _, repeated, budget, sparse, _ = shape
     _, lanes, panel, _ = _kernels.build()
     words = 0 if sparse else math.ceil(d / VALUES_IN_A_WORD[precision])
     row_bytes, smallest = 12 + 4 * words, lanes if k <= lanes else panel
@@ -107,9 +144,11 @@ def tiles_path(shape: Shape, precision: str) -> Path:
     return Path("tiles", precision, cached, smallest * math.ceil(size / smallest), False)
 
 
-def patience(precision: str, k: int, d: int) -> float:
-    """Wasted exact distances a row at which the next finer screen is faster."""
+def patience(path: Path, k: int, d: int) -> float:
+    """Wasted exact distances a row at which the next screen is faster."""
     recheck_cycles = 400 + 1.5 * d
-    if precision == "int8":
+    if path.precision == "int8":
         return d * (k / 400 + 0.05) / recheck_cycles
-    return 0.2 + d * (k / 50 + 3) / recheck_cycles if precision == "int16" else math.inf
+    if path.precision == "int16":
+        return 0.2 + d * (k / 50 + 3) / recheck_cycles
+    return BUNDLE_PATIENCE if path.method == "bundles" else math.inf

@@ -78,6 +78,7 @@ class Rows(Source):
         self.precision: str | None = None  # set once a screen has proved too coarse
         self._screen: tuple[tuple[str, int], _kernels.Screen] | None = None
         self._boxes: _kernels.Boxes | None = None
+        self._bundles: _kernels.Bundles | None = None
         if use != "measure":
             self._plan_sums(survey or self.survey())
 
@@ -233,7 +234,10 @@ class Rows(Source):
         if self.options.budget is not None:
             budget = min(budget, self.options.budget)
         budget -= self._count_bytes(k)
-        return paths.Shape(self.n, self.d, k, self.metric.p, self.repeated, budget, self.sparse)
+        trimmed = bool(self.options.trim)
+        return paths.Shape(
+            self.n, self.d, k, self.metric.p, self.repeated, budget, self.sparse, trimmed
+        )
 
     @functools.cached_property
     def distinct(self) -> tuple[Rows, Groups] | None:
@@ -268,24 +272,37 @@ class Rows(Source):
             return None
         return _kernels.Histograms(self.summand_of(self.array), self._common_values, k)
 
+    def _make_room(self, boxes_too: bool = False) -> None:
+        """Frees caches before another is made. Few rows keep them, as a search changes paths."""
+        if self.n * self.row_size > CHUNK or self.options.budget is not None:
+            self._screen = self._bundles = None
+            self._boxes = None if boxes_too else self._boxes
+
     def screen(self, path: paths.Path) -> _kernels.Screen:
         key = path.precision, int(path.cached * self.n)
         held = self._screen[0] if self._screen else ("", 0)
         # A cache a little smaller than wanted is better than packing it all again.
         if self._screen is None or held[0] != key[0] or not 0.8 * key[1] <= held[1] <= key[1]:
-            self._screen = None  # Frees the old cache before the new one is made.
+            self._screen = None
+            self._make_room()
             self._screen = key, _kernels.Screen(self.matrix, *key)
         return self._screen[1]
 
+    def bundles(self, path: paths.Path) -> _kernels.Bundles:
+        if self._bundles is None:
+            self._make_room(boxes_too=True)
+            self._bundles = _kernels.Bundles(self.matrix, bool(path.cached))
+        return self._bundles
+
     def boxes(self) -> _kernels.Boxes:
         if self._boxes is None:
-            self._screen = None
+            self._make_room()
             self._boxes = _kernels.Boxes(self.matrix, None if self.summed_apart else self.binning)
         return self._boxes
 
     def drop_caches(self) -> None:
         vars(self).pop("distinct", None)
-        self._screen = self._boxes = None
+        self._screen = self._boxes = self._bundles = None
 
     def seeder(self, k: int, weights: np.ndarray | None = None) -> _kernels.Seeder:
         """`weights` replace the rows' own."""
@@ -298,7 +315,7 @@ class Rows(Source):
         path = paths.tiles_path(shape, precision)
         if weights is None:
             return _kernels.Seeder(self.screen(path), k)
-        self._screen = None
+        self._make_room()
         matrix = self.matrix_of(self.array, weights)
         return _kernels.Seeder(
             _kernels.Screen(matrix, path.precision, int(path.cached * self.n)), k

@@ -79,12 +79,13 @@ def resident_megabytes(which: str) -> float:
 
 def timed(call: Callable[[], Any], repeat_for: float = REPEAT_SECONDS) -> tuple[float, Any]:
     """The least time that a call takes in this process, and its result."""
-    times: list[float] = []
-    while sum(times) <= repeat_for:
+    least, total = float("inf"), 0.0
+    while total <= repeat_for:
         start = time.perf_counter()
         result = call()
-        times.append(time.perf_counter() - start)
-    return min(times), result
+        seconds = time.perf_counter() - start
+        least, total = min(least, seconds), total + seconds
+    return least, result
 
 
 def reset_peak() -> float:

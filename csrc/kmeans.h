@@ -41,6 +41,12 @@ typedef struct {
     int64_t longest; /* the most values in a row */
 } kf_rows;
 
+/* The indices of a CSR matrix, not yet checked. n > 0 and d < 2^31. */
+typedef struct {
+    int64_t n, d, stored;
+    const int32_t *starts, *columns; /* n + 1, and `stored` */
+} kf_csr;
+
 /* k centres as the arbiter sees them. */
 typedef struct {
     int64_t k, width;
@@ -111,6 +117,13 @@ typedef struct {
     const double *weights; /* by row, or NULL */
 } kf_sorted_column;
 
+/* Each column's weight, and its group from 0 to k - 1. */
+typedef struct {
+    int64_t k;
+    const int32_t *groups;
+    const double *weights;
+} kf_column_groups;
+
 typedef enum { KF_BYTES, KF_SHORTS, KF_FLOATS } kf_precision;
 
 typedef struct kf_bundles kf_bundles;
@@ -125,6 +138,9 @@ typedef struct {
     const char *name;
     int lanes, panel; /* centres in a vector, and in a register tile */
     bool fast_bytes;
+
+    /* Whether the rows cover all that is stored, each with ascending columns from 0 to d - 1. */
+    bool (*is_canonical)(kf_job *, const kf_csr *);
 
     /* The largest magnitude, and a number no greater than any value's lowest set bit. */
     void (*range)(kf_job *, const kf_rows *, double *largest, double *finest);
@@ -153,6 +169,11 @@ typedef struct {
      * or doubles. */
     void (*means)(kf_job *, const kf_rows *, const kf_ledger *, void *means, bool floats);
 
+    /* The weighted mean of min(shift^2 / spread, 1). A cluster that has more than twice the weight
+     * at which its spread was measured counts as 0. */
+    double (*moved_share)(int64_t k, const double *shifts, const double *weights,
+                          const double *spreads, const double *measured_weights);
+
     /* Sets every label to -1. */
     void (*unassign)(kf_job *, int64_t n, int32_t *labels);
     /* Moves each row to the cluster that `labels` gives it. */
@@ -175,6 +196,10 @@ typedef struct {
     /* Adds the same in one column, under the 1-norm, for every row and each cluster from 0 to
      * width - 1. `sums` is n x width, and width a multiple of 8. */
     void (*sweep_column)(kf_job *, const kf_sorted_column *, int64_t width, double *sums);
+
+    /* n x k weighted sums of the values by their column's group. A row that holds a negative value
+     * gets a NaN. */
+    void (*group_sums)(kf_job *, const kf_rows *, const kf_column_groups *, double *out);
 
     /* Exact measures against each row's labelled centre, or against all. */
     void (*costs)(kf_job *, const kf_rows *, const kf_centres *, const int32_t *labels,

@@ -13,7 +13,7 @@ import numpy as np
 from . import _errors, _parameters
 from ._base import Parameters
 from ._core.metrics import Scaling
-from ._core.nearest import entry_type, nearest_centres
+from ._core.nearest import entry_type, nearest_centres, nearest_entries
 from ._core.rows import Rows
 from ._core.seam import Source
 from ._core.trimming import labels_within, new_partition
@@ -192,12 +192,15 @@ class KMeans(Parameters):
         n = _parameters.integer("n", n)
         if n > (k := len(self._centres())):
             _parameters.refuse("n", n, f"at most the number of clusters, {k}")
-        rows, found = self._map_rows(
-            X, lambda rows, k: np.empty((), entry_type(n, rows.dtype)), nearest_centres, n
-        )
-        return rows.handed_over(found["indices"].copy()), rows.handed_over(
-            found["distances"].copy()
-        )
+        rows, centres = self._open(X)
+        with locating_bad_values(rows.array, X, rows.options.fill is not None, centres):
+            if isinstance(rows, Rows):
+                indices, distances = nearest_centres(rows, centres, n)
+            else:
+                like = np.empty((), entry_type(n, rows.dtype))
+                found = rows.map_rows(like, nearest_entries, centres, n)
+                indices, distances = found["indices"].copy(), found["distances"].copy()
+        return rows.handed_over(indices), rows.handed_over(distances)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the inertia of X, less its own farthest `trim`, so that higher is better."""

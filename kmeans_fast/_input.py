@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import mmap
 from typing import Any
 
@@ -147,6 +148,22 @@ def is_mapped(array: Any) -> bool:
     return isinstance(array, mmap.mmap)
 
 
+def _is_canonical(matrix: Any) -> bool:
+    """As the kernels read it. The answer that a matrix remembers may be stale."""
+    (n, d), starts, columns = matrix.shape, matrix.indptr, matrix.indices
+    return (
+        n > 0
+        and d <= MAX_COLUMNS
+        and (starts.shape, columns.shape) == ((n + 1,), (matrix.data.size,))
+        and matrix.data.ndim == 1
+        and all(
+            a.dtype == np.int32 and a.flags.c_contiguous and a.flags.aligned
+            for a in (starts, columns)
+        )
+        and _kernels.is_canonical(starts, columns, d)
+    )
+
+
 def _from_sparse(data: Any, name: str) -> Any:
     """Canonical CSR, sharing the input's arrays where it already is."""
     import scipy.sparse
@@ -156,12 +173,16 @@ def _from_sparse(data: Any, name: str) -> Any:
     _require_real(data.dtype, name)
     if data.format != "csr":
         return _from_sparse(data.tocsr(), name)
+    if _is_canonical(data):
+        matrix = copy.copy(data)
+        matrix.has_canonical_format = True
+        return matrix
     matrix = scipy.sparse.csr_array((data.data, data.indices, data.indptr), data.shape)
     try:
         matrix.check_format(full_check=True)
     except ValueError as error:
         raise ValueError(f"{name} is not a valid sparse matrix: {error}") from None
-    if not matrix.has_canonical_format:  # The answer that `data` remembers may be stale.
+    if not matrix.has_canonical_format:
         matrix = matrix.copy()
         matrix.sum_duplicates()
     if data.shape[1] <= MAX_COLUMNS and matrix.nnz < 2**31:

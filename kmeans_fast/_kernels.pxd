@@ -41,6 +41,11 @@ cdef extern from "kmeans.h" nogil:
         const int32_t *columns
         int64_t longest
 
+    ctypedef struct kf_csr:
+        int64_t n, d, stored
+        const int32_t *starts
+        const int32_t *columns
+
     ctypedef struct kf_centres:
         int64_t k
         double *shifts
@@ -89,6 +94,11 @@ cdef extern from "kmeans.h" nogil:
         const int64_t *order
         const double *weights
 
+    ctypedef struct kf_column_groups:
+        int64_t k
+        const int32_t *groups
+        const double *weights
+
     ctypedef struct kf_bundles
     ctypedef struct kf_screen
     ctypedef struct kf_tiles
@@ -99,6 +109,11 @@ cdef extern from "kmeans.h" nogil:
         const char *name
         int lanes, panel
         bint fast_bytes
+        bint is_canonical(kf_job *, const kf_csr *) nogil
+        double moved_share(
+            int64_t, const double *, const double *, const double *, const double *
+        ) nogil
+        void group_sums(kf_job *, const kf_rows *, const kf_column_groups *, double *) nogil
         void range(kf_job *, const kf_rows *, double *, double *) nogil
         void measure_columns(kf_job *, const kf_rows *, const kf_moments *, double *) nogil
         void unassign(kf_job *, int64_t, int32_t *) nogil

@@ -27,6 +27,12 @@ def build() -> tuple[str, int, int, bool]:
 def openmp_threads() -> int:
     """OpenMP's limit for this thread, or 0 without OpenMP."""
 
+def is_canonical(starts: np.ndarray, columns: np.ndarray, d: int) -> bool:
+    """Of the contiguous int32 indices of a CSR matrix with at least one row."""
+
+def moved_share(shifts: np.ndarray, weights: np.ndarray, measured: np.ndarray) -> float:
+    """`measured` holds the clusters' spreads, and their weights at that time."""
+
 class Matrix:
     """A non-empty real 2-D array or canonical CSR matrix, with contiguous float64 weights.
 
@@ -70,6 +76,7 @@ class Matrix:
     def sweep_column(
         self, values: np.ndarray, labels: np.ndarray, order: np.ndarray, sums: np.ndarray
     ) -> None: ...
+    def group_sums(self, k: int, groups: np.ndarray, weights: np.ndarray) -> np.ndarray: ...
     def costs(self, centres: Centres, labels: np.ndarray) -> np.ndarray: ...
     def distances(self, centres: Centres, labels: np.ndarray) -> np.ndarray: ...
     def transform(self, centres: Centres, dtype: np.dtype) -> np.ndarray: ...

@@ -56,6 +56,14 @@ cdef int interrupted() noexcept with gil:
     return check_signals() != 0
 
 
+cdef kf_job new_job(int threads) noexcept:
+    cdef kf_job job
+    job.threads, job.status, job.next_poll = threads, KF_OK, 0
+    job.interrupted = interrupted
+    job.scratch.newest = NULL
+    return job
+
+
 cdef int finish(kf_job *job) except -1:
     kf_release(&job.scratch)
     if job.status == KF_INTERRUPTED:
@@ -95,6 +103,22 @@ cdef kf_members as_members(listed) except *:
     return kf_members(len(starts) - 1, <int64_t *>address(order), <int64_t *>address(starts))
 
 
+def is_canonical(const int32_t[::1] starts, const int32_t[::1] columns, int64_t d):
+    cdef kf_csr csr = kf_csr(starts.shape[0] - 1, d, columns.shape[0], &starts[0], &columns[0])
+    cdef kf_job job = new_job(1)
+    cdef bint canonical
+    with nogil:
+        canonical = current.is_canonical(&job, &csr)
+    finish(&job)
+    return canonical
+
+
+def moved_share(const double[::1] shifts, const double[::1] weights, const double[:, ::1] measured):
+    return current.moved_share(
+        shifts.shape[0], &shifts[0], &weights[0], &measured[0, 0], &measured[1, 0]
+    )
+
+
 cdef class Matrix:
     cdef kf_rows rows
     cdef const kf_kernels *kernels
@@ -128,18 +152,13 @@ cdef class Matrix:
         self.rows.n, self.rows.d = array.shape
         self.rows.row_starts = <const int64_t *>address(starts)
         self.rows.columns = <const int32_t *>address(columns)
-        cdef int64_t i
+        cdef int64_t i, longest = 0
         for i in range(self.rows.n):
-            self.rows.longest = max(
-                self.rows.longest, self.rows.row_starts[i + 1] - self.rows.row_starts[i]
-            )
+            longest = max(longest, self.rows.row_starts[i + 1] - self.rows.row_starts[i])
+        self.rows.longest = longest
 
     cdef kf_job job(self):
-        cdef kf_job job
-        job.threads, job.status, job.next_poll = self.threads, KF_OK, 0
-        job.interrupted = interrupted
-        job.scratch.newest = NULL
-        return job
+        return new_job(self.threads)
 
     def range(self):
         cdef kf_job job = self.job()
@@ -234,6 +253,16 @@ cdef class Matrix:
         with nogil:
             self.kernels.sweep_column(&job, &column, sums.shape[1], &sums[0, 0])
         finish(&job)
+
+    def group_sums(self, int64_t k, const int32_t[::1] groups, const double[::1] weights):
+        out = np.empty((self.rows.n, k))
+        cdef double *to = <double *>address(out)
+        cdef kf_column_groups grouped = kf_column_groups(k, &groups[0], &weights[0])
+        cdef kf_job job = self.job()
+        with nogil:
+            self.kernels.group_sums(&job, &self.rows, &grouped, to)
+        finish(&job)
+        return out
 
     def costs(self, Centres centres, const int32_t[::1] labels):
         out = np.empty(centres.centres.k)

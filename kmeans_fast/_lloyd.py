@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from . import _kernels
 from ._core.moments import column_moments
 from ._core.seam import Clustering, Source
 
@@ -125,19 +126,10 @@ class ShiftWithinSpread:
         self.memory: np.ndarray | None = None  # the clusters' spreads and weights, when measured
 
     def __call__(self, partition: Clustering, before: np.ndarray, shifts: np.ndarray) -> bool:
-        weights = partition.weights()
+        weights, share = partition.weights(), _kernels.moved_share
+        if self.memory is not None and share(shifts, weights, self.memory) > self.tolerance / 2:
+            return False
         with np.errstate(all="ignore"):
-            moves, limit = shifts * shifts, self.tolerance * weights.sum()
-            if self.memory is not None:
-                # A cluster that has since grown may be far wider than it was.
-                known = weights * (shifts > 0) * (weights <= 2 * self.memory[1])
-                if share_of(moves, self.memory[0], known) > limit / 2:
-                    return False
             spreads = (partition.costs() / weights) ** (2 / partition.rows.metric.p)
-            self.memory = np.array([spreads, weights])
-            return share_of(moves, spreads, weights * (shifts > 0)) <= limit
-
-
-def share_of(moves: np.ndarray, spreads: np.ndarray, weights: np.ndarray) -> float:
-    # fmin counts 0 / 0, from underflow, as a full step.
-    return float((np.fmin(moves / spreads, 1) * weights).sum())
+        self.memory = np.array([spreads, weights])
+        return share(shifts, weights, self.memory) <= self.tolerance

@@ -79,3 +79,23 @@ def silhouettes(X, labels, metric="euclidean", p=None, weights=None):
             b = min(total / weights[labels == c].sum() for c, total in sums.items())
             found[i] = (b - a) / max(a, b) if max(a, b) else 0
     return found
+
+
+def unaligned(X):
+    raw = np.zeros(X.nbytes + 1, np.uint8)
+    view = raw[1:].view(X.dtype).reshape(X.shape)
+    view[:] = X
+    return view
+
+
+LAYOUTS = {
+    "C": np.ascontiguousarray,
+    "F": np.asfortranarray,
+    "every other row": lambda X: X.repeat(2, axis=0)[::2],
+    "every other column": lambda X: X.repeat(2, axis=1)[:, ::2],
+    "beside other columns": lambda X: np.hstack([X, X])[:, : X.shape[1]],
+    "reversed rows": lambda X: X[::-1].copy()[::-1],
+    "reversed": lambda X: X[::-1, ::-1].copy()[::-1, ::-1],
+    "swapped": lambda X: X.astype(X.dtype.newbyteorder()),
+    "unaligned": unaligned,
+}

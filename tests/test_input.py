@@ -5,28 +5,9 @@ import pytest
 
 import kmeans_fast as kf
 import reference
+from reference import LAYOUTS
 
 WHOLE = np.random.default_rng(0).integers(0, 100, (700, 11))
-
-
-def unaligned(X):
-    raw = np.zeros(X.nbytes + 1, np.uint8)
-    view = raw[1:].view(X.dtype).reshape(X.shape)
-    view[:] = X
-    return view
-
-
-LAYOUTS = {
-    "C": np.ascontiguousarray,
-    "F": np.asfortranarray,
-    "every other row": lambda X: X.repeat(2, axis=0)[::2],
-    "every other column": lambda X: X.repeat(2, axis=1)[:, ::2],
-    "beside other columns": lambda X: np.hstack([X, X])[:, : X.shape[1]],
-    "reversed rows": lambda X: X[::-1].copy()[::-1],
-    "reversed": lambda X: X[::-1, ::-1].copy()[::-1, ::-1],
-    "swapped": lambda X: X.astype(X.dtype.newbyteorder()),
-    "unaligned": unaligned,
-}
 
 
 def outcome(X, k=12):

@@ -6,12 +6,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import forcing
+import kmeans_fast as kf
 import reference
 from kmeans_fast._core import paths
 from kmeans_fast._core.metrics import metric_named
 from kmeans_fast._core.partition import Partition
 from kmeans_fast._core.rows import Rows
 from kmeans_fast._core.seam import Options
+from reference import LAYOUTS
 
 
 def steps(X, start, weights, options, count=4):
@@ -105,9 +107,47 @@ def test_gaps_between_centres(isa, strain, p):
     np.testing.assert_equal(*traces)
 
 
-def test_a_coarse_screen_steps_up(isa):
-    X = reference.strained("two offsets", 6000, 40)
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i4"])
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize(("d", "k"), [(1, 2), (5, 7), (16, 9), (19, 256)])
+def test_bundles_read_every_layout(isa, layout, dtype, d, k):
+    X = (8 * reference.strained("blobs", 1013, d)).astype(dtype)
+    traces = []
+    for path, rows in [(paths.Path("plain"), X), (paths.Path("bundles"), LAYOUTS[layout](X))]:
+        with forcing.path(path):
+            traces.append(steps(rows, X[:k].astype("f8"), None, Options(), 2))
+    np.testing.assert_equal(*traces)
+
+
+@pytest.mark.parametrize("d", [2, 30, 700])
+@pytest.mark.parametrize("reach", [0.01, 1, 1e4])
+def test_rows_just_off_the_plane_between_two_centres(isa, d, reach):
+    rng = np.random.default_rng(d)
+    centres, X = 1 + rng.random((2, d)), reach * rng.random((3000, d))
+    axis = (centres[1] - centres[0]) / np.linalg.norm(centres[1] - centres[0])
+    sides = rng.choice([-1, 1], len(X)) * reach * 10.0 ** rng.uniform(-11, -3, len(X))
+    X += np.outer(sides - (X - centres.mean(axis=0)) @ axis, axis)
+    with forcing.path(paths.Path("plain")):
+        expected = steps(X, centres, None, Options(), 1)
+    for path in forcing.every_path(d):
+        with forcing.path(path):
+            np.testing.assert_equal(steps(X, centres, None, Options(), 1), expected, str(path))
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
+@pytest.mark.parametrize("form", [np.asarray, np.asfortranarray, np.float32, np.float16])
+def test_bundles_report_values_that_are_not_finite(isa, value, form):
+    X = reference.blobs(500, 9, 3)
+    X[321, 8] = value
+    with forcing.path(paths.Path("bundles")), pytest.raises(ValueError, match="row 321, column 8"):
+        kf.KMeans.from_centers(X[:5]).predict(form(X))
+
+
+@pytest.mark.parametrize(("d", "first"), [(40, "tiles"), (12, "bundles")])
+def test_a_coarse_screen_steps_up(isa, d, first):
+    X = reference.strained("two offsets", 6000, d)
     rows = Rows(X, None, 32, Options(), use="fit")
+    assert paths.choose_path(rows.shape(32)).method == first
     partition = Partition(rows, X[:32])
     assert rows.precision == "float32"
     reference.assert_nearest(X, X[:32], partition.labels())

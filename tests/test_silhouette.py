@@ -14,9 +14,15 @@ from hypothesis import strategies as st
 import forcing
 import kmeans_fast as kf
 import reference
-from kmeans_fast._choose import manhattan, silhouette
+from kmeans_fast._choose import floors, manhattan, precomputed, silhouette
 
 METRICS = [("euclidean", None), ("manhattan", None), ("minkowski", 3), ("minkowski", 1.7)]
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _bounds_on_few_rows():
+    with mock.patch.object(floors, "BOUNDED_WORK", 0):
+        yield
 
 
 def labels_for(X, k, seed):
@@ -95,6 +101,29 @@ def test_weights_are_copies(metric):
     assert kf.silhouette_score(X, labels, metric=metric, sample_weight=weights) == pytest.approx(
         expected
     )
+
+
+@pytest.mark.parametrize(
+    "form", [np.asarray, np.asfortranarray, np.float32, scipy.sparse.csr_array]
+)
+@pytest.mark.parametrize("k", [2, 40])
+def test_precomputed_distances(isa, form, k):
+    X = reference.strained("duplicates", 131, 3)
+    labels, between = labels_for(X, k, 0), reference.distances(X, X)
+    labels[:5], expected = -1, np.full(len(X), np.nan)
+    expected[5:] = reference.silhouettes(X[5:], labels[5:])
+    options = {"metric": "precomputed", "ignore_label": -1}
+    with forcing.threads_on_small_jobs(), mock.patch.object(precomputed, "CHUNK", 1000):
+        found = kf.silhouette_samples(form(between), labels, **options)
+        np.testing.assert_allclose(found, expected, atol=1e-6 if form is np.float32 else 1e-12)
+        for bad, message in [
+            (-1, "Negative"),
+            (np.nan, "NaN at row 99, column 2"),
+            (np.inf, "inf"),
+        ]:
+            between[99, 2] = bad
+            with pytest.raises(ValueError, match=message):
+                kf.silhouette_samples(form(between), labels, **options)
 
 
 def test_threads_and_blocks_change_no_bit():

@@ -4,7 +4,9 @@ import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
 
+import forcing
 import kmeans_fast as kf
+from kmeans_fast import _kernels
 
 
 def documents(n, d, density=0.2, seed=0):
@@ -37,6 +39,7 @@ def test_same_clustering_as_the_dense_form(isa, n, d, k, params, scale, weighted
         == sparse.predict(sp.csr_array(X)).tolist()
     )
     np.testing.assert_allclose(sparse.cluster_centers_, dense.cluster_centers_, rtol=1e-13)
+    np.testing.assert_allclose(sparse.overall_mean_, dense.overall_mean_, rtol=1e-13)
     assert sparse.inertia_ == pytest.approx(dense.inertia_, rel=1e-12)
     expected = dense.transform(X)
     np.testing.assert_allclose(
@@ -102,6 +105,45 @@ def test_refusals():
     X.indices[0] = 99
     with pytest.raises(ValueError, match="not a valid sparse matrix"):
         model.predict(X)
+
+
+@given(
+    n=st.integers(1, 30) | st.just(9000),
+    density=st.sampled_from([0, 0.02, 0.3, 1]),
+    damaged=st.sampled_from(["indices", "indptr"]),
+    change=st.sampled_from([0, 1, -1, -40, 40, 2**30]),
+    place=st.floats(0, 1, exclude_max=True),
+)
+@pytest.mark.parametrize("seed", range(4))
+def test_the_check_of_indices(isa, seed, n, density, damaged, change, place):
+    X = sp.csr_array(np.random.default_rng(seed).random((n, 40)) < density)
+    if len(array := getattr(X, damaged)):
+        array[int(place * len(array))] += change
+    starts, columns = X.indptr, X.indices
+    whole = starts[0] == 0 and starts[-1] == len(columns) and (np.diff(starts) >= 0).all()
+    expected = whole and ((columns >= 0) & (columns < 40)).all()
+    if expected:
+        expected = (np.diff(np.arange(n).repeat(np.diff(starts)) * 40 + columns) > 0).all()
+    assert _kernels.is_canonical(starts, columns, 40) == expected
+
+
+def test_a_stale_flag_is_neither_trusted_nor_changed():
+    X = documents(300, 20)
+    model, matrix = kf.KMeans.from_centers(X[:7]), scrambled(X)
+    matrix.has_canonical_format = True
+    np.testing.assert_allclose(model.transform(matrix), model.transform(X), atol=1e-12)
+    (matrix := sp.csr_matrix(X)).has_canonical_format = False
+    assert model.predict(matrix).tolist() == model.predict(X).tolist()
+    assert not matrix.has_canonical_format
+
+
+def test_instruction_sets_give_the_same_bits():
+    X, found = sp.csr_array(documents(500, 203)), set()
+    for name in forcing.INSTRUCTION_SETS:
+        with forcing.instruction_set(name):
+            model = kf.KMeans(9, random_state=0).fit(X)
+            found.add((model.inertia_, model.cluster_centers_.tobytes()))
+    assert len(found) == 1
 
 
 def test_no_stored_values():

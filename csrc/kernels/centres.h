@@ -23,15 +23,6 @@ typedef struct {
     per_thread buffers;
 } update_pass;
 
-static struct kf_centre_norm norm_of(row c) {
-    struct kf_centre_norm norm = {0};
-    for (int64_t j = 0; j < c.length; j += DOUBLES)
-        if (dany(dload(c.values + j) != 0))
-            UNROLLED(lane, DOUBLES)
-                add_to_norm(&norm, c.values[j + lane], 1);
-    return norm;
-}
-
 static void update_task(void *context, int64_t task, int thread) {
     const update_pass *pass = context;
     kf_centres *centres = pass->centres;

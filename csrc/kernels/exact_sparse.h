@@ -9,27 +9,44 @@ struct kf_centre_norm {
     int64_t nonzeros;
 };
 
-INLINE void add_to_norm(struct kf_centre_norm *norm, double value, int sign) {
-    double_double sum = {dall(norm->high), dall(norm->low)};
-    sum = add_exactly(sum, dall(sign * (value * value)));
-    norm->high = sum.high[0], norm->low = sum.low[0], norm->nonzeros += sign * (value != 0);
+/* Eight running sums, added in one order on every instruction set. */
+static struct kf_centre_norm norm_of(row c) {
+    double_double sums[STRANDS] = {0}, total = {0};
+    vl zeros = {0};
+    for (int64_t j = 0; j < c.length; j += 8)
+        UNROLLED(s, STRANDS)
+            if (j + s * DOUBLES < c.length) {
+                vd values = dload(c.values + j + s * DOUBLES);
+                sums[s] = add_exactly(sums[s], values * values), zeros -= values == 0;
+            }
+    int64_t nonzeros = c.length;
+    UNROLLED(lane, DOUBLES)
+        nonzeros -= zeros[lane];
+    UNROLLED(s, STRANDS)
+        UNROLLED(lane, DOUBLES) {
+            total = add_exactly(total, dall(sums[s].high[lane]));
+            total.low += sums[s].low[lane];
+        }
+    return (struct kf_centre_norm){total.high[0], total.low[0], nonzeros};
 }
 
 /* The row's own columns by direct differences; the others from what remains of the centre's norm.
  * Returns NaN where cancellation leaves too little of that. */
 static double sparse_cost(row x, const kf_centres *centres, int64_t j) {
     const double *c = centre_values(centres, j);
-    struct kf_centre_norm rest = centres->norms[j];
+    struct kf_centre_norm norm = centres->norms[j];
+    double_double rest = {dall(norm.high), dall(norm.low)};
     double cost = 0;
     for (int64_t at = 0; at < x.count; at++) {
-        double value = c[x.columns[at]], gap = x.values[at] - value;
-        cost += gap * gap;
-        add_to_norm(&rest, value, -1);
+        vd value = dall(c[x.columns[at]]);
+        double gap = x.values[at] - value[0];
+        cost += gap * gap, norm.nonzeros -= value[0] != 0;
+        rest = add_exactly(rest, -(value * value));
     }
-    if (rest.nonzeros == 0)
+    if (norm.nonzeros == 0)
         return cost;
-    cost += rest.high + rest.low;
-    return cost > 0x1p-40 * centres->norms[j].high ? cost : NAN;
+    cost += rest.high[0] + rest.low[0];
+    return cost > 0x1p-40 * norm.high ? cost : NAN;
 }
 
 /* Walks every column, with terms relative to the largest difference. */

@@ -16,7 +16,8 @@ typedef struct {
     double *weights, *inverses, *norms; /* by cluster: W, 1 / W, and |sum|^2 */
     int32_t *sizes;                     /* in rows with weight */
     double *joining;                    /* by cluster, for the row in hand */
-    /* What the last sweep saw. By row: what leaving would save, and the best other cluster. */
+    double *costs;                      /* by row, as last seen */
+    /* At the best minimum. By row: what leaving would save, and the best other cluster. */
     double *savings, *removal; /* The second is by cluster: the cost of all its rows leaving. */
     int32_t *others;
 } clusters;
@@ -48,15 +49,13 @@ static void sum_afresh(clusters *c) {
         enrol(c, i, c->labels[i], 1);
 }
 
-/* Fills in what it would cost the row to join each cluster, and returns what leaving would save.
- * `cost` gets its share of the objective. */
-INLINE double weigh_row(const clusters *c, int64_t i, double *cost) {
+/* Fills `joining` with the row's squared distance to each mean, or under the cosine its product
+ * with each sum. Returns its share of the objective. */
+INLINE double measure_row(const clusters *c, int64_t i) {
     row x = c->x[i];
-    double w = weight_of(c->rows, i), own = 0;
-    int32_t home = c->labels[i];
     bool unit = c->rows->unit;
     for (int64_t j = 0; j < c->width; j += DOUBLES) {
-        vd inverse = dload(c->inverses + j), norm = dload(c->norms + j), found = {0};
+        vd inverse = dload(c->inverses + j), found = {0};
         if (unit) /* The objective is the weight less the lengths of the sums. */
             for (int64_t at = 0; at < x.count; at++)
                 found += x.values[at] * dload(c->sums + column_of(x, at) * c->width + j);
@@ -65,67 +64,110 @@ INLINE double weigh_row(const clusters *c, int64_t i, double *cost) {
                 found +=
                     x.values[at] *
                     (x.values[at] - 2 * inverse * dload(c->sums + x.columns[at] * c->width + j));
-            found += norm * inverse * inverse;
+            found += dload(c->norms + j) * inverse * inverse;
         } else
             for (int64_t at = 0; at < x.count; at++) {
                 vd gap = x.values[at] - inverse * dload(c->sums + at * c->width + j);
                 found += gap * gap;
             }
         dstore(c->joining + j, found);
-        own = home >= j && home < j + DOUBLES ? c->joining[home] : own;
-        vd weight = dload(c->weights + j);
-        norm = dmax(norm, dall(0));
+    }
+    double own = c->joining[c->labels[i]];
+    return weight_of(c->rows, i) * (unit ? 1 - own / sqrt(c->norms[c->labels[i]]) : own);
+}
+
+/* Whether a measured row is no worse off where it is. Nearly all are, and this needs no division.
+ */
+INLINE bool plainly_stays(const clusters *c, int64_t i) {
+    int32_t home = c->labels[i];
+    double w = weight_of(c->rows, i), others = c->weights[home] - w;
+    double held = c->joining[home] * c->weights[home];
+    vl tempted = {0};
+    for (int64_t j = 0; j < c->width; j += DOUBLES) {
+        vd weight = dload(c->weights + j), cluster = double_lane_numbers() + (double)j;
+        tempted |= (dload(c->joining + j) * weight * others < held * (weight + w)) &
+                   (cluster != (double)home) & (cluster < (double)c->k);
+    }
+    return !c->rows->unit && !dany(tempted);
+}
+
+typedef struct {
+    double saved, least; /* by leaving, and the cost of joining the best other cluster */
+    int32_t other;
+} offer;
+
+/* For a measured row. */
+static offer best_offer(const clusters *c, int64_t i) {
+    int32_t home = c->labels[i];
+    double w = weight_of(c->rows, i), own = c->joining[home], norm = c->norms[home];
+    bool unit = c->rows->unit;
+    for (int64_t j = 0; j < c->width; j += DOUBLES) {
+        vd found = dload(c->joining + j), weight = dload(c->weights + j);
+        vd norms = dmax(dload(c->norms + j), dall(0));
         dstore(c->joining + j,
-               unit ? w + dsqrt(norm) - dsqrt(dmax(norm + w * (2 * found + w), dall(0)))
+               unit ? w + dsqrt(norms) - dsqrt(dmax(norms + w * (2 * found + w), dall(0)))
                     : found * w * weight / (weight + w));
     }
-    double weight = c->weights[home], length = unit ? sqrt(c->norms[home]) : 0;
-    *cost = w * (unit ? 1 - own / length : own);
-    if (c->sizes[home] < 2)
-        return 0;
-    return unit ? w - length + sqrt(fabs(c->norms[home] - w * (2 * own - w)))
-                : *cost * weight / (weight - w);
+    offer best = {0, INFINITY, home};
+    c->joining[home] = INFINITY;
+    for (int32_t j = 0; j < c->k; j++)
+        best.other = c->joining[j] < best.least ? j : best.other,
+        best.least = c->joining[j] < best.least ? c->joining[j] : best.least;
+    if (c->sizes[home] > 1)
+        best.saved = unit ? w - sqrt(norm) + sqrt(fabs(norm - w * (2 * own - w)))
+                          : w * own * c->weights[home] / (c->weights[home] - w);
+    return best;
 }
 
 /* Sweeps until no row moves, and returns the objective. */
-static double settle_singly(clusters *c) {
-    int64_t n = c->rows->n, quiet = 0;
-    double *costs = c->savings + n, *extras = costs + n, objective = 0;
+static double settle_singly(clusters *moving) {
+    const clusters c = *moving;
+    int64_t n = c.rows->n, quiet = 0;
     for (int64_t step = 0, i = 0; quiet < n && step < MOST_SWEEPS * n;
          step++, quiet++, i = i + 1 < n ? i + 1 : 0) {
-        if (weight_of(c->rows, i) == 0)
+        if (weight_of(c.rows, i) == 0)
             continue;
-        double saved = c->savings[i] = weigh_row(c, i, costs + i), least = INFINITY;
-        int32_t other = c->labels[i];
-        c->joining[other] = INFINITY;
-        for (int32_t j = 0; j < c->k; j++)
-            other = c->joining[j] < least ? j : other,
-            least = c->joining[j] < least ? c->joining[j] : least;
-        c->others[i] = other, extras[i] = least - saved;
-        if (least < saved * (1 - 1e-9) && saved > 0)
-            move_to(c, i, other), quiet = -1;
+        c.costs[i] = measure_row(&c, i);
+        if (plainly_stays(&c, i))
+            continue;
+        offer found = best_offer(moving, i);
+        if (found.least < found.saved * (1 - 1e-9) && found.saved > 0)
+            move_to(moving, i, found.other), quiet = -1;
     }
-    memset(c->removal, 0, (size_t)c->k * sizeof(double));
+    double objective = 0;
     for (int64_t i = 0; i < n; i++)
-        objective += costs[i], c->removal[c->labels[i]] += extras[i];
+        objective += c.costs[i];
     return objective;
 }
 
-/* Dissolves a cluster that is cheap to lose, and begins it again at a row drawn by its cost. Takes
- * k + 1 uniform numbers. `seen` holds what the sweeps saw of the clusters as they now are. */
-static void swap_cluster(clusters *c, const clusters *seen, const double *uniform) {
+/* Notes what swaps from this minimum need. */
+static void take_stock(clusters *c) {
+    memset(c->removal, 0, (size_t)c->k * sizeof(double));
+    for (int64_t i = 0; i < c->rows->n; i++) {
+        if (weight_of(c->rows, i) == 0)
+            continue;
+        measure_row(c, i);
+        offer found = best_offer(c, i);
+        c->savings[i] = found.saved, c->others[i] = found.other;
+        c->removal[c->labels[i]] += found.least - found.saved;
+    }
+}
+
+/* From the labels `kept`, dissolves a cluster that is cheap to lose, and begins it again at a row
+ * drawn by its cost. Takes k + 1 uniform numbers. */
+static void swap_cluster(clusters *c, const int32_t *kept, const double *uniform) {
     int32_t gone = 0;
     double least = INFINITY, total = 0;
     for (int32_t j = 0; j < c->k; j++)
-        if (seen->removal[j] * uniform[j] * uniform[j] < least)
-            gone = j, least = seen->removal[j] * uniform[j] * uniform[j];
+        if (c->removal[j] * uniform[j] * uniform[j] < least)
+            gone = j, least = c->removal[j] * uniform[j] * uniform[j];
     for (int64_t i = 0; i < c->rows->n; i++) {
-        c->labels[i] = seen->labels[i] == gone ? seen->others[i] : seen->labels[i];
-        total += seen->savings[i];
+        c->labels[i] = kept[i] == gone ? c->others[i] : kept[i];
+        total += c->savings[i];
     }
     int64_t seed = 0;
     for (double left = uniform[c->k] * total;
-         seed < c->rows->n - 1 && (left -= seen->savings[seed]) >= 0;)
+         seed < c->rows->n - 1 && (left -= c->savings[seed]) >= 0;)
         seed++;
     c->labels[seed] = gone;
 }
@@ -144,49 +186,41 @@ static bool trustworthy(const clusters *c, double objective) {
            heaviest < fmin(0x1p30 * lightest, 0x1p100);
 }
 
-static void take_findings(kf_job *job, clusters *c) {
-    c->labels = TAKE_ZEROED(job, &job->scratch, int32_t, c->rows->n);
-    c->others = TAKE_ZEROED(job, &job->scratch, int32_t, c->rows->n);
-    c->savings = TAKE_ZEROED(job, &job->scratch, double, 3 * c->rows->n);
-    c->removal = SCRATCH(job, double, c->k);
-}
-
 static bool move_rows_singly(kf_job *job, const kf_rows *rows, int64_t k, int32_t *labels,
                              const double *uniform, int64_t swaps, int64_t patience) {
     int64_t n = rows->n, width = round_up(k, DOUBLES);
-    clusters best = {rows, SCRATCH(job, row, n), k, width, .sizes = SCRATCH(job, int32_t, k)};
-    best.sums = SCRATCH(job, double, (rows->d + 4) * width);
+    clusters c = {rows, SCRATCH(job, row, n), k, width, .sizes = SCRATCH(job, int32_t, k)};
+    c.labels = SCRATCH(job, int32_t, n), c.others = TAKE_ZEROED(job, &job->scratch, int32_t, n);
+    c.sums = SCRATCH(job, double, (rows->d + 5) * width);
+    c.costs = TAKE_ZEROED(job, &job->scratch, double, 2 * n);
     double *values = SCRATCH(job, double, rows->row_starts ? rows->row_starts[n] : n * rows->d);
     reader r = read_span(rows, SCRATCH(job, double, buffer_length(rows)), (span){0, n});
     if (failed(job))
         return false;
-    best.weights = best.sums + rows->d * width, best.inverses = best.weights + width;
-    best.norms = best.inverses + width, best.joining = best.norms + width;
-    for (int64_t i = 0; i < n; values += best.x[i++].count) {
+    c.weights = c.sums + rows->d * width, c.inverses = c.weights + width;
+    c.norms = c.inverses + width, c.joining = c.norms + width, c.removal = c.joining + width;
+    c.savings = c.costs + n;
+    for (int64_t i = 0; i < n; values += c.x[i++].count) {
         row x = next_row(&r);
         x.count = x.columns ? x.count : rows->d;
         x.values = memcpy(values, x.values, (size_t)x.count * sizeof *values);
-        best.x[i] = x;
+        c.x[i] = x;
     }
-    clusters trial = best;
-    take_findings(job, &best), take_findings(job, &trial);
-    if (failed(job))
-        return false;
-    memcpy(best.labels, labels, (size_t)n * sizeof *labels);
-    sum_afresh(&best);
-    double objective = settle_singly(&best);
-    if (!trustworthy(&best, objective))
-        return false;
-    for (int64_t swap = 0, misses = 0; swap < swaps && misses++ < patience && !kf_stopped(job, 0);
-         swap++) {
-        swap_cluster(&trial, &best, uniform + swap * (k + 1));
-        sum_afresh(&trial);
-        double found = settle_singly(&trial);
-        if (found < objective * (1 - 1e-9)) {
-            clusters worse = best;
-            best = trial, trial = worse, objective = found, misses = 0;
+    memcpy(c.labels, labels, (size_t)n * sizeof *labels);
+    double best = INFINITY;
+    for (int64_t swap = 0, misses = 0;; swap++) {
+        sum_afresh(&c);
+        double objective = settle_singly(&c);
+        if (swap == 0 || objective < best * (1 - 1e-9)) {
+            if (!trustworthy(&c, objective))
+                return false;
+            memcpy(labels, c.labels, (size_t)n * sizeof *labels);
+            best = objective, misses = 0;
+            if (swap < swaps)
+                take_stock(&c);
         }
+        if (swap == swaps || misses++ == patience || kf_stopped(job, 0))
+            return true;
+        swap_cluster(&c, labels, uniform + swap * (k + 1));
     }
-    memcpy(labels, best.labels, (size_t)n * sizeof *labels);
-    return trustworthy(&best, objective);
 }

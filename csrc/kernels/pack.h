@@ -40,9 +40,9 @@ INLINE float norm_rounding(const kf_screen *s) {
     return (float)(additions + 16) * 0x1p-24f;
 }
 
-/* A row's last vector spills into the next row, so the words end with a spare line. */
+/* A row's last vector spills into the next row, so the words end with two spare lines. */
 INLINE int64_t packed_bytes(const kf_screen *s, int64_t count) {
-    return 4 * (round_up(count, 16) * (s->words + 3) + 16);
+    return 4 * (round_up(count, 16) * (s->words + 3) + 32);
 }
 
 INLINE int64_t block_bytes(const kf_screen *s) {
@@ -150,26 +150,55 @@ INLINE void pack_rows(const kf_screen *s, reader r, const int32_t *places, float
     }
 }
 
-static void pack_sparse(const kf_screen *s, reader r, packed out) {
-    const float *end = s->values + s->rows->row_starts[r.first + r.count];
-    for (int64_t i = 0; i < r.count; i++) {
-        row x = next_row(&r);
-        float *values = s->values + s->rows->row_starts[r.first + i];
-        vd squares = {0};
-        for (int64_t at = 0; at < x.count; at += DOUBLES) {
-            vd scaled = dload(x.values + at) * s->frame.scale;
-            vf narrowed = clamp(narrow(scaled, scaled));
-            vd rounded = widen_floats(&narrowed);
-            squares += rounded * rounded;
-            /* What spills over belongs to a later row of this block, which writes it again. */
-            if (values + at + DOUBLES <= end)
-                memcpy(values + at, &narrowed, DOUBLES * sizeof(float));
-            else
-                memcpy(values + at, &narrowed, (size_t)(end - values - at) * sizeof(float));
+/* Reads up to 2 * LANES - 1 floats past the end, which packed rows have room for. */
+INLINE double precise_norm(const void *floats, int64_t count) {
+    vd sums[4] = {{0}};
+    for (int64_t j = 0; j < count; j += 4 * DOUBLES)
+        UNROLLED(v, 4) {
+            vd values = widen_floats((const float *)floats + j + v * DOUBLES);
+            values = (vd)((vl)values & (double_lane_numbers() + v * DOUBLES < (double)(count - j)));
+            sums[v] = dfma(values, values, sums[v]);
         }
-        double norm = sum_lanes(squares);
-        out.norm[i] = (float)norm * (1 - norm_rounding(s));
-        out.error[i] = (float)sqrt(norm) * 0x1p-22f;
+    return sum_lanes((sums[0] + sums[1]) + (sums[2] + sums[3]));
+}
+
+/* Stores a vector of a block's sparse values. What spills over belongs to a later row of the block,
+ * which writes it again. */
+INLINE void store_sparse(const kf_screen *s, vd values, int64_t at, int64_t end) {
+    vf narrowed = clamp(narrow(values * s->frame.scale, dall(0)));
+    if (at + DOUBLES <= end)
+        memcpy(s->values + at, &narrowed, DOUBLES * sizeof(float));
+    else
+        memcpy(s->values + at, &narrowed, (size_t)(end - at) * sizeof(float));
+}
+
+/* Unless rows are changed as they are read, a block's values are read as one column. */
+static void narrow_sparse(const kf_screen *s, reader r) {
+    const kf_rows *rows = s->rows;
+    const int64_t *starts = rows->row_starts + r.first;
+    int64_t end = starts[r.count], done = starts[0];
+    if (!rows->unit && !rows->stretch && row_major(rows) && rows->dtype <= KF_FLOAT32)
+        for (; done + DOUBLES <= end; done += DOUBLES)
+            store_sparse(s,
+                         rows->dtype == KF_FLOAT64 ? elements(rows->data + 8 * done, KF_FLOAT64)
+                                                   : elements(rows->data + 4 * done, KF_FLOAT32),
+                         done, end);
+    for (int64_t i = 0; i < r.count; i++) {
+        row x = starts[i + 1] > done ? read_one(rows, r.buffer, r.first + i) : (row){0};
+        for (int64_t at = 0; at < x.count; at += DOUBLES)
+            store_sparse(s, dload(x.values + at), starts[i] + at, end);
+    }
+}
+
+static void pack_sparse(const kf_screen *s, reader r, packed out) {
+    narrow_sparse(s, r);
+    const int64_t *starts = s->rows->row_starts + r.first;
+    for (int64_t i = 0; i < r.count; i++)
+        out.norm[i] = (float)precise_norm(s->values + starts[i], starts[i + 1] - starts[i]);
+    float deflate = 1 - norm_rounding(s);
+    for (int64_t i = 0; i < r.count; i += LANES) {
+        vstore(out.error + i, vsqrt(vload(out.norm + i)) * 0x1.01p-22f);
+        vstore(out.norm + i, vload(out.norm + i) * deflate);
     }
 }
 
@@ -205,7 +234,7 @@ static kf_screen *new_screen(kf_job *job, kf_arena *arena, const kf_rows *rows,
            (s->block * row_work(rows) * 2 > BLOCK_BYTES || s->block * 16 > rows->n))
         s->block /= 2;
     if (rows->row_starts)
-        s->values = TAKE(job, arena, float, rows->row_starts[rows->n]);
+        s->values = TAKE(job, arena, float, rows->row_starts[rows->n] + 2 * LANES);
     s->cached = cached < rows->n ? cached / s->block : parts_of(rows->n, s->block);
     s->cache = kf_take(job, arena, s->cached, (size_t)block_bytes(s));
     s->ready = TAKE_ZEROED(job, arena, bool, s->cached);

@@ -52,17 +52,6 @@ static kf_rows centres_as_rows(const kf_centres *centres, const kf_rows *like) {
                      .p = like->p};
 }
 
-/* Reads up to DOUBLES - 1 words past the row, which packed rows have room for. */
-static double precise_norm(const int32_t *floats, int64_t count) {
-    vd sum = {0};
-    for (int64_t j = 0; j < count; j += DOUBLES) {
-        vd v =
-            dselect(double_lane_numbers() < (double)(count - j), widen_floats(floats + j), dall(0));
-        sum += v * v;
-    }
-    return sum_lanes(sum);
-}
-
 static void put_in_panel(const kf_screen *s, const panels *p, int64_t slot, packed from,
                          int place) {
     int64_t size = p->vectors == LINES ? 1 : p->vectors * LANES;

@@ -1,7 +1,9 @@
 /* Compiled once for each instruction set, as the table named by KF_BUILD. */
 #include "boxes.h"
 #include "bundles.h"
+#include "canonical.h"
 #include "centres.h"
+#include "column_groups.h"
 #include "column_sweep.h"
 #include "costs.h"
 #include "distance_sums.h"
@@ -18,6 +20,7 @@
 #include "seeding.h"
 #include "survey.h"
 #include "tiles.h"
+#include "tolerance.h"
 #include "transform.h"
 
 const kf_kernels KF_BUILD = {
@@ -25,6 +28,7 @@ const kf_kernels KF_BUILD = {
     .lanes = LANES,
     .panel = TILE_VECTORS * LANES,
     .fast_bytes = FAST_BYTES,
+    .is_canonical = is_canonical,
     .range = range,
     .measure_columns = measure_columns,
     .group_identical = group_identical,
@@ -34,6 +38,7 @@ const kf_kernels KF_BUILD = {
     .lay_out = lay_out,
     .cluster_weights = cluster_weights,
     .means = means,
+    .moved_share = moved_share,
     .unassign = unassign,
     .follow = follow,
     .list_members = list_members,
@@ -46,6 +51,7 @@ const kf_kernels KF_BUILD = {
     .move_rows_singly = move_rows_singly,
     .partners = partners,
     .distance_sums = distance_sums,
+    .group_sums = group_sums,
     .sweep_column = sweep_column,
     .assign_plainly = assign_plainly,
     .new_bundles = new_bundles,

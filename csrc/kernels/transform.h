@@ -64,53 +64,84 @@ static void transform_task(void *context, int64_t task, int thread) {
         WITH_TERM(pass->rows->p, transform_strip, pass, copies, part, first);
 }
 
+/* Against sparse rows, `strips` holds the centres' values for one column after another. */
+static void by_column_task(void *context, int64_t task, int thread) {
+    (void)thread;
+    const transform_pass *pass = context;
+    const kf_centres centres = *pass->centres;
+    int64_t points = round_up(centres.k, DOUBLES);
+    span columns = span_of(task, pass->size, centres.width);
+    for (int64_t first = 0; first < centres.k; first += DOUBLES)
+        for (int64_t j = columns.first; j < columns.first + columns.count; j += DOUBLES) {
+            vd square[DOUBLES];
+            UNROLLED(i, DOUBLES)
+                square[i] = dload(centre_values(&centres, lesser(first + i, centres.k - 1)) + j);
+            transpose(square);
+            UNROLLED(i, DOUBLES)
+                dstore(pass->strips + (j + i) * points + first, square[i]);
+        }
+}
+
+enum { DOT_VECTORS = 4 };
+
 /* From norms and a dot product, unless those would cancel. */
+INLINE void sparse_distances(const transform_pass *pass, row x, int64_t i, int64_t first,
+                             int vectors) {
+    int64_t k = pass->centres->k, points = round_up(k, DOUBLES);
+    vd dots[DOT_VECTORS] = {{0}}, norm = {0};
+    for (int64_t at = 0; at < x.count; at++) {
+        const double *column = pass->strips + x.columns[at] * points + first;
+        vd value = dall(x.values[at]);
+        norm = dfma(value, value, norm);
+        UNROLLED(v, vectors)
+            dots[v] = dfma(value, dload(column + v * DOUBLES), dots[v]);
+    }
+    UNROLLED(v, vectors) {
+        int64_t j = first + v * DOUBLES;
+        vd norms = dload(pass->norms + j) + norm, cost = norms - 2 * dots[v];
+        bool safe = !dany(~((cost > norms / 64 + LEAST_COST) & (cost < INFINITY)));
+        store_result(pass->out, i * k + j, safe ? dsqrt(cost) : careful_distances(pass, x, j),
+                     k - j, pass->floats);
+    }
+}
+
 static void sparse_transform_task(void *context, int64_t task, int thread) {
     const transform_pass *pass = context;
     span part = span_of(task, pass->size, pass->rows->n);
-    int64_t k = pass->centres->k, d = pass->rows->d;
+    int64_t k = pass->centres->k;
     reader r = read_span(pass->rows, own(pass->buffers, thread), part);
     for (int64_t i = part.first; i < part.first + part.count; i++) {
         row x = next_row(&r);
-        vd squares = {0};
-        for (int64_t at = 0; at < x.length; at += DOUBLES)
-            squares = dfma(dload(x.values + at), dload(x.values + at), squares);
-        double norm = sum_lanes(squares);
-        for (int64_t first = 0; first < k; first += PAIR_POINTS) {
-            vd dots[PAIR_VECTORS] = {{0}};
-            for (int64_t at = 0; at < x.count; at++)
-                UNROLLED(v, PAIR_VECTORS) {
-                    const double *column =
-                        pass->strips + first * d + x.columns[at] * (int64_t)PAIR_POINTS;
-                    dots[v] = dfma(dall(x.values[at]), dload(column + v * DOUBLES), dots[v]);
-                }
-            UNROLLED(v, PAIR_VECTORS) {
-                int64_t j = first + v * DOUBLES;
-                vd norms = dload(pass->norms + j) + norm, cost = norms - 2 * dots[v];
-                if (j >= k)
-                    continue;
-                bool safe = !dany(~((cost > norms / 16 + LEAST_COST) & (cost < INFINITY)));
-                store_result(pass->out, i * k + j,
-                             safe ? dsqrt(cost) : careful_distances(pass, x, j), k - j,
-                             pass->floats);
-            }
-        }
+        for (int64_t first = 0; first < k; first += DOT_VECTORS * DOUBLES)
+            UNROLLED(v, DOT_VECTORS)
+                if (lesser(parts_of(k - first, DOUBLES), DOT_VECTORS) == v + 1)
+                    sparse_distances(pass, x, i, first, v + 1);
     }
+}
+
+static void transform_sparse(transform_pass *pass) {
+    kf_job *job = pass->job;
+    const kf_centres *centres = pass->centres;
+    int64_t points = round_up(centres->k, DOUBLES);
+    pass->strips = SCRATCH(job, double, points * centres->width);
+    pass->norms = SCRATCH(job, double, points);
+    for (int64_t j = 0; j < points && !failed(job); j++)
+        pass->norms[j] = centres->norms[lesser(j, centres->k - 1)].high;
+    pass->size = round_up(task_size(4 * points), 64);
+    kf_parallel(job, parts_of(centres->width, pass->size), by_column_task, pass);
+    pass->size = task_size(row_work(pass->rows) * points / 32);
+    kf_parallel(job, parts_of(pass->rows->n, pass->size), sparse_transform_task, pass);
 }
 
 static void transform(kf_job *job, const kf_rows *rows, const kf_centres *centres, void *out,
                       bool floats) {
-    int64_t points = round_up(centres->k, PAIR_POINTS);
     transform_pass pass = {job, rows, centres, out, floats, .buffers = take_buffers(job, rows)};
-    pass.strips = centre_strips(job, centres, rows->d);
     if (rows->row_starts) {
-        pass.norms = SCRATCH(job, double, points);
-        for (int64_t j = 0; j < points && !failed(job); j++)
-            pass.norms[j] = centres->norms[lesser(j, centres->k - 1)].high;
-        pass.size = task_size(row_work(rows) * points / 32);
-        kf_parallel(job, parts_of(rows->n, pass.size), sparse_transform_task, &pass);
+        transform_sparse(&pass);
         return;
     }
+    int64_t points = round_up(centres->k, PAIR_POINTS);
+    pass.strips = centre_strips(job, centres, rows->d);
     /* The rows of a task, and its part of the result, stay in cache while the strips pass. */
     pass.size = round_up(greater(16, 4 * BATCH_VALUES / (rows->d + points)), PAIR_ROWS);
     pass.copies = take_per_thread(job, pass.size * centres->width, sizeof(double));

@@ -5,18 +5,23 @@ from __future__ import annotations
 import numpy as np
 
 from .._core.rows import Rows
-from .._core.seam import Options
+from .._core.seam import Source
+from .._input import is_sparse
 from .clusters import Census, Clusters
 
 # With fewer rows a cluster than this, a bound costs nearly what it could save.
 ROWS_TO_REPAY_BOUNDS = 8
+# With fewer terms than this in all the pairs, so do the calls that it takes.
+BOUNDED_WORK = 1_500_000
 # Shapes tighten the bounds from this many columns, and repay their cost from this many rows each.
 SHAPE_COLUMNS, SHAPE_ROWS = 20, 32
 
 
-def bounds_pay(options: Options, sparse: bool, n: int, k: int) -> bool:
+def bounds_pay(rows: Source, k: int) -> bool:
     """Cosine sums need no pairs, and sparse rows are all about as far from every cluster."""
-    return not (sparse or options.metric.cosine) and n >= ROWS_TO_REPAY_BOUNDS * k
+    if rows.metric.cosine or is_sparse(rows.array):
+        return False
+    return rows.n >= ROWS_TO_REPAY_BOUNDS * k and rows.n**2 * (rows.d + 8) >= BOUNDED_WORK
 
 
 def with_shapes(clusters: Clusters, census: Census) -> Census:

@@ -38,7 +38,7 @@ def distinct_labels(labels: np.ndarray) -> np.ndarray:
             seen[labels[start : start + step]] = True
             if seen[:-1].all() and seen[-1] == (least < 0):
                 break
-        return np.flatnonzero(np.roll(seen, 1)) - 1
+        return np.append(-1, np.flatnonzero(seen[:-1])) if least < 0 else np.flatnonzero(seen)
     try:
         names = np.unique(labels)
         missing = bool((names != names).any())

@@ -42,7 +42,7 @@ class Population:
         self._sparse = isinstance(rows, Rows) and rows.sparse
         if isinstance(rows, Rows):
             self.held = self._ask(lambda clusters: clusters)[0]
-        self._with_means = bounds_pay(rows.options, self._sparse, rows.n, self.k)
+        self._with_means = bounds_pay(rows, self.k)
         self._parts: list[Census] = self._ask(Clusters.census, self._with_means and not self.held)
         self.sizes = np.sum([part.sizes for part in self._parts], axis=0)
         self.weights = np.sum([part.weights for part in self._parts], axis=0)

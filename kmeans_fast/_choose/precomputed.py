@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from .. import _kernels
 from .._core.rows import CHUNK
-from .._input import is_sparse, require_finite_values
+from .._input import require_finite_values
+from .._machine import threads_for
 from .widths import own_weight, widths_from
 
-# Up to this many clusters, a product with their members' weights beats reordering the columns.
-FEW_CLUSTERS = 128
 
-
-def from_distances(matrix: Any, codes: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+def from_distances(
+    matrix: Any, codes: np.ndarray, weights: np.ndarray | None, n_threads: int | None
+) -> np.ndarray:
     """NaN for the rows that are left out."""
     n = matrix.shape[0]
     rounding = 100 * np.finfo(matrix.dtype).eps if matrix.dtype.kind == "f" else 0
@@ -23,29 +24,17 @@ def from_distances(matrix: Any, codes: np.ndarray, weights: np.ndarray | None) -
             "The precomputed distance matrix contains non-zero elements on the diagonal. Use "
             "np.fill_diagonal(X, 0)."
         )
-    weights = np.ones(n) if weights is None else weights
-    kept = np.flatnonzero((codes >= 0) & (weights > 0))
-    order = kept[np.argsort(codes[kept], kind="stable")]
-    present, starts = np.unique(codes[order], return_index=True)
-    totals, homes = (
-        np.add.reduceat(weights[order], starts),
-        np.searchsorted(present, codes.clip(max=present[-1])),
-    )
-    shares = (
-        (codes[:, None] == present) * weights[:, None] if len(present) <= FEW_CLUSTERS else None
-    )
-    own, neighbour = np.empty(n), np.empty(n)
-    for first in range(0, n, size := 2 * CHUNK // n + 1):
+    weights = np.where(codes >= 0, 1.0 if weights is None else weights, 0)
+    kept = np.flatnonzero(weights)
+    present = np.unique(codes[kept])
+    homes = np.searchsorted(present, codes).clip(max=len(present) - 1).astype(np.int32)
+    totals, own, neighbour = np.bincount(homes, weights), np.empty(n), np.empty(n)
+    threads = threads_for(4 * n * n, n_threads)
+    for first in range(0, n, size := CHUNK // len(present) + 1):
         block = slice(first, first + size)
-        distances = matrix[block].toarray() if is_sparse(matrix) else matrix[block]
-        with np.errstate(all="ignore"):
-            if shares is None:
-                sums = np.add.reduceat(
-                    distances.take(order, axis=1) * weights[order], starts, axis=1
-                )
-            else:
-                sums = distances @ shares
-        if not (distances.min() >= 0 and np.isfinite(sums).all()):
+        distances = matrix if size >= n else matrix[block]
+        sums = _kernels.Matrix(distances, None, 2, threads).group_sums(len(present), homes, weights)
+        if not np.isfinite(sums).all():
             require_finite_values(distances, "X", first_row=first)
             if distances.min() < 0:
                 raise ValueError("Negative values in data passed as precomputed distances.")

@@ -45,9 +45,7 @@ def all_silhouettes(clusters: Clusters, progress: Progress) -> np.ndarray:
     rows, k = clusters.rows, clusters.k
     if sorting_pays(rows, k):
         return manhattan_silhouettes(clusters, progress)
-    census = with_shapes(
-        clusters, clusters.census(bounds_pay(rows.options, rows.sparse, rows.n, k))
-    )
+    census = with_shapes(clusters, clusters.census(bounds_pay(rows, k)))
     widths = np.full(rows.n, np.nan)
     size = block_size(
         1 if rows.metric.cosine else rows.n,
@@ -97,7 +95,7 @@ def _widths(
     present = k if weights is None else len(distinct_labels(codes[counted]))
     require_scorable(present, int(counted.sum()))
     if precomputed:
-        return from_distances(array, codes, weights), weights
+        return from_distances(array, codes, weights, options.n_threads), weights
     with locating_bad_values(whole, X), Progress(bool(verbose)) as progress:
         # The work is in pairs of rows, which sets the threads.
         rows = Rows(array, weights, min(n, 2**16), options, use="step")

@@ -18,10 +18,16 @@ def entry_type(count: int, dtype: np.dtype) -> np.dtype:
     return np.dtype([("indices", np.int32, (count,)), ("distances", dtype, (count,))], align=True)
 
 
-def nearest_centres(rows: Rows, centres: np.ndarray, count: int) -> np.ndarray:
-    """The first is the row's label. Later ties go to the lowest index."""
+def nearest_entries(rows: Rows, centres: np.ndarray, count: int) -> np.ndarray:
+    """`nearest_centres` as one array, for shards to join."""
     found = np.empty(rows.n, entry_type(count, rows.dtype))
-    indices, distances = found["indices"], found["distances"]
+    found["indices"], found["distances"] = nearest_centres(rows, centres, count)
+    return found
+
+
+def nearest_centres(rows: Rows, centres: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Indices and distances. The first is the row's label. Later ties go to the lowest index."""
+    indices, distances = np.empty((rows.n, count), np.int32), np.empty((rows.n, count), rows.dtype)
     if count == 1:
         partition = whole_partition(rows, centres)
         indices[:, 0] = partition.labels()
@@ -41,7 +47,7 @@ def nearest_centres(rows: Rows, centres: np.ndarray, count: int) -> np.ndarray:
                 ranked[close] = _led_by(labels, ranked[close])
             indices[part], distances[part] = ranked, rows.metric.distances(picked)
     distances[rows.zero_rows] = 1
-    return found
+    return indices, distances
 
 
 def _ranked(rows: Rows, norms: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:

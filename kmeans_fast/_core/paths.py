@@ -15,7 +15,7 @@ BUNDLE_CENTRES, BUNDLE_COLUMNS = 256, 2_048
 # In one pass they beat tiles up to this many columns times centres, beyond the first 16 centres.
 BUNDLE_WORK = 2_400
 # In many, they beat bounds up to this much of (columns + 3) * (centres + 8), and boxes up to this
-# many centres. Few rows favour them, as they stay in the cache and are mostly searched in short runs.
+# many centres. Few rows favour them, as they stay in the cache and mostly get short runs.
 BUNDLE_PASS_WORK, BUNDLES_BEFORE_BOXES = 400, {1: 1, 2: 4, 3: 10, 4: 16, 5: 24}
 FEW_ROWS, FEW_ROWS_FAVOUR = 32_768, 2.5
 # Past this many wasted exact distances a row, tiles are faster.
@@ -57,8 +57,12 @@ class Shape(NamedTuple):
     p: float
     repeated: bool  # whether there will be many passes
     budget: int  # bytes for packed rows and bounds
-    sparse: bool = False
+    stored: int | None = None  # values in all, if the rows are sparse
     trimmed: bool = False
+
+    @property
+    def sparse(self) -> bool:
+        return self.stored is not None
 
 
 class Path(NamedTuple):
@@ -72,8 +76,10 @@ class Path(NamedTuple):
 def choose_path(shape: Shape, precision: str | None = None) -> Path:
     """The fastest path for a shape. `precision` overrides a screen that proved too coarse."""
     n, d, k = shape[:3]
-    # Packing centres as wide as sparse rows takes as long as measuring d / 64 rows.
-    few_rows = n < (max(4, d // 64) if shape.sparse and not shape.repeated else 4)
+    # Packing centres as wide as sparse rows takes as long as measuring d of their values.
+    few_rows = n < 4 or (
+        shape.stored is not None and not shape.repeated and shape.stored + 8 * n < d
+    )
     if k == 1 or few_rows or n * k * (d + 8) < PLAIN_WORK[shape.repeated]:
         return Path("plain")
     boxes = boxes_pay(shape)
@@ -124,7 +130,7 @@ def next_precision(path: Path, shape: Shape) -> str:
 
 def tiles_path(shape: Shape, precision: str) -> Path:
     """Splits the budget between packed rows and as many tiles' bounds as fit."""
-    n, d, k, _, repeated, budget, sparse, _ = shape
+    (n, d, k, _, repeated, budget), sparse = shape[:6], shape.sparse
     _, lanes, panel, _ = _kernels.build()
     words = 0 if sparse else math.ceil(d / VALUES_IN_A_WORD[precision])
     row_bytes, smallest = 12 + 4 * words, lanes if k <= lanes else panel

@@ -234,10 +234,8 @@ class Rows(Source):
         if self.options.budget is not None:
             budget = min(budget, self.options.budget)
         budget -= self._count_bytes(k)
-        trimmed = bool(self.options.trim)
-        return paths.Shape(
-            self.n, self.d, k, self.metric.p, self.repeated, budget, self.sparse, trimmed
-        )
+        stored, trimmed = self.array.nnz if self.sparse else None, bool(self.options.trim)
+        return paths.Shape(self.n, self.d, k, self.metric.p, self.repeated, budget, stored, trimmed)
 
     @functools.cached_property
     def distinct(self) -> tuple[Rows, Groups] | None:
@@ -357,9 +355,14 @@ class Rows(Source):
         return ledger
 
     def overall_mean(self, totals: np.ndarray) -> np.ndarray | None:
-        if not self.summed or self.metric.cosine:
+        if not self.metric.averages or self.metric.cosine:
             return None
-        self.ledger(1, totals.sum(axis=0)).means(mean := np.empty((1, self.d)))
+        mean = np.empty((1, self.d))
+        if self.summed:
+            self.ledger(1, totals.sum(axis=0)).means(mean)
+        else:
+            everyone = self.matrix.members(np.zeros(self.n, np.int32), np.ones(1, bool))
+            self.relocate(mean, everyone, self.weights)
         return mean[0]
 
     def relocate(self, centres: np.ndarray, members: Members, weights: np.ndarray | None) -> None:

@@ -135,7 +135,7 @@ class Clustering(ABC):
 
     @abstractmethod
     def overall_mean(self) -> np.ndarray | None:
-        """The weighted mean of all the rows, if the running sums give it."""
+        """The weighted mean of all the rows, if it can be had as the centres are."""
 
     @abstractmethod
     def costs(self) -> np.ndarray:

@@ -16,11 +16,18 @@ import kmeans_fast as kf
 
 from .measure import timed
 
-# Rows, columns and clusters. The peers' quadratic calls get at most FEW rows.
-SIZES = {"tiny": (200, 5, 3), "medium": (20_000, 24, 12), "large": (400_000, 48, 40)}
+# Typical rows, columns and clusters. The seed moves each by up to SPREAD times either way.
+SIZES, SPREAD = {"tiny": (200, 5, 4), "medium": (20_000, 24, 12), "large": (300_000, 40, 30)}, 1.7
+# The peers' quadratic calls get at most this many rows.
 FEW = 5000
 
 Race = tuple[str, Callable[[], object], Callable[[], object]]
+
+
+def problem(size: str, seed: int) -> tuple[np.ndarray, int, np.random.Generator]:
+    rng = np.random.default_rng([seed, *SIZES[size]])
+    n, d, k = (round(typical * SPREAD ** rng.uniform(-1, 1)) for typical in SIZES[size])
+    return overlapping_rows(rng, n, d, k), k, rng
 
 
 def overlapping_rows(rng: np.random.Generator, n: int, d: int, k: int) -> np.ndarray:
@@ -84,6 +91,8 @@ def estimator_races(X: np.ndarray, k: int, rng: np.random.Generator) -> Iterator
     ours, theirs = pair()
     weights = rng.random(len(X))
     yield "fit, weights", partial(ours.fit, X, None, weights), partial(theirs.fit, X, None, weights)
+    for method in ("fit_predict", "fit_transform"):
+        yield method, *(partial(getattr(model, method), X) for model in pair())  # type: ignore[misc]
     steps = {"standardize": preprocessing.StandardScaler(), "metric": preprocessing.Normalizer()}
     for (name, step), value in zip(steps.items(), (True, "cosine"), strict=True):
         model = pair()[0].set_params(**{name: value})
@@ -122,6 +131,12 @@ def estimator_races(X: np.ndarray, k: int, rng: np.random.Generator) -> Iterator
 def silhouette_races(X: np.ndarray, k: int, rng: np.random.Generator) -> Iterator[Race]:
     from sklearn import cluster, metrics
 
+    labels = kf.KMeans(k, random_state=0).fit_predict(X)
+    yield (
+        "estimate_silhouette",
+        partial(kf.estimate_silhouette, X, labels, random_state=0),
+        partial(metrics.silhouette_score, X, labels, sample_size=2 * FEW, random_state=0),
+    )
     X = X[:FEW]
     labels, every = kf.KMeans(k, random_state=0).fit_predict(X), forms(X, rng)
     cases: dict[str, tuple[Any, dict[str, Any]]] = {
@@ -141,11 +156,35 @@ def silhouette_races(X: np.ndarray, k: int, rng: np.random.Generator) -> Iterato
         )
         yield f"silhouette, {name}", ours, theirs
 
+    yield "silhouette_samples", *(partial(m.silhouette_samples, X, labels) for m in (kf, metrics))  # type: ignore[misc]
+
     def loop() -> None:
         for count in range(2, 9):
             metrics.silhouette_score(X, cluster.KMeans(count, random_state=0).fit_predict(X))
 
     yield "choose_k", partial(kf.choose_k, X, range(2, 9), random_state=0), loop
+
+
+def model_races(X: np.ndarray, k: int, rng: np.random.Generator) -> Iterator[Race]:
+    import joblib
+    import pandas as pd
+    from kneed import KneeLocator
+    from sklearn.cluster import KMeans
+
+    ours, theirs = kf.KMeans(k, max_iter=2).fit(X), KMeans(k, max_iter=2).fit(X)
+    groups = partial(pd.DataFrame(X).groupby, theirs.labels_)
+    yield "summary", lambda: ours.summary().to_frame(), lambda: (groups().mean(), groups().size())
+    ks = np.arange(1, 2 * k + 1)
+    wss = np.maximum(k / ks, 1) / ks**0.2
+    yield (
+        "find_elbow",
+        partial(kf.find_elbow, ks, wss),
+        partial(KneeLocator, ks, wss, curve="convex", direction="decreasing"),
+    )
+    with tempfile.TemporaryDirectory() as name:
+        saved, dumped = Path(name) / "m.npz", Path(name) / "m.joblib"
+        yield "save", partial(ours.save, saved), partial(joblib.dump, theirs, dumped)
+        yield "load", partial(kf.load, saved), partial(joblib.load, dumped)
 
 
 def file_races(X: np.ndarray, k: int, rng: np.random.Generator) -> Iterator[Race]:
@@ -177,15 +216,26 @@ def file_races(X: np.ndarray, k: int, rng: np.random.Generator) -> Iterator[Race
                 ours,
                 partial(measure, "-c", job.format(model), source, output),
             )
+        frame[:FEW].to_csv(source, index=False)
+        loop = (
+            "import sys, pandas as pd, sklearn.cluster as c, sklearn.metrics as m; "
+            "f = pd.read_csv(sys.argv[1]); "
+            "[m.silhouette_score(f, c.KMeans(k).fit_predict(f)) for k in range(2, 9)]"
+        )
+        yield (
+            "command choose-k",
+            partial(measure, "-m", "kmeans_fast", "choose-k", source, "-k", "2:8"),
+            partial(measure, "-c", loop, source),
+        )
 
 
 def run(seed: int) -> None:
     warnings.simplefilter("ignore")
     ratios = {}
-    for size, (n, d, k) in SIZES.items():
-        rng = np.random.default_rng(seed)
-        X = overlapping_rows(rng, n, d, k)
-        for races in (estimator_races, silhouette_races, file_races):
+    for size in SIZES:
+        X, k, rng = problem(size, seed)
+        print(f"{size}: {len(X):,} x {X.shape[1]}, k={k}")
+        for races in (estimator_races, silhouette_races, model_races, file_races):
             for name, ours, theirs in races(X, k, rng):
                 seconds = timed(ours, 0.2)[0]
                 ratios[f"{size} {name}"] = ratio = timed(theirs, 0.15)[0] / seconds

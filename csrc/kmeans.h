@@ -218,11 +218,11 @@ typedef struct {
     void (*partners)(kf_job *, const kf_rows *, const kf_centres *, const double *weights,
                      double *costs, int64_t *partners);
 
-    /* Improves the labels of few rows, with p = 2. It makes up to `swaps` swaps, with k + 1 uniform
-     * numbers each, and stops once `patience` in a row have failed. Returns false, with labels of
-     * no use, if plain arithmetic cannot follow these rows. */
-    bool (*move_rows_singly)(kf_job *, const kf_rows *, int64_t k, int32_t *labels,
-                             const double *uniform, int64_t swaps, int64_t patience);
+    /* Improves the labels of few rows, with p = 2 and k >= 2. It makes up to `swaps` random swaps,
+     * and stops once `patience` in a row have failed. Returns false, with the labels unchanged, if
+     * plain arithmetic cannot follow these rows. */
+    bool (*search_few_rows)(kf_job *, const kf_rows *, int64_t k, int32_t *labels, uint64_t seed,
+                            int64_t swaps, int64_t patience);
 
     /* Four ways to move every row to its nearest centre, with identical results. Tiles and boxes
      * must see every update of the centres. */

@@ -1,5 +1,5 @@
 # The C interface. csrc/job.h and csrc/kmeans.h document it.
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint64_t
 
 cdef extern from "kmeans.h" nogil:
     const char *KF_VERSION
@@ -149,8 +149,8 @@ cdef extern from "kmeans.h" nogil:
         ) nogil
         void spread(kf_job *, int64_t, const int32_t *, const int32_t *, int32_t *) nogil
         void rank_nearest(kf_job *, int64_t, int64_t, double *, int64_t, int32_t *, double *) nogil
-        bint move_rows_singly(
-            kf_job *, const kf_rows *, int64_t, int32_t *, const double *, int64_t, int64_t
+        bint search_few_rows(
+            kf_job *, const kf_rows *, int64_t, int32_t *, uint64_t, int64_t, int64_t
         ) nogil
         void partners(
             kf_job *, const kf_rows *, const kf_centres *, const double *, double *, int64_t *

@@ -316,13 +316,14 @@ cdef class Matrix:
         finish(&job)
         return costs, found
 
-    def move_rows_singly(self, int32_t[::1] labels, const double[:, ::1] uniform, int64_t patience):
+    def search_few_rows(
+        self, int64_t k, int32_t[::1] labels, uint64_t seed, int64_t swaps, int64_t patience
+    ):
         cdef kf_job job = self.job()
         cdef bint done
         with nogil:
-            done = self.kernels.move_rows_singly(
-                &job, &self.rows, uniform.shape[1] - 1, &labels[0], &uniform[0, 0],
-                uniform.shape[0], patience,
+            done = self.kernels.search_few_rows(
+                &job, &self.rows, k, &labels[0], seed, swaps, patience
             )
         finish(&job)
         return done

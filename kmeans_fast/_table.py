@@ -56,7 +56,9 @@ class Table:
         """As a pandas DataFrame."""
         import pandas as pd
 
-        return pd.DataFrame(self.columns).set_index(next(iter(self.columns)))
+        (name, index), *others = self.columns.items()
+        arrays = {column: np.asarray(values) for column, values in others}
+        return pd.DataFrame(arrays, pd.Index(index, name=name))
 
     def __repr__(self) -> str:
         shown = list(self.columns.items())[:SHOWN_COLUMNS]

@@ -10,7 +10,7 @@ import reference
 from kmeans_fast._core.partition import Partition
 from kmeans_fast._core.rows import Rows
 from kmeans_fast._core.seam import Options
-from kmeans_fast._start.hartigan import move_single_rows
+from kmeans_fast._start.hartigan import search_few_rows
 from kmeans_fast._start.swaps import cheapest_merges, merge_down
 
 
@@ -108,5 +108,5 @@ def test_single_row_moves_escape_a_lloyd_minimum():
     X = np.array([[0.0], [2], [3.2]])
     partition = Partition(Rows(X, None, 2, Options(), use="fit"), np.array([[1.0], [3.2]]))
     assert partition.relocated().tolist() == [[1], [3.2]]
-    partition.assign(move_single_rows(partition))
+    partition.assign(search_few_rows(partition.rows, partition.centres, np.random.default_rng(0)))
     assert partition.labels().tolist() == [0, 1, 1]

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 
+import forcing
 import kmeans_fast as kf
 import reference
 from kmeans_fast._core.metrics import metric_named
@@ -26,23 +27,42 @@ def objective(X, weights, labels, cosine):
 def searched(X, weights, metric, swaps):
     rows = Rows(X, weights, 5, Options(metric_named(metric, None)), use="fit")
     labels = Partition(rows, rows.take(np.arange(5))).labels()
-    assert rows.matrix.move_rows_singly(labels, np.random.default_rng(0).random((swaps, 6)), swaps)
+    assert rows.matrix.search_few_rows(5, labels, 0, swaps, swaps)
     return labels
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
-@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
-def test_no_move_helps(isa, metric, form):
-    X, weights = reference.blobs(60, 4, 9), (np.arange(60.0) + 1) % 7
+@pytest.mark.parametrize("form", [np.asarray, np.asfortranarray, scipy.sparse.csr_array])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_no_move_helps(isa, metric, form, weighted):
+    X, weights = reference.blobs(60, 4, 9), (np.arange(60.0) + 1) % 7 if weighted else np.ones(60)
     X[::2, 1] = 0
     costs = []
     for swaps in (0, 40):
-        labels = searched(form(X), weights, metric, swaps)
+        labels = searched(form(X), weights if weighted else None, metric, swaps)
         costs.append(objective(X, weights, labels, metric == "cosine"))
         for row, cluster in np.ndindex(60, 5):
             moved = np.where(np.arange(60) == row, cluster, labels)
             assert objective(X, weights, moved, metric == "cosine") > costs[-1] * (1 - 1e-9)
     assert costs[1] < costs[0]
+
+
+@pytest.mark.parametrize("far", [0, 1e9, 1e30, 1e140])
+def test_every_cluster_is_found_beside_an_outlier(isa, far):
+    means = 6.0 * np.array(list(np.ndindex(5, 5)))
+    X = means.repeat(40, axis=0) + np.random.default_rng(0).normal(size=(1000, 2))
+    X = np.vstack([X, [[far, -far]]]) if far else X
+    for seed in range(10):
+        centres = kf.KMeans(25 + bool(far), random_state=seed).fit(X).cluster_centers_
+        assert reference.distances(means, centres).min(axis=1).max() < 1
+
+
+def test_instruction_sets_search_alike():
+    X, found = reference.strained("plain", 333, 5), set()
+    for name in forcing.INSTRUCTION_SETS:
+        with forcing.instruction_set(name):
+            found.add(searched(X, None, "euclidean", 30).tobytes())
+    assert len(found) == 1
 
 
 @pytest.mark.parametrize("case", ["sparse offset", "cosine offset", "tiny", "one heavy row"])

@@ -8,7 +8,6 @@
 #include "costs.h"
 #include "distance_sums.h"
 #include "distinct.h"
-#include "hartigan.h"
 #include "histograms.h"
 #include "means.h"
 #include "moments.h"
@@ -18,6 +17,7 @@
 #include "ranking.h"
 #include "relocate.h"
 #include "seeding.h"
+#include "small_search.h"
 #include "survey.h"
 #include "tiles.h"
 #include "tolerance.h"
@@ -48,7 +48,7 @@ const kf_kernels KF_BUILD = {
     .distances = distances,
     .transform = transform,
     .rank_nearest = rank_nearest,
-    .move_rows_singly = move_rows_singly,
+    .search_few_rows = search_few_rows,
     .partners = partners,
     .distance_sums = distance_sums,
     .group_sums = group_sums,

@@ -23,7 +23,8 @@ def sharpness(k_values: np.ndarray, wss: np.ndarray) -> np.ndarray:
         return found
     # A perfect fit lies far down the axis, and nothing falls after it.
     heights = np.log(np.maximum(np.minimum.accumulate(wss) / wss[0], 1e-300))
-    slopes = -np.diff(heights) / np.diff(np.log(k_values))
+    steps = np.log(k_values)
+    slopes = (heights[:-1] - heights[1:]) / (steps[1:] - steps[:-1])
     later = np.maximum.accumulate(slopes[::-1])[::-1][1:]
     found[1:-1] = slopes[:-1] * (slopes[:-1] >= LEAST_SLOPE) / np.maximum(later, 1e-9)
     ends = found[1:-1][-len(END_FACTORS) :]
@@ -52,7 +53,7 @@ def find_elbow(k_values: Any, wss: Any) -> int | None:
     True
     """
     ks, curve = checked_k_values(k_values), as_numbers(list(wss), "wss").astype(np.float64)
-    if curve.shape != ks.shape or len(np.unique(ks)) < len(ks):
+    if curve.shape != ks.shape or len(set(ks.tolist())) < len(ks):
         raise ValueError("k_values must be distinct, and wss must have one value for each")
     if not ((curve >= 0) & (curve < np.inf)).all():
         raise ValueError("wss must be finite and not negative")
@@ -68,7 +69,7 @@ def checked_k_values(k_values: Any) -> np.ndarray:
         or len(ks) == 0
         or ks.dtype.kind not in "iuf"
         or not (ks >= 1).all()
-        or (ks % 1).any()
+        or (ks.dtype.kind == "f" and (ks % 1).any())
     ):
         raise ValueError(
             f"k_values must be positive integers, such as range(1, 21). Got {k_values!r:.80}."

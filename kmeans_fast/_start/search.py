@@ -11,7 +11,7 @@ from .._core.rows import Rows
 from .._core.trimming import new_partition
 from .._lloyd import lloyd
 from .._progress import Progress
-from .hartigan import move_single_rows
+from .hartigan import search_few_rows
 from .swaps import merge_down, rows_to_split_with
 
 MOST_ROUNDS = 30
@@ -22,9 +22,6 @@ WORTHWHILE = 3e-4
 MISSES = 2, 5
 # With this little work in a pass, minima are many and rounds cheap, so the search tries harder.
 SMALL_WORK, MOST_MISSES = 400_000, 40
-# Up to this much of that work times k, the search is Hartigan's, as a round in Python takes longer
-# than many of its swaps.
-TINY_WORK = 2_000_000
 
 
 def settle(rows: Rows, centres: np.ndarray, steps: int) -> Partition:
@@ -50,8 +47,7 @@ def search(
     work = max(rows.n * (rows.row_size + 8), rows.d) * k
     small = work <= SMALL_WORK
     rows = rows.in_memory() if small else rows
-    tiny = small and work * k <= TINY_WORK
-    if tiny and (found := move_single_rows(new_partition(rows, centres), rng)) is not None:
+    if small and (found := search_few_rows(rows, centres, rng)) is not None:
         return found
     patience = min(max(1, 3 * (k - 2) // 2), MOST_MISSES) if small else MISSES[thorough]
     rounds = min(rounds, MOST_ROUNDS + 2 * patience)
@@ -59,8 +55,6 @@ def search(
     count, misses, best = max(1, k // 5), 0, math.inf
     for done in range(rounds + 1):
         partition = settle(rows, centres, STEPS_AFTER_MERGING)
-        if small and (found := move_single_rows(partition)) is not None:
-            partition.assign(found)
         found = partition.row_costs()
         objective = float(found.sum())
         if done and not objective < best * (1 - WORTHWHILE):

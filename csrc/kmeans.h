@@ -229,10 +229,11 @@ typedef struct {
     void (*assign_plainly)(kf_job *, const kf_rows *, const kf_centres *, kf_ledger *,
                            bool random_ties);
 
-    /* Needs dense rows, p = 2, d <= 2^16 and k from 2 to 2^14. Patience is as for tiles. */
+    /* Needs dense rows, p = 2, d <= 2^16 and k from 2 to 2^14. Patience is as for tiles. Unless
+     * `costs` is NULL it gets those of the clusters, while their rows are still in the cache. */
     kf_bundles *(*new_bundles)(kf_job *, kf_arena *, const kf_rows *, bool cached);
     void (*assign_by_bundles)(kf_job *, kf_bundles *, const kf_centres *, kf_ledger *,
-                              bool random_ties, double patience);
+                              bool random_ties, double patience, double *costs);
 
     /* The first `cached` rows, in whole blocks, stay packed. Sparse rows need KF_FLOATS, all
      * cached. */

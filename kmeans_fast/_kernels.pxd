@@ -158,7 +158,7 @@ cdef extern from "kmeans.h" nogil:
         void assign_plainly(kf_job *, const kf_rows *, const kf_centres *, kf_ledger *, bint) nogil
         kf_bundles *new_bundles(kf_job *, kf_arena *, const kf_rows *, bint) nogil
         void assign_by_bundles(
-            kf_job *, kf_bundles *, const kf_centres *, kf_ledger *, bint, double
+            kf_job *, kf_bundles *, const kf_centres *, kf_ledger *, bint, double, double *
         ) nogil
         kf_screen *new_screen(kf_job *, kf_arena *, const kf_rows *, kf_precision, int64_t) nogil
         kf_tiles *new_tiles(

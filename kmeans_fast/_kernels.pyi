@@ -119,7 +119,12 @@ class Ledger:
 class Bundles:
     def __init__(self, matrix: Matrix, cached: bool) -> None: ...
     def assign(
-        self, centres: Centres, ledger: Ledger, random_ties: bool, patience: float
+        self,
+        centres: Centres,
+        ledger: Ledger,
+        random_ties: bool,
+        patience: float,
+        costs: np.ndarray | None,
     ) -> None: ...
 
 class Screen:

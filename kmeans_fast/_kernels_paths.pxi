@@ -11,11 +11,12 @@ cdef class Bundles(Owner):
             self.bundles = matrix.kernels.new_bundles(&job, &self.arena, &matrix.rows, cached)
         finish(&job)
 
-    def assign(self, Centres centres, Ledger ledger, bint random_ties, double patience):
+    def assign(self, Centres centres, Ledger ledger, bint random_ties, double patience, costs):
+        cdef double *to = NULL if costs is None else <double *>address(costs)
         cdef kf_job job = self.matrix.job()
         with nogil:
             self.matrix.kernels.assign_by_bundles(
-                &job, self.bundles, centres.centres, &ledger.ledger, random_ties, patience
+                &job, self.bundles, centres.centres, &ledger.ledger, random_ties, patience, to
             )
         finish(&job)
 

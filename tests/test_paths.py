@@ -134,6 +134,18 @@ def test_rows_just_off_the_plane_between_two_centres(isa, d, reach):
             np.testing.assert_equal(steps(X, centres, None, Options(), 1), expected, str(path))
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("strain", ["blobs", "mostly zero", "two offsets"])
+def test_the_score_has_the_same_bits_on_every_path(isa, metric, strain):
+    X, weights = reference.strained(strain, 5000, 7), np.arange(5000) % 4
+    model = kf.KMeans.from_centers(X[X.any(axis=1)][:9], metric=metric)
+    with forcing.threads_on_small_jobs():
+        expected = model.score(X, sample_weight=weights)
+        for path in forcing.every_path(7):
+            with forcing.path(path):
+                assert model.score(X, sample_weight=weights) == expected
+
+
 @pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
 @pytest.mark.parametrize("form", [np.asarray, np.asfortranarray, np.float32, np.float16])
 def test_bundles_report_values_that_are_not_finite(isa, value, form):

@@ -53,6 +53,11 @@ INLINE void copy_columns(frame f, const char *from, int64_t stride, int64_t d, f
     vstore(to, squares);
 }
 
+/* Whether row-major rows lie so far apart that each must be prefetched by itself. */
+INLINE bool has_gaps(const kf_rows *rows) {
+    return rows->row_stride >= rows->d * rows->column_stride + 64;
+}
+
 /* Reads a block's rows, a bundle at a time. */
 typedef struct {
     frame frame;
@@ -79,6 +84,8 @@ static void pack_bundle(bundler *b, float *bundle) {
     for (float *to = bundle; to < bundle + BUNDLE_ROWS; to += LANES, b->done += LANES) {
         if (b->done < b->in_place) {
             const char *from = address(&b->reader, b->done);
+            for (int i = 0; i < LANES && row_major(rows) && has_gaps(rows); i++)
+                prefetch_row(from + (PREFETCH_ROWS + i) * stride, d * rows->column_stride);
             if (!row_major(rows) && rows->dtype == KF_FLOAT64)
                 copy_columns(f, from, rows->column_stride, d, to, KF_FLOAT64);
             else if (!row_major(rows))

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "bundle_pack.h"
+#include "costs.h"
 #include "patience.h"
 
 struct kf_bundles {
@@ -136,6 +137,7 @@ typedef struct {
     factor_table table;
     bundle_worker *workers;
     int64_t packed_step, given_step; /* that prefetch one bundle while another is scored */
+    cost_pass costs;                 /* if they are wanted */
     patience patience;
 } bundles_pass;
 
@@ -181,20 +183,25 @@ static void bundles_task(void *context, int64_t block, int thread) {
     else
         memcpy(labels, found, (size_t)part.count * sizeof *labels);
     book_moves(rows, pass->ledger, thread, w->buffer, part.first, &w->moves);
+    if (pass->costs.out)
+        cost_task(&pass->costs, block, thread);
     check_patience(&pass->patience, &w->arbiter, part);
 }
 
 static void assign_by_bundles(kf_job *job, kf_bundles *b, const kf_centres *centres,
-                              kf_ledger *ledger, bool random_ties, double allowed) {
+                              kf_ledger *ledger, bool random_ties, double allowed, double *costs) {
     const kf_rows *rows = b->rows;
     int64_t steps = parts_of(centres->k, BUNDLE_CENTRES) * rows->d;
+    bool adjacent = plain_rows(rows) && !has_gaps(rows);
     bundles_pass pass = {b,
                          ledger,
                          factors_of(job, b, centres),
                          SCRATCH(job, bundle_worker, job->threads),
                          parts_of(4 * bundle_length(rows), steps),
-                         plain_rows(rows) ? parts_of(BUNDLE_ROWS * rows->row_stride, steps) : 0,
-                         {.allowed = allowed}};
+                         adjacent ? parts_of(BUNDLE_ROWS * rows->row_stride, steps) : 0,
+                         .patience = {.allowed = allowed}};
+    if (costs)
+        pass.costs = new_cost_pass(job, rows, centres, ledger->labels, costs, b->block);
     for (int t = 0; t < job->threads && !failed(job); t++)
         pass.workers[t] = (bundle_worker){new_arbiter(job, rows, centres, random_ties),
                                           new_moves(job, b->block),
@@ -205,4 +212,6 @@ static void assign_by_bundles(kf_job *job, kf_bundles *b, const kf_centres *cent
                                           SCRATCH(job, float, (centres->k + 1) * BUNDLE_ROWS)};
     kf_parallel(job, parts_of(rows->n, b->block), bundles_task, &pass);
     end_screened_pass(job, ledger);
+    if (costs)
+        total_costs(job, pass.costs);
 }

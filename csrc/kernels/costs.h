@@ -49,16 +49,27 @@ static void total_task(void *context, int64_t task, int thread) {
     }
 }
 
-static void costs(kf_job *job, const kf_rows *rows, const kf_centres *centres,
-                  const int32_t *labels, double *per_cluster) {
-    cost_pass pass = {
-        rows, centres, labels, per_cluster, task_size(row_work(rows)), .threads = job->threads};
+/* Ready for cost_task on every run of `size` rows, and then total_costs. */
+static cost_pass new_cost_pass(kf_job *job, const kf_rows *rows, const kf_centres *centres,
+                               const int32_t *labels, double *per_cluster, int64_t size) {
+    cost_pass pass = {rows, centres, labels, per_cluster, size, .threads = job->threads};
     pass.buffers = take_buffers(job, rows);
     pass.costs = take_per_thread(job, lesser(pass.size, rows->n), sizeof(double));
     pass.tallies = TAKE_ZEROED(job, &job->scratch, tally, job->threads * (centres->k + 2));
-    kf_parallel(job, parts_of(rows->n, pass.size), cost_task, &pass);
+    return pass;
+}
+
+static void total_costs(kf_job *job, cost_pass pass) {
     pass.size = task_size(32 * job->threads);
-    kf_parallel(job, parts_of(centres->k, pass.size), total_task, &pass);
+    kf_parallel(job, parts_of(pass.centres->k, pass.size), total_task, &pass);
+}
+
+static void costs(kf_job *job, const kf_rows *rows, const kf_centres *centres,
+                  const int32_t *labels, double *per_cluster) {
+    cost_pass pass =
+        new_cost_pass(job, rows, centres, labels, per_cluster, task_size(row_work(rows)));
+    kf_parallel(job, parts_of(rows->n, pass.size), cost_task, &pass);
+    total_costs(job, pass);
 }
 
 static void distance_task(void *context, int64_t task, int thread) {

@@ -205,7 +205,7 @@ INLINE void load_spaced(const reader *r, int64_t count, kf_dtype dtype) {
     int64_t d = r->rows->d, stride = r->rows->column_stride, width = r->width;
     for (int64_t i = 0; i < count; i++) {
         const char *from = address(r, r->loaded + i);
-        prefetch_row(row_ahead(r, r->loaded + i, PREFETCH_ROWS / 4), d * stride);
+        prefetch_row(row_ahead(r, r->loaded + i, PREFETCH_ROWS), d * stride);
         double *to = r->buffer + i * width;
         int64_t j = 0;
         for (; j + DOUBLES <= d; j += DOUBLES) {

@@ -63,7 +63,11 @@ class Partition(Clustering):
         patience = paths.patience(path, self.k, rows.d)
         try:
             if path.method == "bundles":
-                rows.bundles(path).assign(self._loaded, self._assigned, random_ties, patience)
+                costs = np.empty(self.k) if rows.costed else None
+                rows.bundles(path).assign(
+                    self._loaded, self._assigned, random_ties, patience, costs
+                )
+                self._costs = costs
                 return True
             if self._tiles is None:
                 screen = rows.screen(path)

@@ -75,6 +75,7 @@ class Rows(Source):
         # Assignment keeps the sums as it goes, unless it sees other values than are averaged.
         self.summed_apart = self.summed and self.metric.measures_other_values
         self.binning: _kernels.Binning | None = None
+        self.costed = False  # whether every partition will be asked for the costs of all its rows
         self.precision: str | None = None  # set once a screen has proved too coarse
         self._screen: tuple[tuple[str, int], _kernels.Screen] | None = None
         self._boxes: _kernels.Boxes | None = None
@@ -146,10 +147,13 @@ class Rows(Source):
         self.binning = sums.binning_for(self.matrix, self.d if self.summed else 0, self.surveyed)
 
     def prepared(self, metric: Metric) -> Rows:
-        rows = self
-        if metric.scaling is not None or metric != self.metric:
+        rows, array = self, self.array
+        # A small copy in row order costs less than the passes that would gather each row's values.
+        if isinstance(array, np.ndarray) and array.size <= CHUNK and self.options.budget is None:
+            array = np.ascontiguousarray(array)
+        if metric.scaling is not None or metric != self.metric or array is not self.array:
             rows = self._like(
-                self.array, self.given_weights, self.k, self.options._replace(metric=metric)
+                array, self.given_weights, self.k, self.options._replace(metric=metric)
             )
         rows.plan_passes("fit")
         return rows

@@ -8,8 +8,8 @@ from .._core.rows import Rows
 from .._core.whole import whole_partition
 
 # From one to MOST_MISSES swaps in a row may fail for each cluster beyond the first: as many as fit
-# MISS_WORK values. The fewer the rows, the more their minima differ. Columns count up to WIDE, stored
-# or not, so that sparse rows are searched as their dense form is.
+# MISS_WORK values. The fewer the rows, the more their minima differ. Columns count up to WIDE,
+# stored or not, so that sparse rows are searched as their dense form is.
 MISS_WORK, MOST_MISSES, WIDE = 24_000, 4, 32
 # All the swaps are at most this many times those misses.
 MOST_SWAPS = 5

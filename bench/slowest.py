@@ -17,7 +17,13 @@ import kmeans_fast as kf
 from .measure import timed
 
 # Typical rows, columns and clusters. The seed moves each by up to SPREAD times either way.
-SIZES, SPREAD = {"tiny": (200, 5, 4), "medium": (20_000, 24, 12), "large": (300_000, 40, 30)}, 1.7
+SIZES = {
+    "tiny": (200, 5, 4),
+    "small": (2000, 12, 8),
+    "medium": (20_000, 24, 12),
+    "large": (300_000, 40, 30),
+}
+SPREAD = 1.7
 # The peers' quadratic calls get at most this many rows.
 FEW = 5000
 

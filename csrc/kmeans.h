@@ -208,7 +208,7 @@ typedef struct {
                       double *per_row);
     void (*transform)(kf_job *, const kf_rows *, const kf_centres *, void *out, bool floats);
 
-    /* From n x k finite distances, with k >= 8, fills in `count` centres a row and their distances,
+    /* From n x k finite distances, fills in `count` centres a row and their distances,
      * nearest first. The distances are spoilt. */
     void (*rank_nearest)(kf_job *, int64_t n, int64_t k, double *distances, int64_t count,
                          int32_t *ranked, double *picked);

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ._core import paths
 from ._core.moments import column_moments
 from ._core.partition import Partition
 from ._core.rows import Rows
@@ -22,6 +23,8 @@ REVIEW_EVERY, SURPRISE = (8, 64), 1.3
 FORGETTING = 1
 # A review looks at this many rows a centre, or at least this many.
 REVIEW_ROWS, LEAST_REVIEW_ROWS = 16, 1024
+# Rows a centre from which a batch keeps bounds.
+ROWS_FOR_BOUNDS = 16
 
 
 class Stream(NamedTuple):
@@ -48,7 +51,10 @@ def after_batch(batch: Rows, centres: np.ndarray, fitted: dict[str, Any]) -> dic
     state, past = np.array(fitted.get("stream_state_", [weights, np.zeros(k)])), weights.sum()
     cost = fitted.get("mean_cost_", fitted.get("inertia_", 0) / past if past else 0)
     steps = fitted.get("n_steps_", 1)
-    batch.plan_passes("fit")  # Bounds speed up the second labelling.
+    # Bounds speed up the second labelling, but not enough to beat bundles or to repay few rows.
+    bounded = batch.n >= ROWS_FOR_BOUNDS * k and not paths.bundles_pay(batch.shape(k))
+    batch.plan_passes("fit" if bounded or trim else "step")
+    batch.costed = not trim
     start = np.array(centres, order="C")
     partition = learn(batch, Stream(start, sizes, weights, state[0], state[1], steps, cost))
     inertia, mean = require_finite(partition.inertia()), partition.overall_mean()

@@ -65,7 +65,8 @@ static double largest_gap(row x, const double *origin) {
  * scale brings the sample's median gap from the origin to about 1. Sparse rows keep their origin.
  */
 static frame find_frame(kf_job *job, kf_arena *arena, const kf_rows *rows) {
-    int64_t count = lesser(FRAME_SAMPLE, rows->n), width = round_up(rows->d, LANES);
+    int64_t count = lesser(FRAME_SAMPLE, lesser(rows->n, 16 + rows->n / 64)),
+            width = round_up(rows->d, LANES);
     frame f = {TAKE_ZEROED(job, arena, double, width), 1, NULL};
     double *buffer = SCRATCH(job, double, buffer_length(rows));
     if (failed(job))

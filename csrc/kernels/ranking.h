@@ -11,6 +11,12 @@ typedef struct {
 
 /* The lowest index among the least. */
 INLINE int32_t least_of(const double *values, int64_t k) {
+    if (k < DOUBLES) {
+        int32_t found = 0;
+        for (int32_t j = 1; j < k; j++)
+            found = values[j] < values[found] ? j : found;
+        return found;
+    }
     vd least = dall(INFINITY), where = {0};
     for (int64_t first = 0; first < k; first += DOUBLES) {
         int64_t at = lesser(first, k - DOUBLES);

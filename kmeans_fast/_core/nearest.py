@@ -51,7 +51,7 @@ def nearest_centres(rows: Rows, centres: np.ndarray, count: int) -> tuple[np.nda
 
 
 def _ranked(rows: Rows, norms: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    if count > FEW or norms.shape[1] < 8:
+    if count > FEW:
         order = np.argsort(norms, axis=1, kind="stable")[:, :count]
         return order, np.take_along_axis(norms, order, axis=1)
     ranked = np.empty((len(norms), count), np.int32)

@@ -97,7 +97,7 @@ def boxes_pay(shape: Shape) -> bool:
     return enough_centres and n >= rows_per_centre * k and n * (BOX_BYTES + 4 * d) <= shape.budget
 
 
-def bundles_pay(shape: Shape, against_boxes: bool) -> bool:
+def bundles_pay(shape: Shape, against_boxes: bool = False) -> bool:
     n, d, k = shape[:3]
     if shape.p != 2 or shape.sparse or k > BUNDLE_CENTRES or d > BUNDLE_COLUMNS:
         return False

@@ -9,7 +9,7 @@ PYTEST := $(RUN) -P -m pytest
 # Warnings fail the build in CI, but never a user's first try on another compiler.
 STRICT := $(if $(CI),-Csetup-args=-Dwerror=true)
 ON_GPU := arbiter estimator input lloyd sums
-C_FILES := $(wildcard csrc/*.[ch] csrc/*/*.[ch] csrc/cuda/* tests/*.h)
+C_FILES := $(wildcard csrc/*.[ch] csrc/*/*.[ch] csrc/*/*/*.h csrc/*/*/*/*.h csrc/cuda/* tests/*.h)
 
 .PHONY: demo test lint format bench microbench test-slow test-sanitized test-no-openmp \
 	test-avx512 test-neon test-install test-wheel test-clang test-gpu

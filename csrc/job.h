@@ -11,6 +11,7 @@ typedef enum {
     KF_INTERRUPTED,
     KF_NOT_FINITE, /* a row holds NaN or infinity */
     KF_TOO_COARSE, /* the screen leaves too much to the arbiter; retry with a finer one */
+    KF_FULL,       /* a table has no room; the kernel that sets this also clears it */
 } kf_status;
 
 /* Blocks of memory that are freed together. Start it as {0}. */

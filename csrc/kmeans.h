@@ -106,7 +106,7 @@ typedef struct {
     bool floats;               /* Euclidean distances in float32, without weights */
     const kf_centres *origins; /* NULL, or by cluster: taken off rows before they are rounded */
     double least_safe;         /* a mean distance under this may have underflowed */
-} kf_pairs;
+} kf_queries;
 
 /* One column in ascending order, with the label and the row at each place. */
 typedef struct {
@@ -155,6 +155,7 @@ typedef struct {
      */
     int64_t (*group_identical)(kf_job *, const kf_rows *, int64_t limit, int32_t *groups,
                                int32_t *firsts, double *counts);
+    /* out[i] = by_group[groups[i]]. */
     void (*spread)(kf_job *, int64_t n, const int32_t *by_group, const int32_t *groups,
                    int32_t *out);
 
@@ -182,7 +183,8 @@ typedef struct {
     void (*list_members)(kf_job *, const kf_rows *, const int32_t *labels, const bool *wanted,
                          kf_members *);
     /* Overwrites each centre that has members with the best for them: their mean on the given
-     * binning, or without one the minimiser of their cost. */
+     * binning, or without one the minimiser of their cost. The minimiser takes dense rows as they
+     * are stored: with no fill, shift or stretch. */
     void (*relocate)(kf_job *, const kf_rows *, const kf_members *, const kf_binning *,
                      void *centres, bool floats);
 
@@ -192,7 +194,7 @@ typedef struct {
                             const int64_t *sizes, bool *wanted, void *centres, bool floats);
 
     /* Adds to `out`, pair by pair, the weighted sum of the query's distances to the members. */
-    void (*distance_sums)(kf_job *, const kf_rows *, const kf_pairs *, double *out);
+    void (*distance_sums)(kf_job *, const kf_rows *, const kf_queries *, double *out);
     /* Adds the same in one column, under the 1-norm, for every row and each cluster from 0 to
      * width - 1. `sums` is n x width, and width a multiple of 8. */
     void (*sweep_column)(kf_job *, const kf_sorted_column *, int64_t width, double *sums);
@@ -219,13 +221,13 @@ typedef struct {
                      double *costs, int64_t *partners);
 
     /* Improves the labels of few rows, with p = 2 and k >= 2. It makes up to `swaps` random swaps,
-     * and stops once `patience` in a row have failed. Returns false, with the labels unchanged, if
-     * plain arithmetic cannot follow these rows. */
+     * and stops once `misses_allowed` in a row have failed. Returns false, with the labels
+     * unchanged, if k > 256 or if plain arithmetic cannot follow these rows and weights. */
     bool (*search_few_rows)(kf_job *, const kf_rows *, int64_t k, int32_t *labels, uint64_t seed,
-                            int64_t swaps, int64_t patience);
+                            int64_t swaps, int64_t misses_allowed);
 
-    /* Four ways to move every row to its nearest centre, with identical results. Tiles and boxes
-     * must see every update of the centres. */
+    /* Four ways to move every row to its nearest centre, with identical results. Tiles must see
+     * every update of the centres. */
     void (*assign_plainly)(kf_job *, const kf_rows *, const kf_centres *, kf_ledger *,
                            bool random_ties);
 

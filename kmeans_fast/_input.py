@@ -165,7 +165,7 @@ def _is_canonical(matrix: Any) -> bool:
 
 
 def _from_sparse(data: Any, name: str) -> Any:
-    """Canonical CSR, sharing the input's arrays where it already is."""
+    """A canonical `csr_array`, sharing the input's arrays where it already is."""
     import scipy.sparse
 
     if data.ndim != 2:
@@ -173,11 +173,13 @@ def _from_sparse(data: Any, name: str) -> Any:
     _require_real(data.dtype, name)
     if data.format != "csr":
         return _from_sparse(data.tocsr(), name)
-    if _is_canonical(data):
+    if (canonical := _is_canonical(data)) and type(data) is scipy.sparse.csr_array:
         matrix = copy.copy(data)
+    else:
+        matrix = scipy.sparse.csr_array((data.data, data.indices, data.indptr), data.shape)
+    if canonical:
         matrix.has_canonical_format = True
         return matrix
-    matrix = scipy.sparse.csr_array((data.data, data.indices, data.indptr), data.shape)
     try:
         matrix.check_format(full_check=True)
     except ValueError as error:

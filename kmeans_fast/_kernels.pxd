@@ -78,7 +78,7 @@ cdef extern from "kmeans.h" nogil:
         const double *splitters
         double weight_scale
 
-    ctypedef struct kf_pairs:
+    ctypedef struct kf_queries:
         const kf_rows *queries
         const int32_t *list
         const int64_t *list_starts
@@ -124,7 +124,7 @@ cdef extern from "kmeans.h" nogil:
         void relocate(
             kf_job *, const kf_rows *, const kf_members *, const kf_binning *, void *, bint
         ) nogil
-        void distance_sums(kf_job *, const kf_rows *, const kf_pairs *, double *) nogil
+        void distance_sums(kf_job *, const kf_rows *, const kf_queries *, double *) nogil
         void sweep_column(kf_job *, const kf_sorted_column *, int64_t, double *) nogil
         void counted_medians(
             kf_job *, const kf_rows *, const kf_histograms *, const int32_t *, const int64_t *,

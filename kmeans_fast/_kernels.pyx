@@ -230,7 +230,7 @@ cdef class Matrix:
     ):
         out = np.zeros(len(asked))
         cdef double *to = <double *>address(out)
-        cdef kf_pairs pairs = kf_pairs(
+        cdef kf_queries pairs = kf_queries(
             &queries.rows, <const int32_t *>address(asked), &starts[0], as_members(listed), floats,
             NULL, least_safe,
         )
@@ -317,13 +317,13 @@ cdef class Matrix:
         return costs, found
 
     def search_few_rows(
-        self, int64_t k, int32_t[::1] labels, uint64_t seed, int64_t swaps, int64_t patience
+        self, int64_t k, int32_t[::1] labels, uint64_t seed, int64_t swaps, int64_t misses_allowed
     ):
         cdef kf_job job = self.job()
         cdef bint done
         with nogil:
             done = self.kernels.search_few_rows(
-                &job, &self.rows, k, &labels[0], seed, swaps, patience
+                &job, &self.rows, k, &labels[0], seed, swaps, misses_allowed
             )
         finish(&job)
         return done

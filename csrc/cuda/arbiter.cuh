@@ -1,5 +1,5 @@
-/* The rule of kernels/arbiter.h, for the rows that the screen could not label. Four teams share a
- * row, each with one quarter of its candidates. */
+/* The rule of kernels/exact/arbiter.h, for the rows that the screen could not label. Four teams
+ * share a row, each with one quarter of its candidates. */
 #pragma once
 
 #include "candidates.cuh"

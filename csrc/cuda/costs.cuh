@@ -1,4 +1,4 @@
-/* Rows against their own centres, as in kernels/costs.h, and against all. */
+/* Rows against their own centres, as in kernels/exact/costs.h, and against all. */
 #pragma once
 
 #include "exact.cuh"

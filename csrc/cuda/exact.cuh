@@ -1,4 +1,4 @@
-/* The exact Euclidean distance of kernels/exact.h, measured by a team. */
+/* The exact Euclidean distance of kernels/exact/exact.h, measured by a team. */
 #pragma once
 
 #include "reader.cuh"

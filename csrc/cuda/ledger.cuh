@@ -1,5 +1,5 @@
-/* The exact sums of kernels/ledger.h, in the same records. No addition rounds, so atomic ones give
- * the same bits in any order. */
+/* The exact sums of kernels/update/records.h, in the same records. No addition rounds, so atomic
+ * ones give the same bits in any order. */
 #pragma once
 
 #include "centres.cuh"

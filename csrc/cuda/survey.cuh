@@ -1,4 +1,4 @@
-/* Passes that describe the rows, as kernels/survey.h and kernels/moments.h do. */
+/* Passes that describe the rows, as kernels/inspect/survey.h and kernels/inspect/moments.h do. */
 #pragma once
 
 #include "reader.cuh"

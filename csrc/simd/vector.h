@@ -156,6 +156,14 @@ INLINE double sum_lanes(vd v) {
     return part[0][0] + part[0][1];
 }
 
+/* The same over a power of two of vectors, which are spoilt. */
+INLINE vd add_by_halves(vd *v, int count) {
+    UNROLLED(level, __builtin_ctz(count))
+        UNROLLED(i, count / 2 >> level)
+            v[i] += v[i + (count / 2 >> level)];
+    return v[0];
+}
+
 /* Sums TERM(j) over the vectors of a padded row in one order on every instruction set: column j
  * goes to running sum j % 8, and the eight sums are added by halves. */
 enum { STRANDS = 8 / DOUBLES };
@@ -171,10 +179,7 @@ enum { STRANDS = 8 / DOUBLES };
         UNROLLED(s, STRANDS - 1)                                                                   \
             if (at + s * DOUBLES < (length))                                                       \
                 sums[s] += TERM(at + s * DOUBLES);                                                 \
-        UNROLLED(level, __builtin_ctz(STRANDS))                                                    \
-            UNROLLED(s, STRANDS / 2 >> level)                                                      \
-                sums[s] += sums[s + (STRANDS / 2 >> level)];                                       \
-        total = sum_lanes(sums[0]);                                                                \
+        total = sum_lanes(add_by_halves(sums, STRANDS));                                           \
     }
 
 INLINE int64_t lesser(int64_t a, int64_t b) { return a < b ? a : b; }

@@ -1,4 +1,4 @@
-"""Manhattan silhouettes from sorted columns, with no pairs (see csrc/kernels/column_sweep.h)."""
+"""Manhattan silhouettes with no pairs (see csrc/kernels/silhouette/column_sweep.h)."""
 
 from __future__ import annotations
 

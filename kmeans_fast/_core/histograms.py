@@ -1,4 +1,4 @@
-"""Finds the columns' common values, for medians by counting (see csrc/kernels/histograms.h)."""
+"""Finds common values, for medians by counting (see csrc/kernels/update/histograms.h)."""
 
 from __future__ import annotations
 

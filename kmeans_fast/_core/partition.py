@@ -47,10 +47,10 @@ class Partition(Clustering):
         if self._path.method == "plain":
             rows.matrix.assign_plainly(self._loaded, self._assigned, random_ties)
         elif self._path.method == "boxes":
-            rows.boxes().assign(self._loaded, self._assigned, random_ties, fresh)
+            rows.caches.boxes(rows).assign(self._loaded, self._assigned, random_ties, fresh)
             self._unpublished = True
         else:
-            while not self._assign_by_screen():
+            while not self._assign_by_screen():  # Only tiles can take over in mid-pass.
                 self._tiles, shape = None, rows.shape(self.k)
                 rows.precision = paths.next_precision(self._path, shape)
                 self._path = paths.tiles_path(shape, rows.precision)
@@ -64,13 +64,13 @@ class Partition(Clustering):
         try:
             if path.method == "bundles":
                 costs = np.empty(self.k) if rows.costed else None
-                rows.bundles(path).assign(
+                rows.caches.bundles(rows, path).assign(
                     self._loaded, self._assigned, random_ties, patience, costs
                 )
                 self._costs = costs
                 return True
             if self._tiles is None:
-                screen = rows.screen(path)
+                screen = rows.caches.screen(rows, path)
                 self._tiles = _kernels.Tiles(screen, self._loaded, path.tile_size, path.bounded)
             self._tiles.assign(self._assigned, random_ties, patience)
         except _kernels.TooCoarse:
@@ -80,7 +80,7 @@ class Partition(Clustering):
     def labels(self) -> np.ndarray:
         """Each row's nearest centre. The array changes with the partition."""
         if self._unpublished:
-            self.rows.boxes().publish_labels(self._assigned)
+            self.rows.caches.boxes(self.rows).publish_labels(self._assigned)
             self._unpublished = False
         return self._assigned.labels
 
@@ -160,7 +160,7 @@ class Partition(Clustering):
         if self._tiles:
             self._tiles.mark(self._assigned, floor, marks)
         else:
-            rows.boxes().mark(self._loaded, self._assigned, floor, marks)
+            rows.caches.boxes(rows).mark(self._loaded, self._assigned, floor, marks)
         marks[rows.zero_rows] = False
         found = np.flatnonzero(marks)
         labels, norms = self._assigned.labels[found], np.empty(len(found))

@@ -11,7 +11,7 @@ from .. import _kernels
 # and for many.
 PLAIN_WORK = 8_000, 3_000
 # Bundles take up to this many centres, and columns; a wider bundle would leave the L2 cache.
-BUNDLE_CENTRES, BUNDLE_COLUMNS = 256, 2_048
+MOST_BUNDLED_CENTRES, MOST_BUNDLED_COLUMNS = 256, 2_048
 # In one pass they beat tiles up to this many columns times centres, beyond the first 16 centres.
 BUNDLE_WORK = 2_400
 # In many, they beat bounds up to this much of (columns + 3) * (centres + 8), and boxes up to this
@@ -41,7 +41,7 @@ TILE_VALUES = 64 * 1024
 CENTRES_TO_REPAY_PACKING = 512
 
 # Rows of this many vectors can be scored against centres in fours, with no lane idle.
-LINE_VECTORS, LINES = 12, 4
+LINE_VECTORS, LINES_AT_ONCE = 12, 4
 
 BOUND_BYTES = 4.5  # A float, and its share of a block's padding.
 VALUES_IN_A_WORD = {"int8": 4, "int16": 2, "float32": 1}
@@ -99,7 +99,7 @@ def boxes_pay(shape: Shape) -> bool:
 
 def bundles_pay(shape: Shape, against_boxes: bool = False) -> bool:
     n, d, k = shape[:3]
-    if shape.p != 2 or shape.sparse or k > BUNDLE_CENTRES or d > BUNDLE_COLUMNS:
+    if shape.p != 2 or shape.sparse or k > MOST_BUNDLED_CENTRES or d > MOST_BUNDLED_COLUMNS:
         return False
     if not shape.repeated:
         return (k - 16) * d <= BUNDLE_WORK
@@ -134,7 +134,7 @@ def tiles_path(shape: Shape, precision: str) -> Path:
     _, lanes, panel, _ = _kernels.build()
     words = 0 if sparse else math.ceil(d / VALUES_IN_A_WORD[precision])
     row_bytes, smallest = 12 + 4 * words, lanes if k <= lanes else panel
-    in_lines = LINES * math.ceil(k / LINES)
+    in_lines = LINES_AT_ONCE * math.ceil(k / LINES_AT_ONCE)
     if words >= LINE_VECTORS * lanes and in_lines <= 0.75 * smallest:
         smallest = in_lines
     # With many centres in few columns, bounds for the smallest tiles cost more than they save.

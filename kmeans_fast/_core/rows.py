@@ -12,6 +12,7 @@ from .. import _kernels
 from .._input import is_sparse, result_dtype
 from .._machine import threads_for
 from . import histograms, paths, sums
+from .caches import Caches
 from .distinct import GROUPING_BYTES, Groups, find_groups
 from .metrics import Metric
 from .seam import Options, Source
@@ -77,9 +78,6 @@ class Rows(Source):
         self.binning: _kernels.Binning | None = None
         self.costed = False  # whether every partition will be asked for the costs of all its rows
         self.precision: str | None = None  # set once a screen has proved too coarse
-        self._screen: tuple[tuple[str, int], _kernels.Screen] | None = None
-        self._boxes: _kernels.Boxes | None = None
-        self._bundles: _kernels.Bundles | None = None
         if use != "measure":
             self._plan_sums(survey or self.survey())
 
@@ -274,50 +272,27 @@ class Rows(Source):
             return None
         return _kernels.Histograms(self.summand_of(self.array), self._common_values, k)
 
-    def _make_room(self, boxes_too: bool = False) -> None:
-        """Frees caches before another is made. Few rows keep them, as a search changes paths."""
-        if self.n * self.row_size > CHUNK or self.options.budget is not None:
-            self._screen = self._bundles = None
-            self._boxes = None if boxes_too else self._boxes
-
-    def screen(self, path: paths.Path) -> _kernels.Screen:
-        key = path.precision, int(path.cached * self.n)
-        held = self._screen[0] if self._screen else ("", 0)
-        # A cache a little smaller than wanted is better than packing it all again.
-        if self._screen is None or held[0] != key[0] or not 0.8 * key[1] <= held[1] <= key[1]:
-            self._screen = None
-            self._make_room()
-            self._screen = key, _kernels.Screen(self.matrix, *key)
-        return self._screen[1]
-
-    def bundles(self, path: paths.Path) -> _kernels.Bundles:
-        if self._bundles is None:
-            self._make_room(boxes_too=True)
-            self._bundles = _kernels.Bundles(self.matrix, bool(path.cached))
-        return self._bundles
-
-    def boxes(self) -> _kernels.Boxes:
-        if self._boxes is None:
-            self._make_room()
-            self._boxes = _kernels.Boxes(self.matrix, None if self.summed_apart else self.binning)
-        return self._boxes
+    @functools.cached_property
+    def caches(self) -> Caches:
+        """Few rows keep them all, as a search changes paths."""
+        return Caches(self.n * self.row_size <= CHUNK and self.options.budget is None)
 
     def drop_caches(self) -> None:
         vars(self).pop("distinct", None)
-        self._screen = self._boxes = self._bundles = None
+        vars(self).pop("caches", None)
 
     def seeder(self, k: int, weights: np.ndarray | None = None) -> _kernels.Seeder:
         """`weights` replace the rows' own."""
         if self.n > 2 * CHUNK:
-            self._boxes = None  # Both would not fit, and sorting costs less than seeding.
+            self.caches.drop_boxes()  # Both would not fit, and sorting costs less than seeding.
         shape = self.shape(
-            1, reserved=48 if self._boxes or vars(self).get("distinct") else 8
+            1, reserved=48 if self.caches.has_boxes or vars(self).get("distinct") else 8
         )._replace(repeated=True)
         precision = self.precision or paths.first_precision(shape._replace(k=k))
         path = paths.tiles_path(shape, precision)
         if weights is None:
-            return _kernels.Seeder(self.screen(path), k)
-        self._make_room()
+            return _kernels.Seeder(self.caches.screen(self, path), k)
+        self.caches.make_room()
         matrix = self.matrix_of(self.array, weights)
         return _kernels.Seeder(
             _kernels.Screen(matrix, path.precision, int(path.cached * self.n)), k

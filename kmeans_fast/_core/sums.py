@@ -1,4 +1,4 @@
-"""Chooses the grids on which per-cluster sums are exact (see csrc/kernels/ledger.h)."""
+"""Chooses the grids on which per-cluster sums are exact (see csrc/kernels/update/records.h)."""
 
 from __future__ import annotations
 

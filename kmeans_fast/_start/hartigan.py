@@ -16,14 +16,14 @@ MOST_SWAPS = 5
 
 
 def search_few_rows(rows: Rows, centres: np.ndarray, rng: np.random.Generator) -> np.ndarray | None:
-    """Better centres, where csrc/kernels/small_search.h applies."""
+    """Better centres, where csrc/kernels/start/small_search.h applies."""
     metric, k = rows.metric, len(centres)
     if metric.p != 2 or rows.options.trim or (metric.cosine and not metric.unit_centres):
         return None
     labels, centres = whole_partition(rows, centres).labels(), centres.copy()
     misses = min(max(MISS_WORK / (rows.n * (min(rows.d, WIDE) + 8)), 1), MOST_MISSES)
-    patience, seed = max(int(misses * (k - 1)), MOST_MISSES), int(rng.random() * 2**53)
-    if not rows.matrix.search_few_rows(k, labels, seed, MOST_SWAPS * patience, patience):
+    allowed, seed = max(int(misses * (k - 1)), MOST_MISSES), int(rng.random() * 2**53)
+    if not rows.matrix.search_few_rows(k, labels, seed, MOST_SWAPS * allowed, allowed):
         return None
     rows.relocate(centres, rows.matrix.members(labels, np.ones(k, bool)), rows.weights)
     return centres

@@ -1,0 +1,217 @@
+/* Euclidean assignment with rows across the lanes, for few centres.
+ *
+ * Every row is scored against every centre as |c|^2 - 2 x.c in float32. No lane idles and no sum
+ * crosses the lanes, which costs less than keeping bounds would. docs/how-it-works.md has the proof
+ * of the limit that decides which centres go to the arbiter. */
+#pragma once
+
+#include "../exact/costs.h"
+#include "../screen/bundle_pack.h"
+#include "patience.h"
+
+struct kf_bundles {
+    const kf_rows *rows;
+    frame frame;
+    int64_t block; /* rows, in whole bundles */
+    float *cache;  /* NULL, or every bundle; a block is packed on first use */
+    bool *ready;
+};
+
+static kf_bundles *new_bundles(kf_job *job, kf_arena *arena, const kf_rows *rows, bool cached) {
+    kf_bundles *b = TAKE(job, arena, kf_bundles, 1);
+    if (failed(job))
+        return NULL;
+    int64_t block = lesser(lesser(task_size(2 * rows->d), MAX_BLOCK), 1 + rows->n / 16);
+    *b = (kf_bundles){rows, find_frame(job, arena, rows), .block = round_up(block, BUNDLE_ROWS)};
+    if (cached) {
+        b->cache = TAKE(job, arena, float, parts_of(rows->n, BUNDLE_ROWS) * bundle_length(rows));
+        b->ready = TAKE_ZEROED(job, arena, bool, parts_of(rows->n, b->block));
+    }
+    return b;
+}
+
+/* Centres in the frame. */
+typedef struct {
+    int64_t k, d, width;
+    float *factors; /* -2 c, one centre after another */
+    float *norms;
+    float longest;
+} factor_table;
+
+static factor_table factors_of(kf_job *job, const kf_bundles *b, const kf_centres *centres) {
+    factor_table t = {centres->k, b->rows->d, .width = round_up(b->rows->d, LANES)};
+    t.factors = SCRATCH(job, float, t.k *t.width), t.norms = SCRATCH(job, float, t.k);
+    for (int64_t c = 0; c < t.k && !failed(job); c++) {
+        row centre = centre_row(centres, c);
+        vd squares = {0};
+        for (int64_t j = 0; j < t.d; j += LANES) {
+            vf v = in_frame(b->frame, centre, j);
+            vd low = widen_floats(&v), high = widen_floats((const float *)&v + DOUBLES);
+            squares += low * low + high * high;
+            vstore(t.factors + c * t.width + j, -2 * v);
+        }
+        t.norms[c] = (float)sum_lanes(squares);
+        t.longest = t.norms[c] > t.longest ? t.norms[c] : t.longest;
+    }
+    t.longest = sqrtf(t.longest);
+    return t;
+}
+
+/* Scores `count` centres from `first`, and keeps each row's least. Meanwhile it prefetches from
+ * `ahead`, by `step` bytes a column. */
+INLINE void score_bundle(factor_table t, const float *bundle, int64_t first, int count,
+                         float *scores, vf least[BUNDLE_VECTORS], const char **ahead,
+                         int64_t step) {
+    vf sums[BUNDLE_CENTRES][BUNDLE_VECTORS];
+    UNROLLED(c, count)
+        UNROLLED(v, BUNDLE_VECTORS)
+            sums[c][v] = vall(t.norms[first + c]);
+    const float *factors = t.factors + first * t.width;
+    int64_t j = 0;
+    do {
+        bundle += BUNDLE_ROWS;
+        __builtin_prefetch(*ahead), *ahead += step;
+        vf x[BUNDLE_VECTORS];
+        UNROLLED(v, BUNDLE_VECTORS)
+            x[v] = (vf)in_register((vi)vload(bundle + v * LANES));
+        UNROLLED(c, count)
+            UNROLLED(v, BUNDLE_VECTORS)
+                sums[c][v] = vfma(x[v], vall(factors[c * t.width + j]), sums[c][v]);
+    } while (++j < t.d);
+    UNROLLED(c, count)
+        UNROLLED(v, BUNDLE_VECTORS) {
+            vstore(scores + (first + c) * BUNDLE_ROWS + v * LANES, sums[c][v]);
+            least[v] = vmin(sums[c][v], least[v]);
+        }
+}
+
+/* A centre that scores above this is not the nearest. Rows too far out rule out none. */
+INLINE vf bundle_limit(factor_table t, vf least, vf norm) {
+    vf by_row = 16 * norm + 6 * least, by_centres = (4 * vsqrt(norm) + 2 * t.longest) * t.longest;
+    vf doubt = (vmin(by_row, by_centres) + 0x1p-20f * norm) * ((float)(t.d + 8) * 0x1.1p-24f);
+    return vselect(norm + vabs(least) < NEAR * NEAR, least + (doubt + 0x1p-50f), vall(INFINITY));
+}
+
+/* A verdict sums this and the index of each centre within the limit, which fits for k up to 2^14.
+ */
+enum { ONE_CENTRE = 1 << 16 };
+
+/* Gives each row its only candidate, or some number from ONE_CENTRE up. Returns whether any has
+ * several. The scores are followed by the limits. */
+static __attribute__((noinline)) bool screen_bundle(const factor_table *table, const float *bundle,
+                                                    float *scores, int32_t *found,
+                                                    const char *ahead, int64_t step) {
+    const factor_table t = *table;
+    vf least[BUNDLE_VECTORS], limits[BUNDLE_VECTORS];
+    vi verdicts[BUNDLE_VECTORS], all = {0}, mark = iall(ONE_CENTRE);
+    UNROLLED(v, BUNDLE_VECTORS)
+        least[v] = vall(INFINITY), verdicts[v] = -mark;
+    int64_t first = 0;
+    for (; first + BUNDLE_CENTRES <= t.k; first += BUNDLE_CENTRES)
+        score_bundle(t, bundle, first, BUNDLE_CENTRES, scores, least, &ahead, step);
+    UNROLLED(rest, BUNDLE_CENTRES - 1)
+        if (t.k - first == rest + 1)
+            score_bundle(t, bundle, first, rest + 1, scores, least, &ahead, step);
+    UNROLLED(v, BUNDLE_VECTORS) {
+        limits[v] = bundle_limit(t, least[v], vload(bundle + v * LANES));
+        vstore(scores + t.k * BUNDLE_ROWS + v * LANES, limits[v]);
+    }
+    for (int64_t c = 0; c < t.k; c++, mark += 1)
+        UNROLLED(v, BUNDLE_VECTORS)
+            verdicts[v] += ~(vload(scores + c * BUNDLE_ROWS + v * LANES) > limits[v]) & mark;
+    UNROLLED(v, BUNDLE_VECTORS)
+        istore(found + v * LANES, verdicts[v]), all |= verdicts[v];
+    return bits_of(all >= ONE_CENTRE) != 0;
+}
+
+typedef struct {
+    _Alignas(64) arbiter arbiter;
+    moves moves;
+    double *buffer, *row_buffer;
+    float *stage, *bundle, *scores;
+} bundle_worker;
+
+typedef struct {
+    const kf_bundles *bundles;
+    const kf_ledger *ledger;
+    factor_table table;
+    bundle_worker *workers;
+    int64_t packed_step, given_step; /* that prefetch one bundle while another is scored */
+    cost_pass costs;                 /* if they are wanted */
+    patience patience;
+} bundles_pass;
+
+static int32_t judge_in_bundle(bundle_worker *w, int64_t i, int64_t place) {
+    arbiter *a = &w->arbiter;
+    const float *scores = w->scores + place;
+    int64_t k = a->centres->k, count = 0;
+    for (int32_t c = 0; c < k; c++) {
+        a->candidates[count] = c;
+        count += !(scores[c * BUNDLE_ROWS] > scores[k * BUNDLE_ROWS]);
+    }
+    return judge(a, read_one(a->rows, w->row_buffer, i), count);
+}
+
+static void bundles_task(void *context, int64_t block, int thread) {
+    bundles_pass *pass = context;
+    const kf_bundles *b = pass->bundles;
+    const kf_rows *rows = b->rows;
+    bundle_worker *w = &pass->workers[thread];
+    span part = span_of(block, b->block, rows->n);
+    int64_t length = bundle_length(rows);
+    bool ready = b->cache && b->ready[block];
+    bundler source = ready ? (bundler){0} : new_bundler(rows, b->frame, part, w->buffer, w->stage);
+    int32_t found[MAX_BLOCK + 2 * BUNDLE_ROWS];
+    for (int64_t first = 0; first < part.count; first += BUNDLE_ROWS) {
+        int64_t i = part.first + first;
+        float *bundle = b->cache ? b->cache + i / BUNDLE_ROWS * length : w->bundle;
+        if (!ready)
+            pack_bundle(&source, bundle);
+        const char *ahead = ready ? (const char *)(bundle + 2 * length)
+                                  : rows->data + (i + 2 * BUNDLE_ROWS) * rows->row_stride;
+        if (screen_bundle(&pass->table, bundle, w->scores, found + first, ahead,
+                          ready ? pass->packed_step : pass->given_step))
+            for (int64_t place = 0; place < lesser(BUNDLE_ROWS, part.count - first); place++)
+                if (found[first + place] >= ONE_CENTRE)
+                    found[first + place] = judge_in_bundle(w, i + place, place);
+    }
+    if (b->cache)
+        b->ready[block] = true;
+    int32_t *labels = pass->ledger->labels + part.first;
+    if (pass->ledger->totals)
+        note_changes(&w->moves, labels, found, part.count);
+    else
+        memcpy(labels, found, (size_t)part.count * sizeof *labels);
+    book_moves(rows, pass->ledger, thread, w->buffer, part.first, &w->moves);
+    if (pass->costs.out)
+        cost_task(&pass->costs, block, thread);
+    check_patience(&pass->patience, &w->arbiter, part);
+}
+
+static void assign_by_bundles(kf_job *job, kf_bundles *b, const kf_centres *centres,
+                              kf_ledger *ledger, bool random_ties, double allowed, double *costs) {
+    const kf_rows *rows = b->rows;
+    int64_t steps = parts_of(centres->k, BUNDLE_CENTRES) * rows->d;
+    bool adjacent = plain_rows(rows) && !has_gaps(rows);
+    bundles_pass pass = {b,
+                         ledger,
+                         factors_of(job, b, centres),
+                         SCRATCH(job, bundle_worker, job->threads),
+                         parts_of(4 * bundle_length(rows), steps),
+                         adjacent ? parts_of(BUNDLE_ROWS * rows->row_stride, steps) : 0,
+                         .patience = {.allowed = allowed}};
+    if (costs)
+        pass.costs = new_cost_pass(job, rows, centres, ledger->labels, costs, b->block);
+    for (int t = 0; t < job->threads && !failed(job); t++)
+        pass.workers[t] = (bundle_worker){new_arbiter(job, rows, centres, random_ties),
+                                          new_moves(job, b->block),
+                                          SCRATCH(job, double, buffer_length(rows)),
+                                          SCRATCH(job, double, padded_width(rows)),
+                                          SCRATCH(job, float, LANES *pass.table.width),
+                                          SCRATCH(job, float, bundle_length(rows)),
+                                          SCRATCH(job, float, (centres->k + 1) * BUNDLE_ROWS)};
+    kf_parallel(job, parts_of(rows->n, b->block), bundles_task, &pass);
+    end_screened_pass(job, ledger);
+    if (costs)
+        total_costs(job, pass.costs);
+}

@@ -1,0 +1,33 @@
+/* Ends a pass whose screen leaves too much to the arbiter. */
+#pragma once
+
+#include "../exact/arbiter.h"
+#include "../update/ledger.h"
+
+typedef struct {
+    double allowed; /* wasted exact distances a row */
+    _Alignas(64) int64_t wasted;
+} patience;
+
+/* Call once a block is booked. Blocks start in order, so about as many rows have been seen as come
+ * before its end. A bad stretch of rows is forgiven in proportion to the whole. */
+static void check_patience(patience *p, arbiter *a, span block) {
+    if (a->wasted == 0)
+        return;
+    int64_t wasted = __atomic_add_fetch(&p->wasted, a->wasted, __ATOMIC_RELAXED);
+    int64_t seen = block.first + block.count;
+    a->wasted = 0;
+    if ((double)wasted > p->allowed * (double)(seen + a->rows->n / 8 + MAX_BLOCK))
+        kf_fail(a->job, KF_TOO_COARSE);
+}
+
+/* Every block that changed a label has been booked, so the totals are whole even if patience ran
+ * out. */
+static void end_screened_pass(kf_job *job, const kf_ledger *ledger) {
+    bool too_coarse = job->status == KF_TOO_COARSE;
+    if (too_coarse)
+        job->status = KF_OK;
+    merge_ledger(job, ledger);
+    if (too_coarse)
+        kf_fail(job, KF_TOO_COARSE);
+}

@@ -1,0 +1,332 @@
+/* The steps that assign one block of rows: loosen the bounds, score tiles, and settle labels. */
+#pragma once
+
+#include "../../exact/arbiter.h"
+#include "../../update/ledger.h"
+#include "gaps.h"
+
+/* What the tiles scored so far say about a row. */
+typedef struct {
+    float best[BLOCK_ROOM];   /* the least score, with its slot in the tile */
+    float second[BLOCK_ROOM]; /* the next in the same tile */
+    float rival[BLOCK_ROOM];  /* the least in any other tile */
+    int32_t tile[BLOCK_ROOM];
+} standings;
+
+/* One thread's state while it assigns a block. Arrays are indexed by the row within the block. */
+typedef struct {
+    _Alignas(64) standings lead;
+    float slack[BLOCK_ROOM];
+    float reach[BLOCK_ROOM]; /* a tile whose lower bound is under this may win */
+    int32_t home[BLOCK_ROOM];
+    int32_t anchor[BLOCK_ROOM];            /* the slot that `reach` is the distance to */
+    int32_t active[MAX_BLOCK + LIST_ROOM]; /* the rows whose bounds do not settle them */
+    int32_t list[MAX_BLOCK + LIST_ROOM];
+    int32_t live[MAX_BLOCK / LANES]; /* where the vectors with active rows start */
+    int64_t active_count, live_count;
+    int64_t scored;         /* pairs of a row and a tile */
+    int64_t tested, spared; /* such pairs, by the gaps */
+    bool with_gaps;
+    bool cold; /* until the active rows have been scored once */
+
+    const kf_tiles *tiles;
+    margins margins;
+    span part;
+    scorer scorer;
+    operands operands;
+    float *upper, *lower;
+    int64_t stride; /* between tiles' bounds */
+    int32_t *labels;
+
+    float *spare_bounds;
+    float *scores; /* of one row in one tile */
+    int32_t *ends; /* of each tile's rows in `list` */
+    block_space space;
+    arbiter arbiter;
+    moves moves;
+} worker;
+
+INLINE float *lower_bounds(const worker *w, int64_t tile) { return w->lower + tile * w->stride; }
+
+INLINE void activate(worker *w, int i, vi mask) {
+    w->active_count = append(w->active, w->active_count, lane_numbers() + i, mask);
+    w->live[w->live_count] = i;
+    w->live_count += bits_of(mask) != 0;
+    vstore(w->reach + i, vselect(mask, vall(INFINITY), vall(-INFINITY)));
+}
+
+static void activate_all(worker *w) {
+    for (int i = 0; i < w->part.count; i += LANES) {
+        activate(w, i, lane_numbers() + i < (int32_t)w->part.count);
+        vstore(w->upper + i, vall(-INFINITY));
+    }
+    /* Lanes past the last row keep these values, and so never become active. */
+    for (int64_t tile = 0; tile < w->tiles->count; tile++)
+        vstore(lower_bounds(w, tile) + (w->part.count - 1) / LANES * LANES, vall(0));
+}
+
+/* Also keeps each row's least lower bound in `reach`. */
+INLINE void loosen_tile(worker *w, int64_t tile, bool moved, bool with_history) {
+    float *restrict lower = lower_bounds(w, tile), *restrict least = w->reach;
+    const drift d = w->tiles->drift;
+    for (int64_t i = 0; i < w->part.count; i += LANES) {
+        vf bound = vload(lower + i);
+        if (moved)
+            vstore(lower + i, bound = loosened(&d, tile, bound, with_history));
+        __builtin_prefetch(lower + i + STREAM_BYTES / 2);
+        vstore(least + i, vmin(bound, vload(least + i)));
+    }
+}
+
+/* The factor outweighs the rounding of the sum. */
+static void loosen_bounds(worker *w) {
+    const kf_tiles *t = w->tiles;
+    int count = (int)w->part.count, whole = count / LANES * LANES;
+    float *upper = w->upper, *least = w->reach;
+    for (int i = 0; i < whole; i += LANES)
+        vstore(upper + i,
+               (vload(upper + i) + gather(t->drift.steps, w->labels + i)) * (1 + 0x1p-22f));
+    for (int i = whole; i < count; i++)
+        upper[i] = (upper[i] + t->drift.steps[w->labels[i]]) * (1 + 0x1p-22f);
+    for (int i = 0; i < count; i += LANES)
+        vstore(least + i, vall(INFINITY));
+    for (int64_t tile = 0; tile < t->count; tile++) {
+        if (t->drift.tile_step[tile] == 0)
+            loosen_tile(w, tile, false, false);
+        else if (t->drift.history)
+            loosen_tile(w, tile, true, true);
+        else
+            loosen_tile(w, tile, true, false);
+    }
+    for (int i = 0; i < count; i += LANES) {
+        vi doubtful = vload(least + i) < vload(upper + i);
+        if (w->with_gaps && i < whole && bits_of(doubtful)) {
+            vi safe = doubtful & (vload(upper + i) <= gather(t->territory, w->labels + i));
+            w->tested += LANES / 4, w->spared += __builtin_popcount(bits_of(safe));
+            doubtful &= ~safe;
+        }
+        activate(w, i, doubtful);
+    }
+}
+
+/* Enters a tile's two best scores for LANES consecutive rows. */
+INLINE void enter_scores(standings *lead, int32_t i, int32_t tile, vf best, vf second) {
+    vf before = vload(lead->best + i);
+    vi leads = best < before;
+    vstore(lead->rival + i, vselect(leads, before, vmin(best, vload(lead->rival + i))));
+    vstore(lead->best + i, vmin(best, before));
+    vstore(lead->second + i, vselect(leads, second, vload(lead->second + i)));
+    istore(lead->tile + i, iselect(leads, iall(tile), iload(lead->tile + i)));
+}
+
+INLINE void enter_score(standings *lead, int32_t i, int32_t tile, float best, float second) {
+    if (best < lead->best[i]) {
+        lead->rival[i] = lead->best[i], lead->best[i] = best;
+        lead->second[i] = second, lead->tile[i] = tile;
+    } else
+        lead->rival[i] = best < lead->rival[i] ? best : lead->rival[i];
+}
+
+/* Scores rows, listed in ascending order, against a tile. LANES valid entries follow the list. */
+static void score_list(worker *w, int32_t tile, const int32_t *list, int64_t count) {
+    const kf_tiles *t = w->tiles;
+    const margins m = w->margins;
+    float *lower = lower_bounds(w, tile), best[BLOCK_ROOM], second[BLOCK_ROOM], bounds[BLOCK_ROOM];
+    vi stamp = iall(t->drift.stamp);
+    w->scored += count;
+    bout b = {list, count, w->cold, tile_slots(t, tile)};
+    w->scorer.best(&w->operands, &b, (1 << t->index_bits) - 1, best, second);
+    /* Where the list starts with consecutive rows, they go a vector at a time. */
+    int64_t done = 0;
+    for (; done + LANES <= count && list[done + LANES - 1] == list[done] + LANES - 1;
+         done += LANES) {
+        int32_t i = list[done];
+        vstore(lower + i, stamped(lower_bound(&m, vload(best + done), vload(w->slack + i)), stamp));
+        enter_scores(&w->lead, i, tile, vload(best + done), vload(second + done));
+    }
+    for (int64_t at = done; at < count; at += LANES)
+        vstore(bounds + at,
+               stamped(lower_bound(&m, vload(best + at), gather(w->slack, list + at)), stamp));
+    for (int64_t at = done; at < count; at++) {
+        lower[list[at]] = bounds[at];
+        enter_score(&w->lead, list[at], tile, best[at], second[at]);
+    }
+}
+
+/* With few tiles, a sweep for each is quicker than a counting sort, whose counters wait on
+ * themselves. */
+static void sweep_home_tiles(worker *w) {
+    for (int32_t tile = 0; tile < w->tiles->count; tile++) {
+        int count = 0;
+        for (int v = 0, live = w->live_count; v < live; v++) {
+            int i = w->live[v];
+            vi wanted = (vload(w->reach + i) > 0) & (iload(w->home + i) == tile);
+            count = append(w->list, count, lane_numbers() + i, wanted);
+        }
+        if (count) {
+            pad_list(w->list, count);
+            score_list(w, tile, w->list, count);
+        }
+    }
+}
+
+/* Scoring each row's own tile first makes its upper bound tight. */
+static void score_home_tiles(worker *w) {
+    const kf_tiles *t = w->tiles;
+    const int32_t *tile_of = t->tile_of, *labels = w->labels;
+    int32_t *ends = w->ends;
+    int64_t count = w->active_count;
+    for (int a = 0; a < count; a++)
+        w->home[w->active[a]] = tile_of[labels[w->active[a]]];
+    if (t->count * w->live_count < 2 * count) {
+        sweep_home_tiles(w);
+        return;
+    }
+    memset(ends, 0, (size_t)t->count * sizeof *ends);
+    for (int a = 0; a < count; a++)
+        ends[w->home[w->active[a]]]++;
+    for (int32_t tile = 0, start = 0; tile < t->count; tile++) {
+        start += ends[tile];
+        ends[tile] = start - ends[tile];
+    }
+    for (int a = 0; a < count; a++)
+        w->list[ends[w->home[w->active[a]]]++] = w->active[a];
+    pad_list(w->list, count);
+    for (int32_t tile = 0, start = 0; tile < t->count; start = ends[tile++])
+        if (ends[tile] > start)
+            score_list(w, tile, w->list + start, ends[tile] - start);
+}
+
+INLINE vf best_upper_bound(const worker *w, int i) {
+    return upper_bound(&w->margins, vload(w->lead.best + i), vload(w->slack + i),
+                       vload(w->operands.rows.norm + i));
+}
+
+/* Takes off the list the rows that the gaps keep away from a tile, and returns its new length. */
+static int apply_gaps(worker *w, int32_t tile, int count) {
+    const float *gaps = gaps_to(w->tiles, tile);
+    float *lower = lower_bounds(w, tile);
+    vi stamp = iall(w->tiles->drift.stamp);
+    int kept = 0;
+    pad_list(w->list, count);
+    for (int at = 0; at < count; at += LANES) {
+        int32_t rows[LANES];
+        istore(rows, iload(w->list + at));
+        vf gap = {0}, reach = gather(w->reach, rows);
+        UNROLLED(lane, LANES)
+            gap[lane] = gaps[w->anchor[rows[lane]]];
+        vf bound = stamped(gap - reach, stamp);
+        scatter(lower, 0, rows, LANES, bound);
+        kept = append(w->list, kept, iload(rows), (bound < reach) & (lane_numbers() + at < count));
+    }
+    w->tested += count, w->spared += count - kept;
+    return kept;
+}
+
+static void score_other_tiles(worker *w) {
+    int32_t index_mask = (1 << w->tiles->index_bits) - 1, size = (int32_t)w->tiles->size;
+    for (int v = 0; v < w->live_count; v++) {
+        int i = w->live[v];
+        vstore(w->reach + i, vmin(best_upper_bound(w, i), vload(w->reach + i)));
+        istore(w->anchor + i,
+               iload(w->home + i) * size + ((vi)vload(w->lead.best + i) & index_mask));
+    }
+    for (int32_t tile = 0; tile < w->tiles->count; tile++) {
+        const float *lower = lower_bounds(w, tile);
+        int count = 0;
+        for (int v = 0, live = w->live_count; v < live; v++) {
+            int i = w->live[v];
+            vi wanted = (vload(lower + i) < vload(w->reach + i)) & (iload(w->home + i) != tile);
+            count = append(w->list, count, lane_numbers() + i, wanted);
+        }
+        if (count && w->with_gaps)
+            count = apply_gaps(w, tile, count);
+        if (count) {
+            pad_list(w->list, count);
+            score_list(w, tile, w->list, count);
+        }
+    }
+}
+
+/* Lists every centre that could be a row's nearest, and lets the arbiter decide. */
+static int32_t recheck(worker *w, int32_t i, row x) {
+    const kf_tiles *t = w->tiles;
+    vf limit = score_limit(&w->margins, vall(w->upper[i]), vall(w->slack[i]));
+    int32_t *candidates = w->arbiter.candidates, count = 0;
+    for (int64_t tile = 0; tile < t->count; tile++) {
+        if (lower_bounds(w, tile)[i] >= w->upper[i])
+            continue;
+        bout b = {&i, 1, false, tile_slots(t, tile)};
+        w->scorer.all(&w->operands, &b, w->scores);
+        int32_t end = (int32_t)lesser(t->centres->k, b.slots.first + b.slots.count);
+        for (int32_t at = 0; at < b.slots.count; at += LANES) {
+            vi slots = lane_numbers() + at + (int32_t)b.slots.first;
+            vi near = (vload(w->scores + at) <= limit) & (slots < end);
+            count = append(candidates, count, slots, near);
+        }
+    }
+    for (int c = 0; c < count; c++)
+        candidates[c] = t->panels.members[candidates[c]];
+    return judge(&w->arbiter, x, count);
+}
+
+/* Sets the active rows' upper bounds and winning slots, and lists those that are too close to call.
+ * Each row's second score becomes its lower bound for its best tile. */
+static int call_winners(worker *w, int32_t *slots, int32_t *unsure) {
+    const margins m = w->margins;
+    standings *lead = &w->lead;
+    int32_t index_mask = (1 << w->tiles->index_bits) - 1, size = (int32_t)w->tiles->size;
+    int count = 0;
+    for (int64_t v = 0; v < w->live_count; v++) {
+        int i = w->live[v];
+        vi active = vload(w->reach + i) > -INFINITY;
+        vf best = vload(lead->best + i), slack = vload(w->slack + i);
+        vf upper = upper_bound(&m, best, slack, vload(w->operands.rows.norm + i));
+        vf second = vload(lead->second + i);
+        vf next = vmin(second, vload(lead->rival + i));
+        vi close = active & (next <= score_limit(&m, upper, slack));
+        vstore(w->upper + i, vselect(active, upper, vload(w->upper + i)));
+        vstore(lead->second + i,
+               stamped(lower_bound(&m, second, slack), iall(w->tiles->drift.stamp)));
+        istore(slots + i, iload(lead->tile + i) * size + ((vi)best & index_mask));
+        if (!bits_of(close))
+            continue;
+        packed rows = w->operands.rows;
+        close &= ~(next - best > order_doubt(&m, vload(rows.error + i), vload(rows.norm + i)));
+        count = append(unsure, count, lane_numbers() + i, close);
+    }
+    return count;
+}
+
+static void settle_rows(worker *w, bool summing) {
+    const kf_tiles *t = w->tiles;
+    standings *lead = &w->lead;
+    int32_t *slots = w->home, *unsure = w->list, *moved = w->moves.offsets, *labels = w->labels;
+    int unsure_count = call_winners(w, slots, unsure);
+    reader r =
+        read_list(t->screen->rows, w->space.space.buffer, w->part.first, unsure, unsure_count);
+    for (int u = 0; u < unsure_count; u++) {
+        int32_t i = unsure[u];
+        slots[i] = t->slot_of[recheck(w, i, next_row(&r))];
+        /* A lower bound that covers the whole tile is safe whoever has won. */
+        lead->second[i] = lower_bounds(w, lead->tile[i])[i];
+    }
+    /* Without bounds every row is active, and the centres keep their order. */
+    if (!t->bounds && !summing) {
+        memcpy(labels, slots, (size_t)w->part.count * sizeof *labels);
+        return;
+    }
+    const int32_t *members = t->panels.members;
+    int count = 0;
+    for (int64_t a = 0; a < w->active_count; a++) {
+        int32_t i = w->active[a];
+        lower_bounds(w, lead->tile[i])[i] = lead->second[i];
+        moved[count] = i;
+        count += members[slots[i]] != labels[i];
+    }
+    for (int m = 0; m < count; m++) {
+        w->moves.from[m] = labels[moved[m]];
+        w->moves.to[m] = labels[moved[m]] = members[slots[moved[m]]];
+    }
+    w->moves.count = count;
+}

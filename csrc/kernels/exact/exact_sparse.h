@@ -1,0 +1,76 @@
+/* The exact Euclidean distance from a sparse row to a dense centre. */
+#pragma once
+
+#include "../base/reader.h"
+
+/* A centre's squared length as an unevaluated sum, and how many of its columns are not zero. */
+struct kf_centre_norm {
+    double high, low;
+    int64_t nonzeros;
+};
+
+/* Eight running sums, added in one order on every instruction set. */
+static struct kf_centre_norm norm_of(row c) {
+    double_double sums[STRANDS] = {0}, total = {0};
+    vl zeros = {0};
+    for (int64_t j = 0; j < c.length; j += 8)
+        UNROLLED(s, STRANDS)
+            if (j + s * DOUBLES < c.length) {
+                vd values = dload(c.values + j + s * DOUBLES);
+                sums[s] = add_exactly(sums[s], values * values), zeros -= values == 0;
+            }
+    int64_t nonzeros = c.length;
+    UNROLLED(lane, DOUBLES)
+        nonzeros -= zeros[lane];
+    UNROLLED(s, STRANDS)
+        UNROLLED(lane, DOUBLES) {
+            total = add_exactly(total, dall(sums[s].high[lane]));
+            total.low += sums[s].low[lane];
+        }
+    return (struct kf_centre_norm){total.high[0], total.low[0], nonzeros};
+}
+
+/* The row's own columns by direct differences; the others from what remains of the centre's norm.
+ * Returns NaN where cancellation leaves too little of that. */
+static double sparse_cost(row x, const kf_centres *centres, int64_t j) {
+    const double *c = centre_values(centres, j);
+    struct kf_centre_norm norm = centres->norms[j];
+    double_double rest = {dall(norm.high), dall(norm.low)};
+    double cost = 0;
+    for (int64_t at = 0; at < x.count; at++) {
+        vd value = dall(c[x.columns[at]]);
+        double gap = x.values[at] - value[0];
+        cost += gap * gap, norm.nonzeros -= value[0] != 0;
+        rest = add_exactly(rest, -(value * value));
+    }
+    if (norm.nonzeros == 0)
+        return cost;
+    cost += rest.high[0] + rest.low[0];
+    return cost > 0x1p-40 * norm.high ? cost : NAN;
+}
+
+/* Walks every column, with terms relative to the largest difference. */
+static double rescaled_sparse_distance(row x, const kf_centres *centres, int64_t j, double zoom) {
+    const double *c = centre_values(centres, j);
+    int64_t shared = 0, at = 0;
+    for (; at < x.count && x.values[at] == c[x.columns[at]]; at++)
+        shared += x.values[at] != 0;
+    if (at == x.count && shared == centres->norms[j].nonzeros)
+        return 0;
+    double before = zoom < 1 ? zoom : 1, unit = 0, sum = 0;
+    for (int pass = 0; pass < 2 && !isinf(unit); pass++)
+        for (int64_t column = at = 0; column < centres->width; column++) {
+            double value = at < x.count && x.columns[at] == column ? x.values[at++] : 0;
+            double gap = fabs(value * before - c[column] * before);
+            if (pass == 0)
+                unit = gap > unit ? gap : unit;
+            else if (gap != 0)
+                sum += (gap / unit) * (gap / unit);
+        }
+    return isinf(unit) ? unit : unit * (zoom / before) * sqrt(sum);
+}
+
+static double exact_sparse_cost(row x, const kf_centres *centres, int64_t j) {
+    double cost = sparse_cost(x, centres, j);
+    return isnan(cost) ? pow(rescaled_sparse_distance(x, centres, j, 1), 2) : cost;
+}

@@ -1,0 +1,98 @@
+/* The coordinates that screens work in: rows centred and scaled so that float32 suits them.
+ * Any frame gives the same nearest centres. A poor one only leaves more to the arbiter. */
+#pragma once
+
+#include "../base/in_place.h"
+
+#include <stdlib.h>
+
+typedef struct {
+    double *origin;      /* padded with zeros to a multiple of LANES */
+    double scale;        /* a power of two */
+    float *float_origin; /* if the rows are floats that can be brought into the frame as such */
+} frame;
+
+/* Coordinates are clamped to this. Clamping never lengthens a distance, so lower bounds hold. */
+static const float CLAMP = 0x1p50f;
+/* Upper bounds hold for rows nearer than this to the origin, and for distances under twice it. */
+static const float NEAR = 0x1p44f;
+
+INLINE vf clamp(vf v) { return vmax(vmin(v, vall(CLAMP)), vall(-CLAMP)); }
+
+INLINE vd centred(frame f, const double *values, int64_t j) {
+    return (dload(values + j) - dload(f.origin + j)) * f.scale;
+}
+
+/* LANES of a row's coordinates from column j, each with a relative error of about 2^-24. */
+INLINE vf in_frame(frame f, row x, int64_t j) {
+    vd second = j + DOUBLES < x.length ? centred(f, x.values, j + DOUBLES) : dall(0);
+    return clamp(narrow(centred(f, x.values, j), second));
+}
+
+/* The same straight from a row of d >= LANES floats, as the one rounding is again the difference's.
+ */
+INLINE vf floats_in_frame(frame f, const float *x, int64_t d, int64_t j) {
+    vf values;
+    if (j + LANES <= d)
+        values = vload(x + j);
+    else { /* The row's last vector, moved down so that nothing past the row is read. */
+        float both[2 * LANES];
+        vstore(both, vload(x + d - LANES)), vstore(both + LANES, vall(0));
+        values = vload(both + LANES - (d - j));
+    }
+    return clamp((values - vload(f.float_origin + j)) * (float)f.scale);
+}
+
+static double largest_gap(row x, const double *origin) {
+    vd gaps = {0};
+    for (int64_t j = 0; j < x.length; j += DOUBLES)
+        gaps = dmax(dabs(dload(x.values + j) - dload(origin + j)), gaps);
+    return greatest_double(gaps);
+}
+
+/* The origin is the mean of a sample less its farthest eighth, so that outliers do not move it. The
+ * scale brings the sample's median gap from the origin to about 1. Sparse rows keep their origin.
+ */
+static frame find_frame(kf_job *job, kf_arena *arena, const kf_rows *rows) {
+    int64_t count = lesser(FRAME_SAMPLE, lesser(rows->n, 16 + rows->n / 64)),
+            width = round_up(rows->d, LANES);
+    frame f = {TAKE_ZEROED(job, arena, double, width), 1, NULL};
+    double *buffer = SCRATCH(job, double, buffer_length(rows));
+    if (failed(job))
+        return f;
+    double gaps[FRAME_SAMPLE] = {0}, sorted[FRAME_SAMPLE], cut = INFINITY;
+    for (int round = 0; round < 2; round++) {
+        double kept = 0;
+        memset(f.origin, 0, (size_t)width * sizeof(double));
+        for (int64_t i = 0; i < count; i++) {
+            if (gaps[i] > cut || rows->row_starts)
+                continue;
+            row x = read_one(rows, buffer, sampled_row(i, count, rows->n));
+            double share = 1 / ++kept;
+            for (int64_t j = 0; j < x.length; j += DOUBLES) {
+                vd mean = dload(f.origin + j);
+                mean += (dload(x.values + j) - mean) * share;
+                dstore(f.origin + j, dselect(dabs(mean) < INFINITY, mean, dall(0)));
+            }
+        }
+        for (int64_t i = 0; i < count; i++) {
+            row x = read_one(rows, buffer, sampled_row(i, count, rows->n));
+            sorted[i] = gaps[i] = largest_gap(x, f.origin);
+        }
+        qsort(sorted, (size_t)count, sizeof(double), compare_doubles);
+        cut = sorted[count - 1 - count / 8];
+    }
+    double gap = sorted[count / 2] > 0 ? sorted[count / 2] : sorted[count - 1];
+    /* Within this range, a difference that overflows is also past the clamp. */
+    if (gap > 0)
+        f.scale = ldexp(1, -ilogb(fmin(fmax(gap, 0x1p-900), 0x1p900)));
+    if (plain_rows(rows) && rows->dtype == KF_FLOAT32 && f.scale >= 0x1p-60 && f.scale <= 0x1p60) {
+        f.float_origin = TAKE(job, arena, float, width);
+        for (int64_t j = 0; j < width && f.float_origin; j++)
+            f.origin[j] = f.float_origin[j] = (float)f.origin[j];
+    }
+    return f;
+}
+
+/* A distance in the frame, and a little under. */
+INLINE float limit_in(frame f, double floor) { return (float)(floor * f.scale * (1 - 0x1p-20)); }

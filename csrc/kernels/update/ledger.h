@@ -1,0 +1,169 @@
+/* Keeps the clusters' records in step with the labels, by booking the rows that move. */
+#pragma once
+
+#include "../base/in_place.h"
+#include "records.h"
+
+/* Rows that change cluster, gathered so that they can be fetched ahead. */
+typedef struct {
+    int32_t *offsets, *from, *to;
+    int64_t count;
+} moves;
+
+static moves new_moves(kf_job *job, int64_t room) {
+    return (moves){SCRATCH(job, int32_t, room + LANES), SCRATCH(job, int32_t, room + LANES),
+                   SCRATCH(job, int32_t, room + LANES), 0};
+}
+
+INLINE void note_move(moves *m, int32_t offset, int32_t from, int32_t to) {
+    m->offsets[m->count] = offset, m->from[m->count] = from, m->to[m->count] = to;
+    m->count += from != to;
+}
+
+/* Notes the labels that differ, and brings `from` up to date. */
+INLINE void note_changes(moves *m, int32_t *from, const int32_t *to, int64_t count) {
+    int32_t i = 0, noted = (int32_t)m->count;
+    for (; i + LANES <= count; i += LANES)
+        noted = append(m->offsets, noted, lane_numbers() + i, iload(from + i) != iload(to + i));
+    for (; i < count; i++)
+        m->offsets[noted] = i, noted += from[i] != to[i];
+    for (int64_t at = m->count; at < noted; at++) {
+        i = m->offsets[at];
+        m->from[at] = from[i], m->to[at] = from[i] = to[i];
+    }
+    m->count = noted;
+}
+
+/* Books the first moves of plain rows without weights, and returns how many. */
+INLINE int64_t book_in_place(reader r, kf_binning binning, double *records, moves m, kf_dtype dtype,
+                             int bins) {
+    kf_rows rows = *r.rows;
+    int64_t size = item_size(dtype), count = rows_in_place(&r, r.width),
+            last = binning.width - DOUBLES;
+    int64_t ahead = start_prefetching(&r, rows.d * size);
+    vl in_row = double_lane_numbers() < (double)(rows.d - last);
+    r.rows = &rows;
+    for (int64_t i = 0; i < count; i++) {
+        const char *x = row_in_place(&r, i, rows.d * size, ahead);
+        double *to = records + m.to[i] * binning.record,
+               *from = record_at(&binning, records, m.from[i]);
+        count_rows(to, from, 1);
+        for (int64_t j = 0; j < last; j += DOUBLES)
+            move_vector(&binning, bins, j, elements(x + j * size, dtype), to, from);
+        move_vector(&binning, bins, last, (vd)((vl)elements(x + last * size, dtype) & in_row), to,
+                    from);
+    }
+    return count;
+}
+
+static void book_moves(const kf_rows *rows, const kf_ledger *ledger, int thread, double *buffer,
+                       int64_t first, moves *m) {
+    int64_t count = m->count;
+    m->count = 0;
+    if (!ledger->totals)
+        return;
+    kf_binning binning = *ledger->binning;
+    double *records = records_of(ledger, thread);
+    reader r = read_list(rows, buffer, first, m->offsets, count);
+    int64_t done = 0;
+#define IN_PLACE(bins)                                                                             \
+    (rows->dtype == KF_FLOAT32 ? book_in_place(r, binning, records, *m, KF_FLOAT32, bins)          \
+                               : book_in_place(r, binning, records, *m, KF_FLOAT64, bins))
+    if (plain_rows(rows) && binning.columns && !rows->weights && !rows->copies)
+        done = binning.bins == 1   ? IN_PLACE(1)
+               : binning.bins == 2 ? IN_PLACE(2)
+                                   : IN_PLACE((int)binning.bins);
+#undef IN_PLACE
+    r = rest_of(r, done);
+    for (int64_t i = done; i < count; i++) {
+        row x = binning.columns ? next_row(&r) : (row){0};
+        double *to = records + m->to[i] * binning.record;
+        if (rows->weights && i + PREFETCH_ROWS < count)
+            __builtin_prefetch(rows->weights + first + m->offsets[i + PREFETCH_ROWS]);
+        if (m->from[i] < 0)
+            move_row(rows, &binning, x, first + m->offsets[i], to, NULL);
+        else
+            move_row(rows, &binning, x, first + m->offsets[i], to,
+                     records + m->from[i] * binning.record);
+    }
+}
+
+typedef struct {
+    const kf_ledger *ledger;
+    int threads;
+    int64_t size;
+} merge_pass;
+
+static void merge_task(void *context, int64_t task, int thread) {
+    (void)thread;
+    const merge_pass *pass = context;
+    int64_t record = pass->ledger->binning->record;
+    span part = span_of(task, pass->size, pass->ledger->k);
+    for (int other = 1; other < pass->threads; other++)
+        for (int64_t j = part.first; j < part.first + part.count; j++) {
+            double *total = records_of(pass->ledger, 0) + j * record;
+            double *partial = records_of(pass->ledger, other) + j * record;
+            if (partial[KF_TRAFFIC_FIELD] == 0)
+                continue;
+            for (int64_t at = 0; at < record; at += DOUBLES) {
+                add_part(total + at, NULL, dload(partial + at));
+                dstore(partial + at, dall(0));
+            }
+        }
+}
+
+/* Adds the other threads' changes to the totals. */
+static void merge_ledger(kf_job *job, const kf_ledger *ledger) {
+    if (!ledger->totals || job->threads == 1)
+        return;
+    merge_pass pass = {ledger, job->threads, task_size(ledger->binning->record * job->threads)};
+    kf_parallel(job, parts_of(ledger->k, pass.size), merge_task, &pass);
+}
+
+typedef struct {
+    int64_t n;
+    int32_t *labels;
+} unassign_pass;
+
+static void unassign_task(void *context, int64_t task, int thread) {
+    (void)thread;
+    const unassign_pass *pass = context;
+    span part = span_of(task, TASK_WORK, pass->n);
+    memset(pass->labels + part.first, -1, (size_t)part.count * sizeof *pass->labels);
+}
+
+/* In parallel, as the first touch of their pages is slow. */
+static void unassign(kf_job *job, int64_t n, int32_t *labels) {
+    unassign_pass pass = {n, labels};
+    kf_parallel(job, parts_of(n, TASK_WORK), unassign_task, &pass);
+}
+
+typedef struct {
+    const kf_rows *rows;
+    const kf_ledger *ledger;
+    const int32_t *labels;
+    int64_t size;
+    per_thread buffers;
+    moves *moves;
+} follow_pass;
+
+static void follow_task(void *context, int64_t task, int thread) {
+    const follow_pass *pass = context;
+    span part = span_of(task, pass->size, pass->rows->n);
+    moves m = pass->moves[thread];
+    note_changes(&m, pass->ledger->labels + part.first, pass->labels + part.first, part.count);
+    book_moves(pass->rows, pass->ledger, thread, own(pass->buffers, thread), part.first, &m);
+}
+
+static void follow(kf_job *job, const kf_rows *rows, kf_ledger *ledger, const int32_t *labels) {
+    follow_pass pass = {rows,
+                        ledger,
+                        labels,
+                        round_up(task_size(row_work(rows)), MIN_BLOCK),
+                        take_buffers(job, rows),
+                        SCRATCH(job, moves, job->threads)};
+    for (int t = 0; t < job->threads && !failed(job); t++)
+        pass.moves[t] = new_moves(job, pass.size);
+    kf_parallel(job, parts_of(rows->n, pass.size), follow_task, &pass);
+    merge_ledger(job, ledger);
+}

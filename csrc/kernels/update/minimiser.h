@@ -1,0 +1,119 @@
+/* For each column of a band, the t that minimises the weighted sum of |x - t|^p, for p > 1.
+ * Newton's method finds the root of the derivative, inside a bracket that bisection falls back on.
+ */
+#pragma once
+
+#include "../base/power.h"
+#include "members.h"
+
+typedef struct {
+    double least[BAND], most[BAND]; /* of the values */
+    double low[BAND], high[BAND];   /* the bracket */
+    double at[BAND], unit[BAND];    /* gaps from `at` are measured in units of the largest */
+    double stretch[BAND];           /* 1 / unit */
+    double slope[BAND], pull[BAND],
+        curve[BAND];       /* sums of w * gap^(p - 1): signed, not, over gap */
+    double steps[2][BAND]; /* the last two */
+} newton_state;
+
+INLINE void add_range(newton_state *s, row x) {
+    for (int64_t j = 0; j < x.length; j += DOUBLES) {
+        dstore(s->least + j, dmin(dload(x.values + j), dload(s->least + j)));
+        dstore(s->most + j, dmax(dload(x.values + j), dload(s->most + j)));
+    }
+}
+
+/* Rows' gaps, waiting for their powers. */
+enum { WAITING_ROWS = 32, BAND_VECTORS = BAND / DOUBLES };
+typedef struct {
+    vd gaps[WAITING_ROWS * BAND_VECTORS], sizes[WAITING_ROWS * BAND_VECTORS];
+    double weights[WAITING_ROWS];
+    int64_t rows, vectors; /* in a row */
+} waiting;
+
+static void add_slopes(newton_state *s, waiting *w, double p) {
+    vd pulls[WAITING_ROWS * BAND_VECTORS];
+    /* From p = 2, taking the lower power spares a division. */
+    bool smooth = p > 2;
+    powers(w->sizes, pulls, w->rows * w->vectors, smooth ? p - 2 : p - 1);
+    for (int64_t v = 0, j = 0; v < w->vectors; v++, j += DOUBLES) {
+        vd slope = {0}, total = {0}, curve = {0};
+        for (int64_t i = 0, at = v; i < w->rows; i++, at += w->vectors) {
+            vd term = w->weights[i] * pulls[at], pull = smooth ? term * w->sizes[at] : term;
+            slope += (vd)((vl)pull | ((vl)w->gaps[at] & INT64_MIN));
+            total += pull;
+            curve += smooth ? term : pull / dmax(w->sizes[at], dall(0x1p-60));
+        }
+        dstore(s->slope + j, dload(s->slope + j) + slope);
+        dstore(s->pull + j, dload(s->pull + j) + total);
+        dstore(s->curve + j, dload(s->curve + j) + curve);
+    }
+    w->rows = 0;
+}
+
+INLINE void add_gaps(newton_state *s, waiting *w, row x, double weight, double p) {
+    for (int64_t j = 0, at = w->rows * w->vectors; j < x.length; j += DOUBLES, at++) {
+        /* Halved, so that the difference cannot overflow. */
+        w->gaps[at] = (dload(s->at + j) / 2 - dload(x.values + j) / 2) * dload(s->stretch + j);
+        w->sizes[at] = dabs(w->gaps[at]);
+    }
+    w->weights[w->rows++] = weight;
+    if (w->rows == WAITING_ROWS)
+        add_slopes(s, w, p);
+}
+
+/* Moves one column on, and returns whether it is done. */
+static bool newton_step(newton_state *s, int64_t j, double p, double tolerance) {
+    double at = s->at[j], slope = s->slope[j];
+    *(slope > 0 ? &s->high[j] : &s->low[j]) = at;
+    double next = at - 2 * (s->unit[j] * (slope / ((p - 1) * s->curve[j])));
+    bool inside = next > s->low[j] && next < s->high[j];
+    if (!(fabs(slope) > tolerance * s->pull[j])) {
+        s->at[j] = inside ? next : at;
+        return true;
+    }
+    if (next == at && p >= 2)
+        return true;
+    if (!inside || fabs(next - at) > s->steps[1][j] / 2)
+        next = s->low[j] / 2 + s->high[j] / 2;
+    s->steps[1][j] = s->steps[0][j], s->steps[0][j] = fabs(next - at);
+    if (next <= s->low[j] || next >= s->high[j])
+        return true;
+    s->at[j] = next;
+    return s->high[j] / 2 - s->low[j] / 2 < 0x1p-70 * s->unit[j];
+}
+
+/* `centre` holds a first guess on entry. */
+static void find_minimisers(const members *m, bool floats, double *centre) {
+    int64_t d = m->rows->d;
+    double p = m->rows->p, heaviest = 0;
+    /* From p = 2 the derivative is smooth, and the last step squares the error. */
+    double tolerance = p >= 2 ? (floats ? 1e-4 : 3e-8) : (floats ? 1e-8 : 1e-12) * (p - 1);
+    newton_state s = {0};
+    waiting w;
+    w.rows = 0, w.vectors = parts_of(d, DOUBLES);
+    for (int64_t j = 0; j < BAND; j++)
+        s.least[j] = s.steps[0][j] = s.steps[1][j] = INFINITY, s.most[j] = -INFINITY,
+        s.unit[j] = s.stretch[j] = 1;
+    FOR_MEMBERS(m, add_range(&s, x);
+                heaviest = weight_of(m->rows, i) > heaviest ? weight_of(m->rows, i) : heaviest;)
+    unsigned open = 0;
+    for (int64_t j = 0; j < d; j++) {
+        s.low[j] = s.least[j], s.high[j] = s.most[j];
+        s.at[j] = fmin(fmax(centre[j], s.least[j]), s.most[j]);
+        open |= (unsigned)(s.least[j] < s.most[j]) << j;
+    }
+    while (open && !kf_stopped(m->job, m->thread)) {
+        for (int64_t j = 0; j < d; j++) {
+            double reach = fmax(s.at[j] / 2 - s.least[j] / 2, s.most[j] / 2 - s.at[j] / 2);
+            s.unit[j] = fmax(reach, 0x1p-1020), s.stretch[j] = 1 / s.unit[j];
+            s.slope[j] = s.pull[j] = s.curve[j] = 0;
+        }
+        FOR_MEMBERS(m, add_gaps(&s, &w, x, weight_of(m->rows, i) / heaviest, p);)
+        add_slopes(&s, &w, p);
+        for (int64_t j = 0; j < d; j++)
+            if (open >> j & 1 && newton_step(&s, j, p, tolerance))
+                open ^= 1u << j;
+    }
+    memcpy(centre, s.at, (size_t)d * sizeof(double));
+}

@@ -145,3 +145,10 @@ def test_maps_and_diagrams_name_each_cluster(size, d, tmp_path):
     np.testing.assert_allclose(
         reference.distances(places, places), reference.distances(means, means), atol=0.3
     )
+
+
+@pytest.mark.parametrize("form", [scipy.sparse.csr_matrix, scipy.sparse.csc_array])
+def test_maps_of_sparse_rows(form):
+    X, axes = apart(3, 50, 4), Figure().subplots()
+    plot.cluster_map(form(X), np.repeat([0, 1, 2], 50), axes)
+    assert len(axes.texts) == 3

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import forcing
 import kmeans_fast as kf
-from kmeans_fast import _kernels, plot
+from kmeans_fast import _kernels
 
 
 def documents(n, d, density=0.2, seed=0):
@@ -128,13 +128,12 @@ def test_the_check_of_indices(isa, seed, n, density, damaged, change, place):
 
 
 @pytest.mark.parametrize("form", [sp.csr_matrix, sp.csc_matrix, sp.csr_array])
-def test_callables_and_pictures_get_an_array(form):
+def test_a_callable_gets_an_array(form):
     def init(X, k, random_state):
         assert type(X) is sp.csr_array
         return X[:k].toarray()
 
-    X = form(documents(200, 12))
-    assert plot.cluster_map(X, kf.KMeans(3, init=init, n_init=1).fit(X)).has_data()
+    assert kf.KMeans(3, init=init, n_init=1).fit(form(documents(200, 12))).n_iter_ > 0
 
 
 def test_a_stale_flag_is_neither_trusted_nor_changed():

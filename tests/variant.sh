@@ -6,7 +6,7 @@ variant=$1 && shift
 root=$PWD
 out=$root/build/$variant
 packages=$(python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
-kernel_tests=(tests/test_{paths,sums,arbiter,seeding,estimator,metrics,sparse,trimming}.py)
+kernel_tests=(tests/test_{paths,sums,arbiter,seeding,estimator,metrics,sparse,trimming,hartigan}.py)
 
 build() {
     meson setup --reconfigure "$out/meson" -Dwerror=true "$@" >/dev/null

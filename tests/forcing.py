@@ -40,10 +40,11 @@ def every_path(d, p=2):
 
 @contextmanager
 def path(chosen):
-    """The screen never steps up."""
+    """No other path ever takes over."""
     with (
         mock.patch.object(paths, "choose_path", return_value=chosen),
         mock.patch.object(paths, "tiles_path", return_value=chosen),
+        mock.patch.object(paths, "lasting_path", return_value=None),
         mock.patch.object(paths, "patience", return_value=math.inf),
     ):
         yield

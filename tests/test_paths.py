@@ -1,5 +1,7 @@
 """Every path on every instruction set gives the arbiter's labels and the same bits."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -153,6 +155,21 @@ def test_bundles_report_values_that_are_not_finite(isa, value, form):
     X[321, 8] = value
     with forcing.path(paths.Path("bundles")), pytest.raises(ValueError, match="row 321, column 8"):
         kf.KMeans.from_centers(X[:5]).predict(form(X))
+
+
+@pytest.mark.parametrize(("n", "d", "later"), [(40_000, 3, "boxes"), (20_000, 16, "tiles")])
+@pytest.mark.parametrize("params", [{}, {"standardize": True}, {"metric": "cosine"}])
+@pytest.mark.parametrize("copies", [1, 8])
+def test_another_path_takes_over_in_a_long_run(n, d, later, params, copies):
+    X = np.tile(reference.strained("plain", n, d, dtype="f4"), (copies, 1))
+    shape = Rows(X[:n], None, 6, Options(), use="fit").shape(6)
+    assert (paths.choose_path(shape).method, paths.lasting_path(shape).method) == ("bundles", later)
+    model, found = kf.KMeans(6, init=X[:6], tol=0, max_iter=25, **params), []
+    for passes in (paths.BUNDLE_PASSES, 99):
+        with mock.patch.object(paths, "BUNDLE_PASSES", passes):
+            found.append(model.fit(X)._fitted())
+    assert model.n_iter_ == 25
+    np.testing.assert_equal(*found)
 
 
 @pytest.mark.parametrize(("d", "first"), [(40, "tiles"), (12, "bundles")])

@@ -21,6 +21,11 @@ class Partition(Clustering):
         """`labels` is room for them."""
         self.rows, self.centres, self.k = rows, centres, len(centres)
         self._loaded = rows.load(centres)
+        self._begin(paths.choose_path(rows.shape(self.k), rows.precision), labels)
+
+    def _begin(self, path: paths.Path, labels: np.ndarray | None) -> None:
+        """Assigns every row afresh."""
+        rows, self._path, self._passes = self.rows, path, 0
         apart = rows.summed_apart and rows.binning is not None
         # Assignment writes to the first. The second has the totals, and is usually the same one.
         self._assigned = _kernels.Ledger(
@@ -30,24 +35,29 @@ class Partition(Clustering):
         if apart:
             summand = rows.summand_of(rows.array, rows.weights)
             self._ledger = _kernels.Ledger(summand, self.k, rows.binning)
-        self._path = paths.choose_path(rows.shape(self.k), rows.precision)
         self._tiles: _kernels.Tiles | None = None
         self._unpublished = False
-        self._assign(fresh=True)
+        self._assign()
 
     def assign(self, centres: np.ndarray) -> np.ndarray:
         self.centres = centres
         self._loaded.update(centres)
-        self._assign(fresh=False)
+        lasting = self._passes == paths.BUNDLE_PASSES and self._path.method == "bundles"
+        if lasting and (path := paths.lasting_path(self.rows.shape(self.k))):
+            self._begin(path, self._assigned.labels)
+        else:
+            self._assign()
         return self._loaded.shifts()
 
-    def _assign(self, fresh: bool) -> None:
+    def _assign(self) -> None:
         rows, random_ties = self.rows, self.rows.options.random_ties
         self._costs: np.ndarray | None = None
+        self._passes += 1
         if self._path.method == "plain":
             rows.matrix.assign_plainly(self._loaded, self._assigned, random_ties)
         elif self._path.method == "boxes":
-            rows.caches.boxes(rows).assign(self._loaded, self._assigned, random_ties, fresh)
+            boxes = rows.caches.boxes(rows)
+            boxes.assign(self._loaded, self._assigned, random_ties, self._passes == 1)
             self._unpublished = True
         else:
             while not self._assign_by_screen():  # Only tiles can take over in mid-pass.

@@ -14,10 +14,15 @@ PLAIN_WORK = 8_000, 3_000
 MOST_BUNDLED_CENTRES, MOST_BUNDLED_COLUMNS = 256, 2_048
 # In one pass they beat tiles up to this many columns times centres, beyond the first 16 centres.
 BUNDLE_WORK = 2_400
-# In many, they beat bounds up to this much of (columns + 3) * (centres + 8), and boxes up to this
-# many centres. Few rows favour them, as they stay in the cache and mostly get short runs.
-BUNDLE_PASS_WORK, BUNDLES_BEFORE_BOXES = 400, {1: 1, 2: 4, 3: 10, 4: 16, 5: 24}
-FEW_ROWS, FEW_ROWS_FAVOUR = 32_768, 2.5
+# In many, they beat bounds up to these columns and this much of (columns + 3) * (centres + 8), and
+# boxes up to these centres. The second of each pair is for few rows, which stay in the cache and
+# mostly get short runs.
+FEW_ROWS = 32_768
+BUNDLE_PASS_COLUMNS, BUNDLE_PASS_WORK = (20, 48), (400, 1_000)
+BUNDLES_BEFORE_BOXES = {1: (0, 2), 2: (0, 6), 3: (6, 20), 4: (12, 40), 5: (24, 60)}
+# After this many passes few rows move, and boxes take over; or bounds, from this many columns and
+# values, as they then spare reading most rows.
+BUNDLE_PASSES, LASTING_COLUMNS, LASTING_VALUES = 16, 16, 2**18
 # Past this many wasted exact distances a row, tiles are faster.
 BUNDLE_PATIENCE = 0.1
 # By number of columns: the rows a centre, and the centres, from which sorting repays itself.
@@ -88,6 +93,16 @@ def choose_path(shape: Shape, precision: str | None = None) -> Path:
     return Path("boxes") if boxes else tiles_path(shape, precision or first_precision(shape))
 
 
+def lasting_path(shape: Shape) -> Path | None:
+    """What takes over from bundles in a long run."""
+    if not shape.repeated:
+        return None
+    if boxes_pay(shape) and shape.n > FEW_ROWS:
+        return Path("boxes")
+    wide = shape.d >= LASTING_COLUMNS and shape.n * shape.d >= LASTING_VALUES
+    return tiles_path(shape, first_precision(shape)) if wide else None
+
+
 def boxes_pay(shape: Shape) -> bool:
     n, d, k = shape[:3]
     if d not in BOXES_FROM or shape.sparse or not BOX_LEAST_ROWS <= n < 2**31:
@@ -106,10 +121,10 @@ def bundles_pay(shape: Shape, against_boxes: bool = False) -> bool:
     # Trimming needs bounds to spare it measuring every row.
     if shape.trimmed or n * 4 * (d + 1) > shape.budget:
         return False
-    favour = FEW_ROWS_FAVOUR if n <= FEW_ROWS else 1
+    few = n <= FEW_ROWS
     if against_boxes:
-        return k <= favour * BUNDLES_BEFORE_BOXES[d]
-    return (d + 3) * (k + 8) <= favour * BUNDLE_PASS_WORK
+        return k <= BUNDLES_BEFORE_BOXES[d][few]
+    return d <= BUNDLE_PASS_COLUMNS[few] and (d + 3) * (k + 8) <= BUNDLE_PASS_WORK[few]
 
 
 def first_precision(shape: Shape) -> str:

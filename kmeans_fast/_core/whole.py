@@ -42,7 +42,9 @@ class CollapsedPartition(Partition):
 
     def assign(self, centres: np.ndarray) -> np.ndarray:
         self.centres, self._unpublished = centres, True
-        return self._inner.assign(centres)
+        shifts = self._inner.assign(centres)
+        self._ledger = self._inner._ledger  # A change of path replaces it.
+        return shifts
 
     def labels(self) -> np.ndarray:
         if self._labels is None:

@@ -29,7 +29,7 @@ typedef struct {
     kf_dtype dtype;
     bool swapped;          /* bytes are in the other order */
     const double *weights; /* NULL: every row weighs 1 */
-    const double *copies;  /* NULL, or without weights: each row is summed this many times */
+    const double *copies;  /* NULL, or how often each row counts; in sums, only without weights */
     double p;              /* a row's cost is the sum of |difference|^p */
     bool unit;             /* rows are scaled to length 1 as they are read; zero rows stay zero */
     /* NULL, or by column and padded with zeros to a multiple of 8. Before any scaling to length 1,
@@ -233,7 +233,7 @@ typedef struct {
 
     /* Needs dense rows, p = 2, d <= 2^16 and k from 2 to 2^14. Patience is as for tiles. Unless
      * `costs` is NULL it gets those of the clusters, while their rows are still in the cache. */
-    kf_bundles *(*new_bundles)(kf_job *, kf_arena *, const kf_rows *, bool cached);
+    kf_bundles *(*new_bundles)(kf_job *, kf_arena *, const kf_rows *, bool cached, bool bounded);
     void (*assign_by_bundles)(kf_job *, kf_bundles *, const kf_centres *, kf_ledger *,
                               bool random_ties, double patience, double *costs);
 
@@ -256,7 +256,8 @@ typedef struct {
     void (*publish_labels)(kf_job *, kf_boxes *, kf_ledger *);
 
     /* Among marks that start false, sets at least those of the rows that lie `floor` or more from
-     * their centres. Tiles must be bounded. Boxes publish the marked rows' labels. */
+     * their centres. Bundles and tiles must be bounded. Boxes publish the marked rows' labels. */
+    void (*mark_by_bundles)(kf_job *, const kf_bundles *, double floor, bool *marks);
     void (*mark_by_tiles)(kf_job *, const kf_tiles *, const kf_ledger *, double floor, bool *marks);
     void (*mark_by_boxes)(kf_job *, const kf_boxes *, const kf_centres *, kf_ledger *, double floor,
                           bool *marks);

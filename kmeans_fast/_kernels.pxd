@@ -156,7 +156,8 @@ cdef extern from "kmeans.h" nogil:
             kf_job *, const kf_rows *, const kf_centres *, const double *, double *, int64_t *
         ) nogil
         void assign_plainly(kf_job *, const kf_rows *, const kf_centres *, kf_ledger *, bint) nogil
-        kf_bundles *new_bundles(kf_job *, kf_arena *, const kf_rows *, bint) nogil
+        kf_bundles *new_bundles(kf_job *, kf_arena *, const kf_rows *, bint, bint) nogil
+        void mark_by_bundles(kf_job *, const kf_bundles *, double, void *) nogil
         void assign_by_bundles(
             kf_job *, kf_bundles *, const kf_centres *, kf_ledger *, bint, double, double *
         ) nogil

@@ -4,11 +4,13 @@
 cdef class Bundles(Owner):
     cdef kf_bundles *bundles
 
-    def __init__(self, Matrix matrix, bint cached):
+    def __init__(self, Matrix matrix, bint cached, bint bounded):
         self.matrix = matrix
         cdef kf_job job = matrix.job()
         with nogil:
-            self.bundles = matrix.kernels.new_bundles(&job, &self.arena, &matrix.rows, cached)
+            self.bundles = matrix.kernels.new_bundles(
+                &job, &self.arena, &matrix.rows, cached, bounded
+            )
         finish(&job)
 
     def assign(self, Centres centres, Ledger ledger, bint random_ties, double patience, costs):
@@ -18,6 +20,13 @@ cdef class Bundles(Owner):
             self.matrix.kernels.assign_by_bundles(
                 &job, self.bundles, centres.centres, &ledger.ledger, random_ties, patience, to
             )
+        finish(&job)
+
+    def mark(self, double floor, marks):
+        cdef void *to = address(marks)
+        cdef kf_job job = self.matrix.job()
+        with nogil:
+            self.matrix.kernels.mark_by_bundles(&job, self.bundles, floor, to)
         finish(&job)
 
 

@@ -25,7 +25,7 @@ def every_path(d, p=2):
     """For the instruction set in use."""
     _, lanes, panel, _ = _kernels.build()
     found = [paths.Path("plain")] + [paths.Path("boxes")] * (d <= 8)
-    found += [paths.Path("bundles", cached=cached) for cached in (True, False)] * (p == 2)
+    found += [paths.Path("bundles", cached=kept, bounded=kept) for kept in (True, False)] * (p == 2)
     for precision in ["float32", "int16", "int8"] if p == 2 else ["float32"]:
         found += [
             paths.Path("tiles", precision, True, lanes, True),

@@ -46,11 +46,18 @@ def test_rows_that_seldom_repeat_are_left_alone():
 @pytest.mark.parametrize(
     "params",
     [{}, {"metric": "cosine"}, {"standardize": True}, {"metric": "manhattan", "center": "mean"},
-     {"init": "auto"}, {"init": np.ones((12, 3))}, {"tol": 1e-3}],
+     {"init": "auto"}, {"init": np.ones((12, 3))}, {"tol": 1e-3}, {"trim": 0.03},
+     {"trim": 0.3, "init": "auto"}, {"trim": 0.011, "standardize": True},
+     {"trim": 0.02, "metric": "manhattan", "center": "mean"}],
     ids=lambda params: ",".join(params),
 )  # fmt: skip
-def test_same_bits_as_without_grouping(params):
+@pytest.mark.parametrize("distinct_rows", [0, 11_000])
+def test_same_bits_as_without_grouping(params, distinct_rows):
+    """With many distinct rows, a sample of them places the cut."""
     X = repeated(3)
+    if distinct_rows:
+        X = np.vstack([X, X, X, 20 * reference.blobs(distinct_rows, 3, 9)])
+    assert groups_of(X)
     model = kf.KMeans(12, **{"init": "random", "n_init": 1, "random_state": 0} | params)
     found = dict(vars(model.fit(X)))
     with mock.patch.object(distinct, "LEAST_ROWS", 2**40):

@@ -63,6 +63,7 @@ const kf_kernels KF_BUILD = {
     .new_boxes = new_boxes,
     .assign_by_boxes = assign_by_boxes,
     .publish_labels = publish_labels,
+    .mark_by_bundles = mark_by_bundles,
     .mark_by_tiles = mark_by_tiles,
     .mark_by_boxes = mark_by_boxes,
     .new_seeder = new_seeder,

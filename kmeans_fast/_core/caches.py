@@ -49,7 +49,7 @@ class Caches:
         if self._bundles is None:
             if not self._room_for_all:
                 self._screen = self._boxes = None
-            self._bundles = _kernels.Bundles(rows.matrix, bool(path.cached))
+            self._bundles = _kernels.Bundles(rows.matrix, bool(path.cached), path.bounded)
         return self._bundles
 
     def boxes(self, rows: Rows) -> _kernels.Boxes:

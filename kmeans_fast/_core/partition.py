@@ -169,6 +169,8 @@ class Partition(Clustering):
         marks = np.zeros(rows.n, bool)
         if self._tiles:
             self._tiles.mark(self._assigned, floor, marks)
+        elif self._path.method == "bundles":
+            rows.caches.bundles(rows, self._path).mark(floor, marks)
         else:
             rows.caches.boxes(rows).mark(self._loaded, self._assigned, floor, marks)
         marks[rows.zero_rows] = False

@@ -63,7 +63,7 @@ class Shape(NamedTuple):
     repeated: bool  # whether there will be many passes
     budget: int  # bytes for packed rows and bounds
     stored: int | None = None  # values in all, if the rows are sparse
-    trimmed: bool = False
+    trimmed: bool = False  # whether the farthest rows will be asked for
 
     @property
     def sparse(self) -> bool:
@@ -89,7 +89,7 @@ def choose_path(shape: Shape, precision: str | None = None) -> Path:
         return Path("plain")
     boxes = boxes_pay(shape)
     if precision is None and bundles_pay(shape, boxes):
-        return Path("bundles", cached=shape.repeated)
+        return Path("bundles", cached=shape.repeated, bounded=shape.trimmed)
     return Path("boxes") if boxes else tiles_path(shape, precision or first_precision(shape))
 
 
@@ -118,8 +118,7 @@ def bundles_pay(shape: Shape, against_boxes: bool = False) -> bool:
         return False
     if not shape.repeated:
         return (k - 16) * d <= BUNDLE_WORK
-    # Trimming needs bounds to spare it measuring every row.
-    if shape.trimmed or n * 4 * (d + 1) > shape.budget:
+    if n * 4 * (d + 1 + shape.trimmed) > shape.budget:
         return False
     few = n <= FEW_ROWS
     if against_boxes:

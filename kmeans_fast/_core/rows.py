@@ -109,11 +109,15 @@ class Rows(Source):
         """Rows as distances see them."""
         return self._bind(array, weights, self.metric.cosine, self._adjustment)
 
-    def summand_of(self, array: Any, weights: np.ndarray | None = None) -> _kernels.Matrix:
-        """Rows as centres are made from them."""
-        if self.metric.measures_other_values:
-            return self._bind(array, weights)
-        return self.matrix_of(array, weights)
+    def summand_of(
+        self, array: Any, weights: np.ndarray | None = None, copies: np.ndarray | None = None
+    ) -> _kernels.Matrix:
+        """Rows as centres are made from them. `copies` are for a part of rows that have them."""
+        given = self.metric.measures_other_values
+        unit, adjustment = (False, None) if given else (self.metric.cosine, self._adjustment)
+        if copies is None:
+            return self._bind(array, weights, unit, adjustment)
+        return _kernels.Matrix(array, None, self.metric.p, self.threads, unit, adjustment, copies)
 
     def given_matrix(self) -> _kernels.Matrix:
         return self._bind(self.array, self.given_weights)
@@ -165,7 +169,8 @@ class Rows(Source):
     @functools.cached_property
     def total_weight(self) -> float:
         """Once zero rows are set aside."""
-        return self.n if self.weights is None else float(self.weights.sum())
+        weights = self.weights if self.copies is None else self.copies
+        return self.n if weights is None else float(weights.sum())
 
     def copy_of_weights(self) -> np.ndarray:
         """Ones, if the rows have none."""

@@ -11,14 +11,19 @@ from .. import _kernels
 from .partition import Partition
 from .rows import Rows
 from .seam import Ranked, Report
-from .whole import whole_partition
+from .whole import CollapsedPartition, whole_partition
 
 # A sample of this many rows says how far out to look for the cut. Fewer rows are all measured.
 SAMPLE_ROWS = 2048
 
 
 def new_partition(rows: Rows, centres: np.ndarray) -> Partition:
-    return (TrimmedPartition if rows.options.trim else whole_partition)(rows, centres)
+    if not rows.options.trim:
+        return whole_partition(rows, centres)
+    if rows.repeated and rows.distinct:
+        distinct, groups = rows.distinct
+        return CollapsedPartition(rows, groups, TrimmedPartition(distinct, centres))
+    return TrimmedPartition(rows, centres)
 
 
 class Cut(NamedTuple):
@@ -43,8 +48,11 @@ def find_cut(
         rank = max(0, len(distances) - 1 - int(allowed))
         distance = np.partition(distances, rank)[rank]
     else:
-        order = np.argsort(-distances, kind="stable")
-        passed = np.cumsum(weights[indices[order]])
+        # Whole weights add exactly, so the order among equal distances cannot matter.
+        given = weights[indices]
+        whole = (given == np.rint(given)).all() and given.sum() < 2**53
+        order = np.argsort(-distances, kind=None if whole else "stable")
+        passed = np.cumsum(given[order])
         rank = min(int(np.searchsorted(passed, allowed, "right")), len(order) - 1)
         distance = distances[order[rank]]
     farther, level = np.flatnonzero(distances > distance), np.flatnonzero(distances == distance)
@@ -58,19 +66,29 @@ def find_cut(
 def farthest_share(partition: Partition, share: float) -> Cut:
     """The cut among all rows. A sample and the partition's bounds spare measuring most."""
     rows = partition.rows
-    excess = share * rows.total_weight
+    excess, weights = (
+        share * rows.total_weight,
+        rows.weights if rows.copies is None else rows.copies,
+    )
     stride = rows.n // SAMPLE_ROWS
-    sample = np.sort(partition.sampled_norms(stride)) if stride > 4 else np.empty(0)
+    sample = partition.sampled_norms(stride) if stride > 4 else np.empty(0)
+    if rows.copies is not None and len(
+        sample
+    ):  # Far rows have few copies, so it takes more of them.
+        order = np.argsort(-sample)
+        passed = np.cumsum(rows.copies[::stride][order])
+        share = (1 + np.searchsorted(passed, excess / stride)) / len(sample)
+    sample.sort()
     while True:
         expected = share * len(sample)
         rank = len(sample) - int(expected + 2 * math.sqrt(expected)) - 3
         floor = sample[rank] if rank > 0 else 0
         indices, labels, norms = partition.beyond(floor)
-        held = len(indices) if rows.weights is None else rows.weights[indices].sum()
+        held = len(indices) if weights is None else weights[indices].sum()
         if len(indices) == 0 and floor == 0:  # Every row is without a direction.
             return Cut(math.inf, indices, indices, 0, labels, labels)
         if floor == 0 or held > 1.001 * excess:
-            cut = find_cut(indices, labels, rows.metric.distances(norms), rows.weights, excess)
+            cut = find_cut(indices, labels, rows.metric.distances(norms), weights, excess)
             # Norms just under the floor may round to the same distance.
             if floor == 0 or not rows.metric.cosine or cut.distance > floor * floor / 2:
                 return cut
@@ -108,7 +126,8 @@ class TrimmedPartition(Partition):
             weights = None if rows.weights is None else rows.weights[indices[part]]
             # Where only weights are summed, any rows will do.
             values = rows.part(indices[part] if rows.summed else slice(len(labels[part])))
-            ledger = _kernels.Ledger(rows.summand_of(values, weights), self.k, rows.binning)
+            copies = None if rows.copies is None else rows.copies[indices[part]]
+            ledger = _kernels.Ledger(rows.summand_of(values, weights, copies), self.k, rows.binning)
             ledger.follow(labels[part])
             totals += ledger.totals
         return totals
@@ -161,7 +180,7 @@ class TrimmedPartition(Partition):
     def report(self) -> Report:
         labelled = self.rows.ledger(self.k, self._ledger.totals - self._beyond)
         weights = labelled.weights() + self.idle_weights()
-        sizes = self._sizes() - np.bincount(self.cut.beyond_labels, minlength=self.k)
+        sizes = labelled.totals[:, _kernels.ROWS_FIELD].astype(np.int64)
         return Report(self._trimmed_labels(), sizes, weights, self.cutoff)
 
 

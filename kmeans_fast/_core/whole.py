@@ -10,14 +10,15 @@ import numpy as np
 from .distinct import Groups
 from .partition import Partition
 from .rows import Rows
-from .seam import Ranked
+from .seam import Ranked, Report
 
 
 @functools.singledispatch
 def whole_partition(rows: Rows, centres: np.ndarray, labels: np.ndarray | None = None) -> Partition:
     """`labels` is room for them."""
     if rows.repeated and rows.distinct:
-        return CollapsedPartition(rows, *rows.distinct, centres, labels)
+        distinct, groups = rows.distinct
+        return CollapsedPartition(rows, groups, Partition(distinct, centres), labels)
     return Partition(rows, centres, labels)
 
 
@@ -28,35 +29,45 @@ class CollapsedPartition(Partition):
     """
 
     def __init__(
-        self,
-        rows: Rows,
-        distinct: Rows,
-        groups: Groups,
-        centres: np.ndarray,
-        labels: np.ndarray | None,
+        self, rows: Rows, groups: Groups, inner: Partition, labels: np.ndarray | None = None
     ) -> None:
-        self.rows, self.centres, self.k = rows, centres, len(centres)
-        self._groups, self._inner = groups, Partition(distinct, centres)
-        self._ledger, self._loaded = self._inner._ledger, self._inner._loaded
-        self._labels, self._unpublished = labels, True
+        """`inner` is of the distinct rows, and `labels` is room for those of all."""
+        self.rows, self.k, self._loaded = rows, inner.k, inner._loaded
+        self._groups, self._inner, self._labels = groups, inner, labels
+        self._follow_inner()
+
+    def _follow_inner(self) -> None:
+        inner, self._unpublished = self._inner, True
+        self.centres, self.cutoff, self._ledger = inner.centres, inner.cutoff, inner._ledger
 
     def assign(self, centres: np.ndarray) -> np.ndarray:
-        self.centres, self._unpublished = centres, True
         shifts = self._inner.assign(centres)
-        self._ledger = self._inner._ledger  # A change of path replaces it.
+        self._follow_inner()
         return shifts
 
-    def labels(self) -> np.ndarray:
+    def _spread(self, labels: np.ndarray) -> np.ndarray:
         if self._labels is None:
             self._labels = np.empty(self.rows.n, np.int32)
-        if self._unpublished:
-            by_group = self._inner.labels().take(self._groups.places)
-            self.rows.matrix.spread(by_group, self._groups.by_row, self._labels)
-            self._unpublished = False
+        self.rows.matrix.spread(labels.take(self._groups.places), self._groups.by_row, self._labels)
         return self._labels
+
+    def labels(self) -> np.ndarray:
+        if self._unpublished or self._labels is None:
+            self._labels, self._unpublished = self._spread(self._inner.labels()), False
+        return self._labels
+
+    def weights(self) -> np.ndarray:
+        return self._inner.weights()
+
+    def relocated(self) -> np.ndarray:
+        return self._inner.relocated()
 
     def costs(self) -> np.ndarray:
         return self._inner.costs()
+
+    def report(self) -> Report:
+        report = self._inner.report()
+        return report._replace(labels=self._spread(report.labels))
 
     def farthest(self, count: int, within: float = math.inf) -> Ranked:
         found = self._inner.farthest(count, within)

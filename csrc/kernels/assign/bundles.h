@@ -15,9 +15,11 @@ struct kf_bundles {
     int64_t block; /* rows, in whole bundles */
     float *cache;  /* NULL, or every bundle; a block is packed on first use */
     bool *ready;
+    float *reach; /* NULL, or by row: at least its squared distance from its last centre */
 };
 
-static kf_bundles *new_bundles(kf_job *job, kf_arena *arena, const kf_rows *rows, bool cached) {
+static kf_bundles *new_bundles(kf_job *job, kf_arena *arena, const kf_rows *rows, bool cached,
+                               bool bounded) {
     kf_bundles *b = TAKE(job, arena, kf_bundles, 1);
     if (failed(job))
         return NULL;
@@ -27,6 +29,8 @@ static kf_bundles *new_bundles(kf_job *job, kf_arena *arena, const kf_rows *rows
         b->cache = TAKE(job, arena, float, parts_of(rows->n, BUNDLE_ROWS) * bundle_length(rows));
         b->ready = TAKE_ZEROED(job, arena, bool, parts_of(rows->n, b->block));
     }
+    if (bounded)
+        b->reach = TAKE(job, arena, float, round_up(rows->n, BUNDLE_ROWS));
     return b;
 }
 
@@ -85,10 +89,12 @@ INLINE void score_bundle(factor_table t, const float *bundle, int64_t first, int
         }
 }
 
+INLINE float bundle_rounding(int64_t d) { return (float)(d + 8) * 0x1.1p-24f; }
+
 /* A centre that scores above this is not the nearest. Rows too far out rule out none. */
 INLINE vf bundle_limit(factor_table t, vf least, vf norm) {
     vf by_row = 16 * norm + 6 * least, by_centres = (4 * vsqrt(norm) + 2 * t.longest) * t.longest;
-    vf doubt = (vmin(by_row, by_centres) + 0x1p-20f * norm) * ((float)(t.d + 8) * 0x1.1p-24f);
+    vf doubt = (vmin(by_row, by_centres) + 0x1p-20f * norm) * bundle_rounding(t.d);
     return vselect(norm + vabs(least) < NEAR * NEAR, least + (doubt + 0x1p-50f), vall(INFINITY));
 }
 
@@ -152,6 +158,14 @@ static int32_t judge_in_bundle(bundle_worker *w, int64_t i, int64_t place) {
     return judge(a, read_one(a->rows, w->row_buffer, i), count);
 }
 
+/* A row's centre scores within its limit, and that score is off by at most the rounding times
+ * 5 |x|^2 + 3 D. */
+INLINE void note_reach(float *reach, const float *limits, const float *norms, float rounding) {
+    for (int i = 0; i < BUNDLE_ROWS; i += LANES)
+        vstore(reach + i,
+               (vload(limits + i) + vload(norms + i) * (1 + 8 * rounding)) * (1 + 4 * rounding));
+}
+
 static void bundles_task(void *context, int64_t block, int thread) {
     bundles_pass *pass = context;
     const kf_bundles *b = pass->bundles;
@@ -174,6 +188,9 @@ static void bundles_task(void *context, int64_t block, int thread) {
             for (int64_t place = 0; place < lesser(BUNDLE_ROWS, part.count - first); place++)
                 if (found[first + place] >= ONE_CENTRE)
                     found[first + place] = judge_in_bundle(w, i + place, place);
+        if (b->reach)
+            note_reach(b->reach + i, w->scores + pass->table.k * BUNDLE_ROWS, bundle,
+                       bundle_rounding(rows->d));
     }
     if (b->cache)
         b->ready[block] = true;
@@ -214,4 +231,25 @@ static void assign_by_bundles(kf_job *job, kf_bundles *b, const kf_centres *cent
     end_screened_pass(job, ledger);
     if (costs)
         total_costs(job, pass.costs);
+}
+
+typedef struct {
+    const kf_bundles *bundles;
+    float limit;
+    bool *marks;
+} reach_pass;
+
+static void reach_task(void *context, int64_t task, int thread) {
+    (void)thread;
+    const reach_pass pass = *(const reach_pass *)context;
+    span part = span_of(task, TASK_WORK, pass.bundles->rows->n);
+    const float *restrict reach = pass.bundles->reach;
+    for (int64_t i = part.first; i < part.first + part.count; i++)
+        pass.marks[i] = !(reach[i] < pass.limit);
+}
+
+static void mark_by_bundles(kf_job *job, const kf_bundles *b, double floor, bool *marks) {
+    float limit = limit_in(b->frame, floor);
+    reach_pass pass = {b, limit * limit, marks};
+    kf_parallel(job, parts_of(b->rows->n, TASK_WORK), reach_task, &pass);
 }

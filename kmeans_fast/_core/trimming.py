@@ -66,17 +66,13 @@ def find_cut(
 def farthest_share(partition: Partition, share: float) -> Cut:
     """The cut among all rows. A sample and the partition's bounds spare measuring most."""
     rows = partition.rows
-    excess, weights = (
-        share * rows.total_weight,
-        rows.weights if rows.copies is None else rows.copies,
-    )
+    excess = share * rows.total_weight
+    weights = rows.weights if rows.copies is None else rows.copies
     stride = rows.n // SAMPLE_ROWS
     sample = partition.sampled_norms(stride) if stride > 4 else np.empty(0)
-    if rows.copies is not None and len(
-        sample
-    ):  # Far rows have few copies, so it takes more of them.
-        order = np.argsort(-sample)
-        passed = np.cumsum(rows.copies[::stride][order])
+    if rows.copies is not None and len(sample):
+        # Far rows have few copies, so they are a larger share of the distinct rows.
+        passed = np.cumsum(rows.copies[::stride][np.argsort(-sample)])
         share = (1 + np.searchsorted(passed, excess / stride)) / len(sample)
     sample.sort()
     while True:

@@ -333,7 +333,7 @@ def _transform(rows: Rows, centres: np.ndarray) -> np.ndarray:
 
 def _inertia(rows: Rows, centres: np.ndarray) -> float:
     rows.set_aside_zero_rows()
-    rows.costed = not rows.options.trim
+    rows.costed = True
     return new_partition(rows, centres).inertia()
 
 

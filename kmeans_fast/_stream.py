@@ -54,7 +54,7 @@ def after_batch(batch: Rows, centres: np.ndarray, fitted: dict[str, Any]) -> dic
     # Bounds speed up the second labelling, but not enough to beat bundles or to repay few rows.
     bounded = batch.n >= ROWS_FOR_BOUNDS * k and not paths.bundles_pay(batch.shape(k))
     batch.plan_passes("fit" if bounded or trim else "step")
-    batch.costed = not trim
+    batch.costed = True
     start = np.array(centres, order="C")
     partition = learn(batch, Stream(start, sizes, weights, state[0], state[1], steps, cost))
     inertia, mean = require_finite(partition.inertia()), partition.overall_mean()

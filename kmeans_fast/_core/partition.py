@@ -73,7 +73,8 @@ class Partition(Clustering):
         patience = paths.patience(path, self.k, rows.d)
         try:
             if path.method == "bundles":
-                costs = np.empty(self.k) if rows.costed else None
+                # Trimmed costs must wait for the cut.
+                costs = np.empty(self.k) if rows.costed and not rows.options.trim else None
                 rows.caches.bundles(rows, path).assign(
                     self._loaded, self._assigned, random_ties, patience, costs
                 )

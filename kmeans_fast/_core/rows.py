@@ -76,7 +76,7 @@ class Rows(Source):
         # Assignment keeps the sums as it goes, unless it sees other values than are averaged.
         self.summed_apart = self.summed and self.metric.measures_other_values
         self.binning: _kernels.Binning | None = None
-        self.costed = False  # whether every partition will be asked for the costs of all its rows
+        self.costed = False  # whether every partition will be asked for its costs
         self.precision: str | None = None  # set once a screen has proved too coarse
         if use != "measure":
             self._plan_sums(survey or self.survey())
@@ -109,15 +109,11 @@ class Rows(Source):
         """Rows as distances see them."""
         return self._bind(array, weights, self.metric.cosine, self._adjustment)
 
-    def summand_of(
-        self, array: Any, weights: np.ndarray | None = None, copies: np.ndarray | None = None
-    ) -> _kernels.Matrix:
-        """Rows as centres are made from them. `copies` are for a part of rows that have them."""
-        given = self.metric.measures_other_values
-        unit, adjustment = (False, None) if given else (self.metric.cosine, self._adjustment)
-        if copies is None:
-            return self._bind(array, weights, unit, adjustment)
-        return _kernels.Matrix(array, None, self.metric.p, self.threads, unit, adjustment, copies)
+    def summand_of(self, array: Any, weights: np.ndarray | None = None) -> _kernels.Matrix:
+        """Rows as centres are made from them."""
+        if self.metric.measures_other_values:
+            return self._bind(array, weights)
+        return self.matrix_of(array, weights)
 
     def given_matrix(self) -> _kernels.Matrix:
         return self._bind(self.array, self.given_weights)

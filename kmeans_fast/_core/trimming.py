@@ -123,7 +123,8 @@ class TrimmedPartition(Partition):
             # Where only weights are summed, any rows will do.
             values = rows.part(indices[part] if rows.summed else slice(len(labels[part])))
             copies = None if rows.copies is None else rows.copies[indices[part]]
-            ledger = _kernels.Ledger(rows.summand_of(values, weights, copies), self.k, rows.binning)
+            some = Rows(values, weights, self.k, rows.options, use="measure", copies=copies)
+            ledger = _kernels.Ledger(some.summand_of(values, weights), self.k, rows.binning)
             ledger.follow(labels[part])
             totals += ledger.totals
         return totals

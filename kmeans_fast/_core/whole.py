@@ -33,7 +33,8 @@ class CollapsedPartition(Partition):
     ) -> None:
         """`inner` is of the distinct rows, and `labels` is room for those of all."""
         self.rows, self.k, self._loaded = rows, inner.k, inner._loaded
-        self._groups, self._inner, self._labels = groups, inner, labels
+        self._groups, self._inner = groups, inner
+        self._labels = np.empty(rows.n, np.int32) if labels is None else labels
         self._follow_inner()
 
     def _follow_inner(self) -> None:
@@ -46,14 +47,13 @@ class CollapsedPartition(Partition):
         return shifts
 
     def _spread(self, labels: np.ndarray) -> np.ndarray:
-        if self._labels is None:
-            self._labels = np.empty(self.rows.n, np.int32)
         self.rows.matrix.spread(labels.take(self._groups.places), self._groups.by_row, self._labels)
         return self._labels
 
     def labels(self) -> np.ndarray:
-        if self._unpublished or self._labels is None:
-            self._labels, self._unpublished = self._spread(self._inner.labels()), False
+        if self._unpublished:
+            self._spread(self._inner.labels())
+            self._unpublished = False
         return self._labels
 
     def weights(self) -> np.ndarray:

@@ -7,6 +7,7 @@
 
 #include "../exact/costs.h"
 #include "../screen/bundle_pack.h"
+#include "../screen/pack.h"
 #include "patience.h"
 
 struct kf_bundles {
@@ -44,17 +45,12 @@ typedef struct {
 
 static factor_table factors_of(kf_job *job, const kf_bundles *b, const kf_centres *centres) {
     factor_table t = {centres->k, b->rows->d, .width = round_up(b->rows->d, LANES)};
-    t.factors = SCRATCH(job, float, t.k *t.width), t.norms = SCRATCH(job, float, t.k);
+    t.factors = SCRATCH(job, float, t.k *t.width + 2 * LANES), t.norms = SCRATCH(job, float, t.k);
     for (int64_t c = 0; c < t.k && !failed(job); c++) {
-        row centre = centre_row(centres, c);
-        vd squares = {0};
-        for (int64_t j = 0; j < t.d; j += LANES) {
-            vf v = in_frame(b->frame, centre, j);
-            vd low = widen_floats(&v), high = widen_floats((const float *)&v + DOUBLES);
-            squares += low * low + high * high;
-            vstore(t.factors + c * t.width + j, -2 * v);
-        }
-        t.norms[c] = (float)sum_lanes(squares);
+        float *factors = t.factors + c * t.width;
+        for (int64_t j = 0; j < t.d; j += LANES)
+            vstore(factors + j, -2 * in_frame(b->frame, centre_row(centres, c), j));
+        t.norms[c] = (float)(precise_norm(factors, t.d) / 4);
         t.longest = t.norms[c] > t.longest ? t.norms[c] : t.longest;
     }
     t.longest = sqrtf(t.longest);

@@ -150,7 +150,7 @@ INLINE void pack_rows(const kf_screen *s, reader r, const int32_t *places, float
     }
 }
 
-/* Reads up to 2 * LANES - 1 floats past the end, which packed rows have room for. */
+/* Reads up to 2 * LANES - 1 floats past the end, which the caller must have room for. */
 INLINE double precise_norm(const void *floats, int64_t count) {
     vd sums[4] = {{0}};
     for (int64_t j = 0; j < count; j += 4 * DOUBLES)

@@ -373,8 +373,10 @@ static void add_seed(kf_job *job, kf_seeder *s, const kf_centres *trials, int tr
     if (s->seeds == 0)
         pass.spaces = block_spaces(job, screen);
     kf_parallel(job, s->blocks, measure_task, &pass);
-    centre_packer packer = new_centre_packer(job, screen, trials);
     int32_t chosen = trial, place = (int32_t)s->seeds++;
-    if (!failed(job) && !screen->values)
+    if (screen->values)
+        return;
+    centre_packer packer = new_centre_packer(job, screen, trials);
+    if (!failed(job))
         pack_centres(&packer, 0, &chosen, 1, &place, s->packed_seeds);
 }

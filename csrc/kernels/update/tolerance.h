@@ -11,8 +11,8 @@ static double moved_share(int64_t k, const double *shifts, const double *weights
         /* A cluster that has since grown may be far wider than it was. */
         if (shifts[j] > 0 && weights[j] <= 2 * measured_weights[j]) {
             double share = shifts[j] * shifts[j] / spreads[j];
-            moved +=
-                weights[j] * (share < 1 ? share : 1); /* 0 / 0, from underflow, is a full step. */
+            /* 0 / 0, from underflow, counts as a full step. */
+            moved += weights[j] * (share < 1 ? share : 1);
         }
     }
     return moved / whole;

@@ -5,6 +5,8 @@ import json
 import os
 import signal
 import subprocess
+import sys
+import textwrap
 import time
 
 import numpy as np
@@ -129,6 +131,35 @@ def test_a_write_that_runs_out_of_room_leaves_the_old_file(run_python, tmp_path,
     assert run_python(code) == "3"
     assert sorted(os.listdir(tmp_path)) == ["X.npy", output]
     assert (tmp_path / output).read_text() == "old"
+
+
+def signalled_while_writing(tmp_path, name, handler="SIG_DFL"):
+    """Runs a fit that gets the signal once its output is written, and again as it cleans up."""
+    (tmp_path / "data.csv").write_text(CLEAN, "utf-8")
+    code = f"""
+        import os, signal, sys
+        from kmeans_fast._cli.main import main
+        def fsync(descriptor):
+            os.unlink = lambda path, unlink=os.unlink: (signal.raise_signal(number), unlink(path))
+            signal.raise_signal(number)
+        os.fsync, number = fsync, signal.{name}
+        signal.signal(number, signal.{handler})
+        sys.exit(main("fit data.csv -k 3 -o out.csv".split()))
+    """
+    command = [sys.executable, "-c", textwrap.dedent(code)]
+    return subprocess.run(command, cwd=tmp_path, capture_output=True).returncode
+
+
+@pytest.mark.parametrize("name", ["SIGHUP", "SIGTERM", "SIGUSR1", "SIGXCPU"])
+def test_a_signal_leaves_no_unfinished_file(tmp_path, name):
+    status = signalled_while_writing(tmp_path, name)
+    assert os.listdir(tmp_path) == ["data.csv"]
+    assert status == 128 + getattr(signal, name)
+
+
+def test_a_job_under_nohup_survives_a_hangup(tmp_path):
+    assert signalled_while_writing(tmp_path, "SIGHUP", "SIG_IGN") == 0
+    assert len(read_rows(tmp_path / "out.csv")) == 61
 
 
 @pytest.mark.slow

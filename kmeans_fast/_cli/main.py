@@ -19,6 +19,11 @@ from .options import parser
 from .report import tell
 
 EXTRAS = {"pyarrow": "tables", "matplotlib": "plot"}
+# Terminals, job schedulers and resource limits end a process with these signals.
+ENDING_SIGNALS = (
+    signal.SIGHUP, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM,
+    signal.SIGXCPU,
+)  # fmt: skip
 
 
 def _warn(message: Warning | str, *_: Any, **__: Any) -> None:
@@ -26,7 +31,9 @@ def _warn(message: Warning | str, *_: Any, **__: Any) -> None:
 
 
 def _terminate(number: int, _: object) -> None:
-    raise SystemExit(128 + number)  # Unwinding removes unfinished files.
+    """Unwinding removes unfinished files, so a second signal must not interrupt it."""
+    if not isinstance(sys.exception(), SystemExit):
+        raise SystemExit(128 + number)
 
 
 def _unless_undecodable(event: Any) -> None:
@@ -42,8 +49,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if getattr(args, "verbose", 0):
         logging.basicConfig(format="%(asctime)s %(message)s")
         logging.getLogger("kmeans_fast").setLevel("INFO" if args.verbose == 1 else "DEBUG")
-    before = signal.signal(signal.SIGTERM, _terminate), sys.unraisablehook
-    sys.unraisablehook = _unless_undecodable
+    # A signal that the caller ignores, as nohup does SIGHUP, stays ignored.
+    caught = [number for number in ENDING_SIGNALS if signal.getsignal(number) == signal.SIG_DFL]
+    for number in caught:
+        signal.signal(number, _terminate)
+    earlier_hook, sys.unraisablehook = sys.unraisablehook, _unless_undecodable
     try:
         with warnings.catch_warnings(action="default", category=UserWarning):
             warnings.showwarning = _warn
@@ -70,8 +80,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     finally:
-        signal.signal(signal.SIGTERM, before[0])
-        sys.unraisablehook = before[1]
+        for number in caught:
+            signal.signal(number, signal.SIG_DFL)
+        sys.unraisablehook = earlier_hook
     return 0
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import csv
+import io
 import json
 import os
 import shutil
@@ -44,6 +45,24 @@ OTHER_FORMATS = {
 
 class LongRow(Exception):
     """A row does not fit in a block."""
+
+
+class Blocks(io.RawIOBase):
+    """A stream whose blocks never end between a CR and an LF.
+
+    pyarrow's CSV reader drops the LF of such a pair, even inside a quoted cell.
+    """
+
+    def __init__(self, stream: pa.NativeFile) -> None:
+        self._stream, self._held_back = stream, b""
+
+    def readable(self) -> bool:
+        return True
+
+    def read(self, size: int = -1) -> bytes:
+        block: bytes = self._held_back + self._stream.read(size - len(self._held_back))
+        self._held_back = b"\r" if len(block) == size and block.endswith(b"\r") else b""
+        return block.removesuffix(self._held_back)
 
 
 class TextTable(Table):
@@ -194,13 +213,12 @@ class TextTable(Table):
         try:
             with self._open() as stream:
                 yield from pyarrow.csv.open_csv(
-                    stream,
+                    Blocks(pa.transcoding_input_stream(stream, encoding, "utf8")),
                     pyarrow.csv.ReadOptions(
                         use_threads=False,
                         block_size=self._block,
                         skip_rows=self._layout.lines_above,
                         column_names=names,
-                        encoding=encoding,
                     ),
                     pyarrow.csv.ParseOptions(
                         delimiter=self.delimiter,

@@ -13,6 +13,7 @@ import pytest
 import kmeans_fast as kf
 import reference
 from customers import BODY, CLEAN, EXPECTED, NAMES, ROWS, X, edited, read_rows, write
+from kmeans_fast._cli.main import main
 from kmeans_fast._cli.tables import text
 
 SEMICOLONS = CLEAN.replace(",", ";")
@@ -144,7 +145,7 @@ def test_thousands(run):
 
 
 def test_output_keeps_every_cells_bytes(run):
-    cells = [b'"a;""b""\nc"', b"caf\xe9", b"=1+1", b" pad ", b""]
+    cells = [b'"a;""b""\nc"', b"caf\xe9", b"-1+1", b" pad ", b""]
     content = b"note;distance;x\n" + b"".join(
         cell + b";%d;0%d,50\n" % (i % 2, i) for i, cell in enumerate(cells)
     )
@@ -236,3 +237,70 @@ def test_a_glob_may_name_a_folder_with_an_underscore(run):
     pd.DataFrame(X, columns=NAMES).to_parquet("_raw/a.parquet")
     run("fit _r*/*.parquet -k 3 --seed 0 -o out.csv")
     assert pd.read_csv("out.csv")["cluster"].tolist() == EXPECTED.labels_.tolist()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_a_quoted_line_break_survives_the_edge_of_a_block(run, monkeypatch, encoding, end):
+    cells = ["a\r\nb", "\r\r\n"] * 40
+    content = f"note,x{end}" + "".join(f'"{cell}",1.5{end}' for cell in cells)
+    write(content.encode(encoding))
+    monkeypatch.setattr(text, "ROWS_IN_A_BLOCK", 1)
+    for size in range(64, 76):
+        monkeypatch.setattr(text, "BLOCK_BYTES", size)
+        run("fit other.csv -k 1 -o out.parquet")
+        assert pq.read_table("out.parquet")["note"].to_pylist() == cells
+
+
+FORMULAS = ["=1+1", '=HYPERLINK("a","b")', "+SUM(A1)", "-2+3|cmd", "@a\nSheet1!A1"]
+HARMLESS = ["-1.5", "+4712345678", "@handle", "-", "a=b", "f(x)", "'=1", "-1e-3"]
+
+
+@pytest.mark.parametrize("name", ["notes.csv", "notes.parquet"])
+def test_text_does_not_become_a_formula(run, capsys, name):
+    frame = pd.DataFrame({"note": pd.Categorical(FORMULAS + HARMLESS), "=x": -1.5})
+    frame.to_csv("notes.csv", index=False), frame.to_parquet("notes.parquet")
+    escaped = ["'" + cell for cell in FORMULAS] + HARMLESS
+    run("fit -k 1 --model m.npz -o out.tsv", name)
+    rows = read_rows("out.tsv", delimiter="\t")
+    assert [row[:2] for row in rows] == [["note", "'=x"], *([cell, "-1.5"] for cell in escaped)]
+    assert main(["predict", "m.npz", name]) == 0
+    out, err = capsys.readouterr()
+    assert "\n'=1+1,-1.5," in out
+    assert "as formulas: 6," in err
+    run("predict m.npz out.tsv -o again.csv")
+    assert pd.read_csv("again.csv").note.tolist() == escaped
+    for command in ("fit -k 1", "predict m.npz"):
+        run(command, name, "--verbatim -o out.csv")
+        assert pd.read_csv("out.csv").iloc[:, :2].to_dict() == frame.to_dict()
+    run("fit -k 1 -o out.parquet", name)
+    assert pd.read_parquet("out.parquet").note.tolist() == FORMULAS + HARMLESS
+
+
+def with_gaps(**lacking):
+    """Writes the measurements, and a column for each keyword that is empty in those rows."""
+    frame = pd.DataFrame(X, columns=NAMES)
+    for name, rows in lacking.items():
+        frame[name] = np.where(np.isin(range(60), rows), np.nan, 1.5)
+    return write(frame.to_csv(index=False))
+
+
+@pytest.mark.parametrize("command", ["fit -k 2", "choose-k"])
+def test_dropping_most_rows_stops_and_names_the_columns(run, command):
+    name = with_gaps(year=[3], speed=range(57))
+    error = run(command, name, "--missing drop", status=1)
+    assert "would drop 57 of 60 rows" in error
+    assert "in 'speed' (57 rows)." in error
+    assert "rows: 59\n" in run(command, name, "--missing drop --exclude speed")
+
+
+def test_columns_may_share_the_blame_and_half_of_the_rows_may_go(run):
+    error = run("fit -k 2 --missing drop", with_gaps(a=range(11), b=range(11, 31)), status=1)
+    assert "in 'b' (20 rows), 'a' (11 rows)." in error
+    assert "30, dropped" in run("fit -k 2 --missing drop", with_gaps(a=range(30)))
+
+
+def test_predict_says_which_columns_left_rows_unlabelled(run, capsys):
+    run("fit -k 2 --model m.npz", with_gaps(speed=[]))
+    assert main(["predict", "m.npz", with_gaps(speed=range(57)), "--missing", "drop"]) == 0
+    assert "57 of 60, for values missing in 'speed' (57 rows)" in capsys.readouterr().err

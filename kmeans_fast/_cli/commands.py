@@ -15,14 +15,16 @@ import numpy as np
 import kmeans_fast as kf
 
 from .._storage.atomic import replacing
-from .data import Data, files_of, open_table, plain_array
+from .data import Data, open_table, plain_array
 from .errors import DataError, UsageError
+from .files import files_of
 from .options import PARAMETERS
 from .outputs import check_outputs
 from .report import show_choice, show_fit, tell
 
 if TYPE_CHECKING:
     from .tables.columns import Selection
+    from .tables.gaps import Gaps
     from .tables.table import Table
 
 STARTS = (None, "auto", "k-means++", "random")
@@ -124,11 +126,12 @@ def fit(args: Namespace) -> None:
 def _write_fitted(
     table: Table, model: kf.KMeans, selection: Selection, data: Data, args: Namespace
 ) -> None:
+    from .tables.gaps import Gaps
     from .tables.labelling import with_labels, without_last_label
 
     _ready_to_stream(model, args)
     if data.ends_in_totals or (data.incomplete and data.fill_values is None):
-        labelled = _predictions(table, model, selection, args)
+        labelled = _predictions(table, model, selection, args, Gaps(table, selection.read))
     else:
         labelled = with_labels(table, model, data.X)
     _write(table, without_last_label(labelled) if data.ends_in_totals else labelled, args)
@@ -142,23 +145,24 @@ def _ready_to_stream(model: kf.KMeans, args: Namespace) -> None:
 
 
 def _predictions(
-    table: Table, model: kf.KMeans, selection: Selection, args: Namespace
+    table: Table, model: kf.KMeans, selection: Selection, args: Namespace, dropped: Gaps
 ) -> Iterable[Any]:
     from .tables.labelling import with_predictions
 
     missing = args.missing or ("mean" if hasattr(model, "fill_values_") else "error")
-    return with_predictions(table, model, selection, missing)
+    return with_predictions(table, model, selection, missing, dropped)
 
 
 def _write(table: Table, labelled: Iterable[Any], args: Namespace) -> None:
     from .tables.writer import write_labelled
 
-    for note in write_labelled(table, labelled, args.output, _shows_bar(args)):
+    for note in write_labelled(table, labelled, args.output, _shows_bar(args), args.verbatim):
         tell(note)
 
 
 def predict(args: Namespace) -> None:
     from .tables.columns import choose_columns
+    from .tables.gaps import Gaps
 
     kf.KMeans(n_threads=args.n_threads, max_memory=args.max_memory)._require_sound_params()
     files = files_of(args.data)
@@ -170,7 +174,11 @@ def predict(args: Namespace) -> None:
     table = open_table(args, files)
     selection = choose_columns(table, args, model)
     _ready_to_stream(model, args)
-    _write(table, _predictions(table, model, selection, args), args)
+    dropped = Gaps(table, selection.read)
+    _write(table, _predictions(table, model, selection, args, dropped), args)
+    if dropped.incomplete:
+        count = f"{dropped.incomplete:,} of {dropped.rows:,}"
+        tell(f"rows left without a cluster: {count}, for {dropped.blame()}")
     if table.empty_rows:
         tell(f"empty rows passed over: {table.empty_rows:,}")
 

@@ -1,8 +1,7 @@
-"""Finds the files that DATA names, and gets a matrix from them."""
+"""Opens the files of DATA as a matrix or as a table."""
 
 from __future__ import annotations
 
-import glob
 import os
 import sys
 from argparse import Namespace
@@ -35,23 +34,6 @@ class Data:
 def numbered(j: int) -> str:
     """The name of a column that has none."""
     return f"column{j + 1}"
-
-
-def files_of(name: str) -> list[str]:
-    if name == "-" or (os.path.exists(name) and not os.path.isdir(name)):
-        return [name]
-    folder = name if os.path.isdir(name) else None
-    pattern = os.path.join(glob.escape(name), "**") if folder else name
-    # Writers of Parquet folders leave markers such as _SUCCESS beside the parts.
-    found = [
-        path
-        for path in sorted(glob.glob(pattern, recursive=True))
-        if os.path.isfile(path)
-        and "/_" not in "/" + os.path.relpath(path, folder or os.path.dirname(path) or ".")
-    ]
-    if not found:
-        raise DataError(f"{name}: {'the folder is empty' if folder else 'no such file'}")
-    return found
 
 
 def starts_with(path: str, magic: bytes) -> bool:
@@ -92,7 +74,7 @@ def open_table(args: Namespace, files: list[str]) -> Table:
         for path in files:
             if not starts_with(path, PARQUET_MAGIC):
                 raise DataError(f"{path} is not Parquet, as every file of a folder or glob must be")
-        return ParquetTable(args.data, files, args.decimal)
+        return ParquetTable(args.data, files, args.decimal, bool(getattr(args, "output", None)))
     if starts_with(files[0], NPY_MAGIC):
         return ArrayTable(files[0], mapped_array(files[0]))
     if files == ["-"] and sys.stdin.isatty():

@@ -134,6 +134,7 @@ def parser() -> argparse.ArgumentParser:
         return found
 
     labelled = "the rows with `cluster` and `distance`: .csv, .tsv (also .gz) or .parquet"
+    verbatim = "put no apostrophe before text that a spreadsheet would run as a formula"
     fit = command("fit", "Cluster the rows of a file.")
     fit.add_argument(
         "-k", "--k", "--n-clusters", type=_k,
@@ -142,6 +143,7 @@ def parser() -> argparse.ArgumentParser:
     fit.add_argument("--model", metavar="FILE", help="save the model, as .npz")
     fit.add_argument("-o", "--output", metavar="FILE", help=labelled)
     fit.add_argument("--checkpoint", metavar="FILE", help="resume from this file if killed")
+    fit.add_argument("--verbatim", action="store_true", help=verbatim)
     _add_reading(fit)
     _add_fitting(fit, "auto, k-means++, random, or a saved model to start from")
 
@@ -150,6 +152,7 @@ def parser() -> argparse.ArgumentParser:
     predict.add_argument(
         "-o", "--output", metavar="FILE", default="-", help=f"{labelled}; default: stdout"
     )
+    predict.add_argument("--verbatim", action="store_true", help=verbatim)
     _add_reading(predict)
 
     choose = command("choose-k", "Score each number of clusters, and say which to take.")

@@ -37,7 +37,17 @@ def name_of(table: Table, j: int) -> str:
     return table.names[j] or numbered(j)
 
 
+def unused_name(name: str, taken: set[str]) -> str:
+    """The name, with a number if it is taken. The result is added to `taken`."""
+    found = next(
+        n for i in range(len(taken) + 1) if (n := f"{name}_{i}" if i else name).lower() not in taken
+    )
+    taken.add(found.lower())
+    return found
+
+
 def _loosely(name: str) -> str:
+    name = name.removeprefix("'")  # Text output puts this before a name that looks like a formula.
     return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip()
 
 

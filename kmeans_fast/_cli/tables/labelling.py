@@ -12,6 +12,7 @@ import pyarrow as pa
 from ... import KMeans
 from ..errors import DataError
 from .columns import Selection
+from .gaps import Gaps
 from .matrix import numbers_in
 from .table import Batch, Table, overlapped
 
@@ -23,7 +24,7 @@ def labels_of(model: KMeans, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def with_predictions(
-    table: Table, model: KMeans, selection: Selection, missing: str
+    table: Table, model: KMeans, selection: Selection, missing: str, dropped: Gaps
 ) -> Iterator[list[pa.Array]]:
     """All the columns and the two new ones, which are null in rows that are dropped."""
 
@@ -32,7 +33,7 @@ def with_predictions(
     def extend(batch: Batch) -> list[pa.Array]:
         picked = batch._replace(columns=[batch.columns[j] for j in read])
         X = numbers_in(table, picked, read, missing != "error")
-        lacking = np.isnan(X).any(axis=1) if missing == "drop" else None
+        lacking = dropped.add(np.isnan(X)) if missing == "drop" else None
         if lacking is not None:
             X[lacking] = 1
         return [

@@ -11,6 +11,7 @@ from ..errors import DataError
 from .array import ArrayTable
 from .cells import AMBIGUOUS, NotANumber, as_floats, is_number, is_unicode, texts_of
 from .columns import Selection, name_of
+from .gaps import Gaps
 from .spool import Spool
 from .table import Batch, Table, overlapped
 from .text import TextTable
@@ -62,6 +63,7 @@ def read_matrix(table: Table, selection: Selection, missing: str | None, cap: in
     rows = Spool(np.float32 if narrow else np.float64, table.expected_rows * d, most)
     weights = Spool(np.float64, table.expected_rows * weighted, most)
     sums, totals, footer = np.zeros(d), np.zeros(d), Totals(d)
+    gaps = Gaps(table, columns)
 
     def convert(batch: Batch) -> np.ndarray:
         X = numbers_in(table, batch, columns, missing in ("drop", "mean"))
@@ -70,29 +72,29 @@ def read_matrix(table: Table, selection: Selection, missing: str | None, cap: in
             raise DataError(f"{place}: a weight must be given, and not negative")
         return X
 
-    def keep(X: np.ndarray) -> int:
-        """Returns how many rows lack a value."""
+    def keep(X: np.ndarray) -> None:
         if isinstance(table, TextTable):
             footer.add(X[:, :d])
-        gaps = np.isnan(X) if missing in ("drop", "mean") else np.zeros((0, d), bool)
-        lacking = gaps.any(axis=1)
         if missing == "drop":
-            X = X[~lacking]
+            X = X[~gaps.add(np.isnan(X))]
         elif missing == "mean":
+            gaps.add(absent := np.isnan(X))
             w = X[:, d:] if weighted else 1
             sums[:] += np.nansum(X[:, :d] * w, axis=0)
-            totals[:] += (~gaps[:, :d] * w).sum(axis=0)
+            totals[:] += (~absent[:, :d] * w).sum(axis=0)
         if len(X):
             rows.append(X[:, :d])
             weights.append(X[:, d:])
-        return int(lacking.sum())
 
-    incomplete = sum(overlapped(keep, overlapped(convert, table.batches(columns))))
+    for _ in overlapped(keep, overlapped(convert, table.batches(columns))):
+        pass
+    if missing == "drop":
+        gaps.require_half_complete()
     pa.default_memory_pool().release_unused()
     X, names = rows.finish().reshape(-1, d), [name_of(table, j) for j in used]
     named = not isinstance(table, ArrayTable) or not selection.takes_all(table)
     data = Data(
-        X, names, named, weights.finish() if weighted else None, selection.left_out, incomplete
+        X, names, named, weights.finish() if weighted else None, selection.left_out, gaps.incomplete
     )
     data.empty_rows = table.empty_rows
     if isinstance(table, TextTable) and footer.end(X):
@@ -104,7 +106,7 @@ def read_matrix(table: Table, selection: Selection, missing: str | None, cap: in
         if not totals.all():
             raise DataError(f"{table.name}: column {names[totals.argmin()]!r} has no values")
         data.fill_values = (sums / totals).astype(X.dtype).astype(np.float64)
-        if incomplete:
+        if gaps.incomplete:
             _fill(X, data.fill_values)
     return data
 

@@ -8,10 +8,12 @@ from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
 from ..errors import DataError
+from .int96 import lossless_unit
+from .partitions import partition_columns
+from .schemas import merged_schema, pandas_index_names, pandas_text_names
 from .table import BATCH_VALUES, HEAD_ROWS, Batch, Table, require_few_columns
 
 
@@ -25,52 +27,64 @@ def _reading(name: str) -> Iterator[None]:
         raise DataError(f"{name} cannot be read as Parquet: {error}") from None
 
 
+@contextlib.contextmanager
+def _opened(file: str, int96_unit: str) -> Iterator[pq.ParquetFile]:
+    """Pages are read as they are needed. A dataset's scanner would read far ahead."""
+    with (
+        _reading(file),
+        pq.ParquetFile(
+            os.path.abspath(file),
+            buffer_size=2**16,
+            pre_buffer=False,
+            coerce_int96_timestamp_unit=int96_unit,
+        ) as reader,
+    ):
+        yield reader
+
+
 class ParquetTable(Table):
-    def __init__(self, name: str, files: list[str], decimal: str | None) -> None:
-        self.name = name
+    def __init__(self, name: str, files: list[str], decimal: str | None, copied: bool) -> None:
+        """`copied` says whether the rows go to an output, where every value must be exact."""
+        self.name, self._files, self.decimal = name, files, decimal
+        self._int96_unit = lossless_unit(files, _opened) if copied else "us"
+        schemas, self.expected_rows = [], 0
+        for file in files:
+            with _opened(file, self._int96_unit) as reader:
+                schemas.append(reader.schema_arrow)
+                self.expected_rows += reader.metadata.num_rows
+        texts = pandas_text_names(schemas[0])
+        self._partitions = partition_columns(name, files, texts) if os.path.isdir(name) else {}
         with _reading(name):
-            # Below a folder that is given, names such as day=5 are columns.
-            folder = {"partitioning": "hive", "partition_base_dir": os.path.abspath(name)}
-            dataset = ds.dataset(
-                list(map(os.path.abspath, files)),
-                format="parquet",
-                **folder if os.path.isdir(name) else {},
-            )
-            require_few_columns(name, len(dataset.schema))
-            self._parts = list(zip(files, dataset.get_fragments(), strict=True))
-            self.expected_rows = sum(part.metadata.num_rows for _, part in self._parts)
-            schemas = [dataset.schema, *(part.physical_schema for _, part in self._parts[1:])]
-            self.schema = pa.unify_schemas(schemas, promote_options="permissive")
-        self.names = self.schema.names
+            self.schema = merged_schema(schemas, self._partitions)
+        require_few_columns(name, len(self.schema))
+        self.names, self.index_names = self.schema.names, pandas_index_names(schemas)
         first = next(self._batches(list(range(len(self.names))), HEAD_ROWS), None)
         if first is None:
             raise DataError(f"{name} has no rows")
         self.head = first.columns
-        self.decimal = decimal
-        index = (self.schema.pandas_metadata or {}).get("index_columns", ())
-        self.index_names = [name for name in index if isinstance(name, str)]
 
     def batches(self, columns: list[int]) -> Iterator[Batch]:
         return self._batches(columns, max(1024, BATCH_VALUES // len(columns)))
 
     def _batches(self, columns: list[int], size: int) -> Iterator[Batch]:
         fields = [self.schema.field(j) for j in columns]
-        for file, part in self._parts:
-            constants, done = ds.get_partition_keys(part.partition_expression), 0
-            # Pages are read as they are needed. A dataset's scanner would read far ahead.
-            with (
-                _reading(file),
-                pq.ParquetFile(part.path, buffer_size=2**16, pre_buffer=False) as reader,
-            ):
-                stored = set(reader.schema_arrow.names)
+        for number, file in enumerate(self._files):
+            with _opened(file, self._int96_unit) as reader:
+                stored, done = set(reader.schema_arrow.names), 0
                 wanted = [field.name for field in fields if field.name in stored]
                 for batch in reader.iter_batches(size, columns=wanted, use_threads=False):
                     cells = [
                         batch[field.name].cast(field.type)
                         if field.name in stored
-                        else pa.repeat(pa.scalar(constants.get(field.name), field.type), len(batch))
+                        else self._not_stored(field, number, len(batch))
                         for field in fields
                     ]
                     if len(batch):
                         yield Batch(cells, file, done + np.arange(len(batch)) + 1)
                     done += len(batch)
+
+    def _not_stored(self, field: pa.Field, file_number: int, rows: int) -> pa.Array:
+        """A column that a file lacks has the value in its folder's name, or else is null."""
+        if field.name in self._partitions:
+            return pa.repeat(self._partitions[field.name][file_number], rows).cast(field.type)
+        return pa.nulls(rows, field.type)

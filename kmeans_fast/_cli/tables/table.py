@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, TypeVar
 
@@ -22,10 +22,11 @@ BATCH_VALUES = 500_000
 
 A = TypeVar("A")
 B = TypeVar("B")
+Columns = Sequence[pa.Array]
 
 
 class Batch(NamedTuple):
-    columns: Sequence[pa.Array]
+    columns: Columns
     file: str
     rows: np.ndarray  # as a user would count them in that file
 
@@ -39,7 +40,7 @@ class Table(ABC):
     schema: pa.Schema
     notation = Notation()
     decimal: str | None = None  # as the user gave it
-    index_names: Sequence[str] = ()  # of columns that the file says are an index
+    index_names: Collection[str] = ()  # of columns that the file says are an index
     empty_rows = 0  # that the last reading passed over between others
     delimiter = ","
     # The first cell that is not UTF-8 in what has been read, if any.

@@ -1,0 +1,44 @@
+"""Counts the rows that lack a value, and finds the columns to blame."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..errors import DataError
+from .columns import name_of
+from .table import Table
+
+# A message names at most this many columns, and none with under this share of the worst one's gaps.
+MOST_BLAMED, LEAST_SHARE = 10, 0.1
+
+
+class Gaps:
+    def __init__(self, table: Table, columns: list[int]) -> None:
+        self._table, self._columns = table, columns
+        self._counts = np.zeros(len(columns), np.int64)
+        self.rows = self.incomplete = 0
+
+    def add(self, missing: np.ndarray) -> np.ndarray:
+        """Takes a batch's mask of missing cells, and returns its mask of incomplete rows."""
+        lacking = np.asarray(missing.any(axis=1))
+        self._counts += missing.sum(axis=0)
+        self.rows += len(lacking)
+        self.incomplete += int(lacking.sum())
+        return lacking
+
+    def blame(self) -> str:
+        worst_first = np.argsort(-self._counts, kind="stable")
+        blamed = [
+            f"{name_of(self._table, self._columns[at])!r} ({self._counts[at]:,} rows)"
+            for at in worst_first[: np.sum(self._counts >= LEAST_SHARE * self._counts.max())]
+        ]
+        more = f", and {len(blamed) - MOST_BLAMED:,} more" if len(blamed) > MOST_BLAMED else ""
+        return f"values missing in {', '.join(blamed[:MOST_BLAMED])}{more}"
+
+    def require_half_complete(self) -> None:
+        if 2 * self.incomplete > self.rows:
+            raise DataError(
+                f"{self._table.name}: --missing drop would drop {self.incomplete:,} of "
+                f"{self.rows:,} rows, for {self.blame()}. Leave such columns out with --exclude, "
+                "or give --missing mean."
+            )

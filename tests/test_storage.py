@@ -182,6 +182,38 @@ def test_a_failed_write_leaves_the_old_file(run_python, tmp_path):
     assert (tmp_path / "m.npz").stat().st_mode & 0o777 == 0o600
 
 
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
+@pytest.mark.parametrize(
+    ("groups", "expected"),
+    [(None, (1234, 5678, 0o664)), ([5678], (4321, 5678, 0o664)), ([], (4321, 4321, 0o644))],
+    ids=["root", "a member of the group", "an outsider"],
+)
+def test_a_replaced_file_keeps_its_owner_and_group(run_python, groups, expected):
+    code = f"""
+        import os, tempfile
+        model = kf.KMeans.from_centers(np.eye(2))
+        with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+            os.chmod(folder, 0o777)
+            model.save(path := folder + "/m.npz")
+            os.chown(path, 1234, 5678)
+            os.chmod(path, 0o664)
+            if (groups := {groups}) is not None:
+                os.setgroups(groups), os.setegid(4321), os.seteuid(4321)
+            model.save(path)
+            os.seteuid(0)
+            found = os.stat(path)
+        print((found.st_uid, found.st_gid, found.st_mode & 0o777))
+    """
+    assert run_python(code) == str(expected)
+
+
+def test_the_file_is_synced_before_the_rename_and_its_folder_after(monkeypatch, tmp_path):
+    path, synced = tmp_path / "model.npz", []
+    monkeypatch.setattr(os, "fsync", lambda fd: synced.append((os.fstat(fd).st_ino, path.exists())))
+    kf.KMeans.from_centers(X[:3]).save(path)
+    assert synced == [(path.stat().st_ino, False), (tmp_path.stat().st_ino, True)]
+
+
 class Killed(BaseException):
     pass
 

@@ -6,7 +6,6 @@ import contextlib
 import errno
 import os
 import stat
-import threading
 from collections.abc import Iterator
 from typing import BinaryIO
 
@@ -17,47 +16,54 @@ def _open_beside(path: Path) -> tuple[str, str, BinaryIO]:
     """The real target, and a hidden file in its folder that no one else has opened."""
     target = os.path.realpath(path)
     folder, name = os.path.split(target)
-    replaced = os.stat(target).st_mode if os.path.exists(target) else None
-    if replaced is not None and not stat.S_ISREG(replaced):
+    replaced = os.stat(target) if os.path.exists(target) else None
+    if replaced and not stat.S_ISREG(replaced.st_mode):
         raise OSError(errno.EINVAL, "Not a regular file", os.fspath(path))
     part = os.path.join(folder, f".{name[:40]}.{os.urandom(6).hex()}.part")
     try:
         # A private file stays private, also while its successor is being written.
-        mode = 0o666 if replaced is None else stat.S_IMODE(replaced)
+        mode = 0o600 if replaced else 0o666
         descriptor = os.open(part, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
     except OSError as error:
         problem = f"Cannot write in the folder ({error.strerror})"
         raise OSError(error.errno, problem, os.fspath(path)) from None
-    if replaced is not None:
-        with contextlib.suppress(OSError):  # Some file systems have no modes.
-            os.fchmod(descriptor, mode)
+    if replaced:
+        _copy_access(descriptor, replaced)
     return target, part, open(descriptor, "wb")
+
+
+def _copy_access(descriptor: int, replaced: os.stat_result) -> None:
+    """Gives a new file the group, mode and owner of the one that it replaces, where allowed."""
+    with contextlib.suppress(OSError):  # Only root and a group's members may choose that group.
+        os.fchown(descriptor, -1, replaced.st_gid)
+    mode = stat.S_IMODE(replaced.st_mode)
+    if os.fstat(descriptor).st_gid != replaced.st_gid:
+        # Another group gets only the rights that everyone else had.
+        mode = mode & ~stat.S_IRWXG | (mode & stat.S_IRWXO) << 3
+    with contextlib.suppress(OSError):  # Some file systems have no modes.
+        os.fchmod(descriptor, mode)
+    with contextlib.suppress(OSError):  # Only root may give a file away.
+        os.fchown(descriptor, replaced.st_uid, -1)
+
+
+def _sync_folder(folder: str) -> None:
+    """Until the folder is on the disk, a power cut can undo a rename in it."""
+    try:
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        # A folder may be writable but not readable, and some file systems cannot sync one.
+        if error.errno not in (errno.EACCES, errno.EINVAL, errno.ENOTSUP):
+            raise
 
 
 def require_writable(path: Path) -> None:
     _, part, file = _open_beside(path)
     file.close()
     os.unlink(part)
-
-
-@contextlib.contextmanager
-def syncing_behind(file: BinaryIO) -> Iterator[None]:
-    """Sends a long file to the disk as it grows, so that little is left to wait for at its end."""
-    from concurrent.futures import ThreadPoolExecutor
-
-    done = threading.Event()
-
-    def sync() -> None:
-        while not done.wait(0.5):
-            os.fsync(file.fileno())
-
-    with ThreadPoolExecutor(1) as pool:
-        syncing = pool.submit(sync)
-        try:
-            yield
-        finally:
-            done.set()
-        syncing.result()
 
 
 @contextlib.contextmanager
@@ -69,6 +75,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             file.flush()
             os.fsync(file.fileno())
         os.replace(part, target)
+        _sync_folder(os.path.dirname(target))
     except BaseException as error:
         with contextlib.suppress(FileNotFoundError):
             os.unlink(part)

@@ -203,6 +203,12 @@ def test_int96_timestamps_keep_their_values(copied, values):
     assert pq.read_table(output)["t"].to_pylist() == values.to_pylist()
 
 
+def test_pandas_reads_distant_int96_timestamps_that_had_a_time_zone(copied):
+    frame = FRAME.assign(t=pa.array([NOON, FOREVER], pa.timestamp("us", "UTC")).to_pandas())
+    output = copied(frame, use_deprecated_int96_timestamps=True)
+    assert pd.read_parquet(output).t.tolist() == [NOON, FOREVER]
+
+
 def test_int96_timestamps_that_no_unit_holds_are_not_copied(run):
     table = {"x": [0.5], "t": [FOREVER], "u": pa.array([PRECISE], pa.timestamp("ns"))}
     save("in.parquet", table, use_deprecated_int96_timestamps=True)

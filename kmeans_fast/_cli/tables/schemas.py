@@ -93,4 +93,6 @@ def _describes(entry: dict[str, Any], stored: pa.DataType | None, merged: pa.Dat
     """Whether a file's entry for a column is true of the merged column."""
     if stored is None:  # The column became folders, whose names give only integers or text.
         return pa.types.is_integer(merged) and entry.get("numpy_type") in ("Int32", "Int64")
+    if pa.types.is_timestamp(merged) and not merged.tz and merged.unit != "ns":
+        return False  # INT96 has no time zone, and pandas would restore one in nanoseconds.
     return bool(stored == merged)

@@ -1,6 +1,8 @@
 """The files that the command reads and writes."""
 
+import csv
 import gzip
+import io
 import json
 import os
 
@@ -9,12 +11,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import kmeans_fast as kf
 import reference
 from customers import BODY, CLEAN, EXPECTED, NAMES, ROWS, X, edited, read_rows, write
 from kmeans_fast._cli.main import main
-from kmeans_fast._cli.tables import text
+from kmeans_fast._cli.tables import blocks, text
 
 SEMICOLONS = CLEAN.replace(",", ";")
 VARIANTS = {
@@ -250,6 +254,32 @@ def test_a_quoted_line_break_survives_the_edge_of_a_block(run, monkeypatch, enco
         monkeypatch.setattr(text, "BLOCK_BYTES", size)
         run("fit other.csv -k 1 -o out.parquet")
         assert pq.read_table("out.parquet")["note"].to_pylist() == cells
+
+
+def parsed(content):
+    return list(csv.reader(io.StringIO(content.decode(), newline="")))
+
+
+@settings(max_examples=1000)
+@given(st.text('a,""\r\n', max_size=40), st.integers(1, 12), st.integers(0, 4))
+def test_blocks_hold_whole_rows(content, size, skipped):
+    below = b"".join(content.encode().splitlines(keepends=True)[skipped:])
+    found = list(map(bytes, blocks.row_blocks(io.BytesIO(content.encode()), size, skipped, ",")))
+    assert b"".join(found) == below
+    assert [row for block in found for row in parsed(block)] == parsed(below)
+    if size == 1 and not skipped:  # Each row then comes as soon as it ends.
+        assert len(found) >= len(parsed(below)) - 3
+
+
+@pytest.mark.parametrize(
+    ("last", "message"),
+    [(b"a,x", "row 403, column 'x'"), (b"a,1,2", "row 403: 'a,1,2'"), (b"\xfc,1,2", "Row #403")],
+)
+def test_rows_are_counted_across_blocks(run, monkeypatch, last, message):
+    monkeypatch.setattr(text, "ROWS_IN_A_BLOCK", 1)
+    monkeypatch.setattr(text, "BLOCK_BYTES", 64)
+    content = b'"my\nnote",x\n' + b'"a\nb",1.5\n' * 200 + b" \n" * 200 + b'5" disk,2.5\n' + last
+    assert message in run("fit -k 1", write(content), status=1)
 
 
 FORMULAS = ["=1+1", '=HYPERLINK("a","b")', "+SUM(A1)", "-2+3|cmd", "@a\nSheet1!A1"]

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import codecs
 import csv
-import io
 import json
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -20,12 +20,12 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from ..errors import DataError
+from .blocks import MAX_LINE_BYTES, LongRow, row_blocks
 from .cells import is_number, is_unicode, texts_of
 from .layout import find_layout
-from .table import HEAD_ROWS, Batch, Table
+from .table import HEAD_ROWS, Batch, Table, overlapped
 
-MAX_LINE_BYTES = 4 * 2**20
-# pyarrow holds some forty blocks at a time, and a row must fit in one.
+# Text is parsed this much at a time, or this many rows if they are long.
 BLOCK_BYTES = 2**20
 ROWS_IN_A_BLOCK = 256
 # The layout is found from this much, or from this many lines if they are long.
@@ -41,28 +41,6 @@ OTHER_FORMATS = {
     b"PAR1": "Parquet, which cannot be piped or gzipped",
     b"\x93NUMPY": "a .npy array, which cannot be piped or gzipped",
 }
-
-
-class LongRow(Exception):
-    """A row does not fit in a block."""
-
-
-class Blocks(io.RawIOBase):
-    """A stream whose blocks never end between a CR and an LF.
-
-    pyarrow's CSV reader drops the LF of such a pair, even inside a quoted cell.
-    """
-
-    def __init__(self, stream: pa.NativeFile) -> None:
-        self._stream, self._held_back = stream, b""
-
-    def readable(self) -> bool:
-        return True
-
-    def read(self, size: int = -1) -> bytes:
-        block: bytes = self._held_back + self._stream.read(size - len(self._held_back))
-        self._held_back = b"\r" if len(block) == size and block.endswith(b"\r") else b""
-        return block.removesuffix(self._held_back)
 
 
 class TextTable(Table):
@@ -142,13 +120,8 @@ class TextTable(Table):
         return DataError(f"{self.name} is not {self._encoding} text; give --encoding ({error})")
 
     def batches(self, columns: list[int]) -> Iterator[Batch]:
-        row, count = self._layout.rows_above + 1, 0
-        skipped: list[int] = []
-        for batch in filter(len, self._records(skipped)):
-            cells, rows = batch.columns, np.arange(row, row + len(batch) + len(skipped))
-            rows = rows[~np.isin(rows, skipped)][: len(batch)]
-            row = int(rows[-1]) + 1
-            skipped[:] = [number for number in skipped if number >= row]
+        count = 0
+        for cells, rows in self._records():
             if blank := _blank_rows(cells):
                 kept = np.delete(np.arange(len(rows)), blank)
                 cells, rows = [column.take(kept) for column in cells], rows[kept]
@@ -184,64 +157,69 @@ class TextTable(Table):
                     "are read as one cell"
                 )
 
-    def _records(self, skipped: list[int]) -> Iterator[pa.RecordBatch]:
-        """Notes in `skipped` the rows that are blank but of another width."""
-        done = 0
-        while True:
-            try:
-                passed = 0
-                for batch in self._parse(skipped):
-                    yield batch[max(0, done - passed) :]
-                    done = max(done, passed := passed + len(batch))
-                return
-            except LongRow:
-                if self._block == MAX_LINE_BYTES:
-                    raise self._too_long() from None
-                self._block = MAX_LINE_BYTES
-
-    def _parse(self, skipped: list[int]) -> Iterator[pa.RecordBatch]:
-        names, ragged = [str(j) for j in range(len(self.names))], []
-
-        def on_ragged(row: Any) -> str:
-            if not row.text.replace(self.delimiter, "").strip():
-                skipped.append(row.number)
-                return "skip"
-            ragged.append(row)
-            return "error"
-
+    def _blocks(self) -> Iterator[memoryview]:
         encoding = "utf8" if self._encoding.startswith("utf-8") else self._encoding
         try:
-            with self._open() as stream:
-                yield from pyarrow.csv.open_csv(
-                    Blocks(pa.transcoding_input_stream(stream, encoding, "utf8")),
-                    pyarrow.csv.ReadOptions(
-                        use_threads=False,
-                        block_size=self._block,
-                        skip_rows=self._layout.lines_above,
-                        column_names=names,
-                    ),
-                    pyarrow.csv.ParseOptions(
-                        delimiter=self.delimiter,
-                        newlines_in_values=True,
-                        ignore_empty_lines=False,
-                        invalid_row_handler=on_ragged,
-                    ),
-                    pyarrow.csv.ConvertOptions(
-                        check_utf8=False, column_types=dict.fromkeys(names, pa.string())
-                    ),
-                )
+            with pa.transcoding_input_stream(self._open(), encoding, "utf8") as stream:
+                yield from row_blocks(stream, self._block, self._layout.lines_above, self.delimiter)
+        except LongRow:
+            raise self._too_long() from None
         except UnicodeError as error:
             raise self._wrong_encoding(error) from None
         except (pa.ArrowInvalid, OSError) as error:
-            if ragged:
-                raise DataError(
-                    f"{self.name}, row {ragged[0].number}: {ragged[0].text[:60]!r} has "
-                    f"{ragged[0].actual_columns} cells, but the table has {len(names)} columns"
-                ) from None
-            if "straddl" in str(error):
-                raise LongRow from None
-            if "Empty CSV" not in str(error) and "Could not skip" not in str(error):
-                raise DataError(f"{self.name} cannot be read: {error}") from None
+            raise DataError(f"{self.name} cannot be read: {error}") from None
+
+    def _records(self) -> Iterator[tuple[list[pa.Array], np.ndarray]]:
+        """Each block's columns and row numbers, less the blank rows of another width."""
+        names, above = [str(j) for j in range(len(self.names))], self._layout.rows_above
+        read = pyarrow.csv.ReadOptions(use_threads=False, column_names=names)
+        convert = pyarrow.csv.ConvertOptions(
+            check_utf8=False, column_types=dict.fromkeys(names, pa.string())
+        )
+
+        def parse(block: memoryview) -> tuple[list[pa.Array], np.ndarray]:
+            nonlocal above
+            blank, ragged = [], []
+
+            def on_ragged(row: Any) -> str:
+                if not row.text.replace(self.delimiter, "").strip():
+                    blank.append(row.number - 1)
+                    return "skip"
+                ragged.append(row)
+                return "error"
+
+            syntax = pyarrow.csv.ParseOptions(
+                delimiter=self.delimiter,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=on_ragged,
+            )
+            # pyarrow drops one byte order mark, which must not be one that starts a cell.
+            if bytes(block[:3]) == codecs.BOM_UTF8:
+                block = memoryview(codecs.BOM_UTF8 + block)
+            read.block_size = len(block)
+            try:
+                table = pyarrow.csv.read_csv(pa.BufferReader(block), read, syntax, convert)
+            except pa.ArrowInvalid as error:
+                raise self._unparsable(error, ragged, above) from None
+            rows = above + 1 + np.arange(len(table) + len(blank))
+            above += len(rows)
+            cells = [column.chunk(0) for column in table.combine_chunks().columns]
+            return cells, np.delete(rows, blank)
+
+        return overlapped(parse, self._blocks())
+
+    def _unparsable(self, error: Exception, ragged: list[Any], above: int) -> DataError:
+        """pyarrow counts rows from the start of the block, which has `above` rows before it."""
+        if ragged:
+            return DataError(
+                f"{self.name}, row {above + ragged[0].number}: {ragged[0].text[:60]!r} has "
+                f"{ragged[0].actual_columns} cells, but the table has {len(self.names)} columns"
+            )
+        problem = re.sub(
+            r"(?<=Row #)\d+", lambda row: str(above + int(row[0])), str(error), count=1
+        )
+        return DataError(f"{self.name} cannot be read: {problem}")
 
 
 def _blank_rows(cells: list[pa.Array]) -> list[int]:

@@ -94,6 +94,15 @@ class Parameters:
             transformer_tags=TransformerTags(preserves_dtype=["float64", "float32"]),
         )
 
+    def get_metadata_routing(self) -> Any:
+        """Tells scikit-learn's metadata routing to pass on any `sample_weight` that it is given."""
+        from sklearn.utils.metadata_routing import MetadataRequest
+
+        request = MetadataRequest(owner=type(self).__name__)
+        for method in (request.fit, request.partial_fit, request.score):
+            method.add_request(param="sample_weight", alias=True)
+        return request
+
     def __sklearn_clone__(self) -> Self:
         """A model given as `init` stays fitted."""
         from sklearn.base import BaseEstimator

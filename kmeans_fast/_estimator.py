@@ -6,7 +6,7 @@ import math
 import os
 import warnings
 from collections.abc import Callable
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 
@@ -19,7 +19,15 @@ from ._core.seam import Source
 from ._core.trimming import labels_within, new_partition
 from ._fit import Result, best_fit, prepare, require_finite, result_of
 from ._identifiers import warn_of_identifiers
-from ._input import as_centres, as_matrix, column_names, locating_bad_values, require_same_names
+from ._input import (
+    as_centres,
+    as_matrix,
+    column_names,
+    library_of,
+    locating_bad_values,
+    require_same_names,
+    with_two_axes,
+)
 from ._progress import Progress
 from ._stream import after_batch
 from ._summary import summary_of
@@ -71,6 +79,7 @@ class KMeans(Parameters):
     cluster_centers_ : ndarray of shape (n_clusters, n_features)
         float32 for float32 input, else float64.
     labels_ : ndarray of shape (n_samples,)
+        For Dask input it is a lazy array or Series, which a pickle leaves out.
     inertia_ : float
         The weighted sum of the untrimmed rows' costs: the distance to the power p (2 for
         "euclidean", 1 for "manhattan"), or 1 - cosine.
@@ -122,7 +131,10 @@ class KMeans(Parameters):
 
     @classmethod
     def from_centers(cls, centers: Any, **params: Any) -> Self:
-        """A model that predicts with the given centres. Fitting it starts from them."""
+        """A model that predicts with the given centres. Fitting it starts from them.
+
+        With `standardize=True` it must be fitted first, because the scaling comes from the rows.
+        """
         centres = as_centres(centers, "centers")
         model = cls(**{"n_clusters": len(centres), "init": centres.copy(), **params})
         if model._plan().k != len(centres):
@@ -164,7 +176,8 @@ class KMeans(Parameters):
 
         `labels_` and `inertia_` are then the batch's. Sizes and weights count all the batches.
         """
-        if not hasattr(self, "cluster_centers_"):
+        # Centres from `from_centers` come without sizes, and without the scaling.
+        if not hasattr(self, "cluster_sizes_" if self.standardize else "cluster_centers_"):
             return self.fit(X, sample_weight=sample_weight)
         rows, centres = self._open(X, sample_weight, filled=False)
         if not isinstance(rows, Rows):
@@ -234,6 +247,15 @@ class KMeans(Parameters):
         self._require_sound_params()
         write_model(path, self._storable_params(), self._fitted())
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A lazy Dask result holds the rows that it is computed from, so none is pickled."""
+        state = dict(cast(dict, super().__getstate__()))
+        if library_of(state.get("labels_")) == "dask":
+            del state["labels_"]
+        if library_of(self.init) == "dask":
+            state["init"] = self.init.compute()
+        return state
+
     def _require(self, attribute: str) -> None:
         if not hasattr(self, attribute):
             raise self._not_fitted_error(
@@ -253,14 +275,17 @@ class KMeans(Parameters):
     ) -> tuple[Source, np.ndarray]:
         """Rows as the fitted model measures them, and its centres."""
         centres, options, scaling = self._centres(), self._options(), self._scaling()
-        if self.standardize:
-            self._require("scale_")
+        if self.standardize and scaling is None:
+            raise self._not_fitted_error(
+                "standardize=True needs the columns' means and scales, but this model has only "
+                "centres. Call 'fit', or set standardize=False to measure in X's own units."
+            )
+        X = with_two_axes(X)
+        self._check_columns(X, X.shape[1])
         if scaling or hasattr(self, "fill_values_"):
             metric, fill = options.metric._replace(scaling=scaling), vars(self).get("fill_values_")
             options = options._replace(metric=metric, fill=fill if filled else None)
-        rows = self._open_rows(X, sample_weight, len(centres), options)
-        self._check_columns(X, rows.d)
-        return rows, centres
+        return self._open_rows(X, sample_weight, len(centres), options), centres
 
     def _map_rows(
         self,

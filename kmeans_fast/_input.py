@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import mmap
+import numbers
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,20 @@ from . import _kernels
 MAX_COLUMNS = 2**22
 # What rows in memory may take beside their caches, and the fixed part of the promise.
 BYTES_A_ROW, FIXED_BYTES = 48, 64 * 2**20
+# Arrays of these libraries are not in memory, and are read in parts.
+STORED = {"zarr", "h5py", "dask"}
 LIBRARIES = {
-    "numpy", "pandas", "polars", "torch", "cupy", "scipy", "zarr", "h5py", "dask", "distributed",
-}  # fmt: skip
+    "numpy",
+    "pandas",
+    "polars",
+    "pyarrow",
+    "torch",
+    "cupy",
+    "scipy",
+    "distributed",
+} | STORED
+# NumPy's `dtype.isbuiltin` has this value for a type that another package adds, such as bfloat16.
+ADDED_DTYPE = 2
 
 
 def library_of(data: Any) -> str:
@@ -35,12 +47,28 @@ def is_on_gpu(data: Any) -> bool:
     )
 
 
+def with_header(data: Any) -> Any:
+    """A frame with data's columns that Narwhals and scikit-learn both know, or else data itself."""
+    library = library_of(data) if hasattr(data, "columns") else ""
+    if library == "dask":
+        from dask.dataframe.dispatch import make_meta
+
+        return make_meta(data)
+    return data.schema.empty_table() if library == "pyarrow" else data
+
+
 def column_names(data: Any) -> np.ndarray | None:
     """A data frame's column names, if all are strings."""
-    columns = getattr(data, "columns", None)
-    if columns is None or not all(isinstance(name, str) for name in columns):
+    if not hasattr(data, "columns"):
         return None
-    return np.array(list(columns), dtype=object)
+    import narwhals.stable.v2 as narwhals
+
+    try:
+        columns = narwhals.from_native(with_header(data), pass_through=True).columns
+    except narwhals.exceptions.DuplicateError:  # Unlike Narwhals, pandas lets a name repeat.
+        columns = data.columns
+    named = all(isinstance(name, str) for name in columns)
+    return np.array(list(columns), dtype=object) if named else None
 
 
 def require_same_names(names: np.ndarray | None, fitted: np.ndarray | None) -> None:
@@ -66,7 +94,9 @@ def _from_pandas(frame: Any, name: str) -> np.ndarray:
     if all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in dtypes):
         return frame.to_numpy()
     for column, dtype in dtypes.items():
-        if dtype.kind not in "biuf" and dtype != np.dtype(object):
+        # Objects and Arrow's decimals are converted one value at a time.
+        objects = dtype.kind == "O" and issubclass(dtype.type, np.object_ | numbers.Number)
+        if dtype.kind not in "biuf" and not objects:
             raise _refuse_column(name, column, dtype)
     numeric = all(dtype.kind != "O" for dtype in dtypes)
     return frame.to_numpy(np.float64 if numeric else object, na_value=np.nan)
@@ -91,7 +121,7 @@ def _place(index: tuple[int, ...], columns: Any = None) -> str:
     return f"row {row}, column {column}" + ("" if columns is None else f" ({columns[column]!r})")
 
 
-def _from_objects(array: np.ndarray, name: str, columns: Any) -> np.ndarray:
+def _from_objects(array: np.ndarray, name: str, original: Any) -> np.ndarray:
     try:
         return array.astype(np.float64)
     except (TypeError, ValueError, OverflowError):
@@ -100,16 +130,19 @@ def _from_objects(array: np.ndarray, name: str, columns: Any) -> np.ndarray:
                 float(np.nan if value is None else value)
             except (TypeError, ValueError, OverflowError) as error:
                 kind = TypeError if isinstance(error, TypeError) else ValueError
-                raise kind(f"{name} has no number at {_place(index, columns)}: {error}") from None
+                place = _place(index, column_names(original))
+                raise kind(f"{name} has no number at {place}: {error}") from None
         raise
 
 
 def as_numbers(data: Any, name: str) -> np.ndarray:
     """An array of any shape and of a real dtype."""
-    library, columns = library_of(data), getattr(data, "columns", None)
-    if library == "pandas" and columns is not None:
+    library, original = library_of(data), data
+    if library == "dask":
+        return as_numbers(data.compute(), name)
+    if library == "pandas" and hasattr(data, "columns"):
         data = _from_pandas(data, name)
-    elif library == "polars" and columns is not None:
+    elif library == "polars" and hasattr(data, "columns"):
         data = _from_polars(data, name)
     elif library == "torch":
         data = _from_torch(data)
@@ -125,7 +158,9 @@ def as_numbers(data: Any, name: str) -> np.ndarray:
     except ValueError as error:
         raise ValueError(f"{name} must have rows of equal length: {error}") from None
     if array.dtype.kind == "O":
-        return _from_objects(array, name, columns)
+        return _from_objects(array, name, original)
+    if array.dtype.isbuiltin == ADDED_DTYPE and np.can_cast(array.dtype, np.float32):
+        return array.astype(np.float32)
     _require_real(array.dtype, name)
     return array
 
@@ -198,7 +233,7 @@ def as_matrix(data: Any, name: str = "X", sparse: bool = True) -> Any:
 
     The kernels find NaN and infinity as they read.
     """
-    if type(data) is np.ndarray and data.dtype.kind == "f":
+    if type(data) is np.ndarray and data.dtype.char in "fd":
         array = data
     elif sparse and library_of(data) == "scipy":
         array = _from_sparse(data, name)
@@ -210,6 +245,9 @@ def as_matrix(data: Any, name: str = "X", sparse: bool = True) -> Any:
 
 def require_matrix(array: Any, name: str = "X") -> None:
     """Checks the shape and dtype of an array of any library."""
+    if not hasattr(array, "dtype"):
+        kind = type(array).__name__
+        raise ValueError(f"{name} is a {kind}; pass one of its arrays, as {name}['name']")
     _require_real(array.dtype, name)
     if array.ndim == 1:
         raise ValueError(
@@ -225,6 +263,15 @@ def require_matrix(array: Any, name: str = "X") -> None:
         )
     if array.shape[1] > MAX_COLUMNS:
         raise ValueError(f"{name} has {array.shape[1]:,} columns; the limit is {MAX_COLUMNS:,}")
+
+
+def with_two_axes(data: Any) -> Any:
+    """X in a form whose `shape` gives its width. It is converted only if it has no such shape."""
+    if len(getattr(data, "shape", ())) == 2:
+        return data
+    if library_of(data) in STORED:
+        require_matrix(data)
+    return as_matrix(data)
 
 
 def promised_bytes(array: Any) -> int:
@@ -293,8 +340,9 @@ def as_centres(data: Any, name: str, dtype: np.dtype | None = None) -> np.ndarra
 
 
 def one_a_row(data: Any, n: int, name: str) -> Any:
-    """An array of n entries. One that is not in memory stays where it is."""
-    array = data if library_of(data) in ("zarr", "h5py", "dask") else as_numbers(data, name)
+    """An array of n entries. One that is not in memory stays where it is, if its size is known."""
+    stays = library_of(data) in STORED and isinstance(getattr(data, "size", 0), numbers.Integral)
+    array = data if stays else as_numbers(data, name)
     if array.ndim == 0:
         array = np.broadcast_to(array, n)
     if array.shape != (n,):
@@ -306,7 +354,8 @@ def as_weights(data: Any, n: int, first_row: int | None = None) -> np.ndarray | 
     """Contiguous float64 weights for n rows. `first_row` says that they are part of more."""
     if data is None:
         return None
-    weights = np.require(np.asarray(one_a_row(data, n, "sample_weight")), np.float64, ["C", "A"])
+    weights = one_a_row(as_numbers(data, "sample_weight"), n, "sample_weight")
+    weights = np.require(weights, np.float64, ["C", "A"])
     largest = float(weights.max())
     if not (weights.min() >= 0 and largest < np.inf):
         row = int(np.argmin((weights >= 0) & (weights < np.inf)))

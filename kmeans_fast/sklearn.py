@@ -6,11 +6,11 @@ import os
 from typing import Any, Self
 
 from sklearn import base, exceptions
-from sklearn.utils._param_validation import InvalidParameterError
 from sklearn.utils.validation import validate_data
 
 from . import _estimator, _parameters
 from ._errors import ParameterError
+from ._input import with_header
 
 __all__ = ["KMeans"]
 
@@ -31,6 +31,7 @@ class KMeans(
     _not_fitted_error = exceptions.NotFittedError
     _convergence_warning = exceptions.ConvergenceWarning
     __repr__ = base.BaseEstimator.__repr__
+    get_metadata_routing = base.BaseEstimator.get_metadata_routing
 
     def __init__(
         self,
@@ -65,7 +66,7 @@ class KMeans(
             _parameters.flag("copy_x", vars(self)["copy_x"])
             return super().fit(X, y, sample_weight)
         except ParameterError as error:
-            raise InvalidParameterError(str(error).replace(" must", " of KMeans must", 1)) from None
+            raise ParameterError(str(error).replace(" must", " of KMeans must", 1)) from None
 
     # set_output wraps only the methods that a class defines itself.
     def transform(self, X: Any) -> Any:
@@ -76,4 +77,4 @@ class KMeans(
         return len(self.cluster_centers_)
 
     def _check_names(self, X: Any) -> None:
-        validate_data(self, X, reset=False, skip_check_array=True)
+        validate_data(self, with_header(X), reset=False, skip_check_array=True)

@@ -2,6 +2,7 @@ import pickle
 
 import numpy as np
 import pytest
+import scipy.sparse
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -80,6 +81,34 @@ def test_use_before_fit_or_with_other_columns():
         kf.KMeans().predict(X)
     with pytest.raises(ValueError, match=r"X has 2 features.*expecting 5"):
         kf.KMeans().fit(X).predict(X[:, :2])
+
+
+@pytest.mark.parametrize("method", ["predict", "transform", "nearest", "score", "partial_fit"])
+@pytest.mark.parametrize("width", [1, 4, 6])
+def test_a_scaled_model_names_a_wrong_width(method, width):
+    model, rows = kf.KMeans(2, standardize=True).fit(X), np.ones((3, width))
+    for data in (rows, rows.tolist(), scipy.sparse.csr_array(rows)):
+        with pytest.raises(ValueError, match=f"X has {width} features.*expecting 5"):
+            getattr(model, method)(data)
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_given_centres_get_their_scaling_from_a_fit(method):
+    model = kf.KMeans.from_centers(X[:3], standardize=True)
+    with pytest.raises(kf.NotFittedError, match="needs the columns' means and scales"):
+        model.predict(X)
+    expected = kf.KMeans(3, init=X[:3], standardize=True).fit(X)
+    assert getattr(model, method)(X).predict(X).tolist() == expected.labels_.tolist()
+
+
+@pytest.mark.parametrize("kind", ["sparse", "tensor"])
+def test_any_kind_of_init_with_a_checkpoint(kind, tmp_path):
+    if kind == "tensor":
+        init = pytest.importorskip("torch").tensor(X[:3], requires_grad=True)
+    else:
+        init = scipy.sparse.csr_array(X[:3])
+    model = kf.KMeans(3, init=init, checkpoint=tmp_path / "checkpoint").fit(X)
+    assert model.inertia_ == kf.KMeans(3, init=X[:3]).fit(X).inertia_
 
 
 def test_bad_centres_are_not_blamed_on_X():

@@ -1,6 +1,10 @@
+from decimal import Decimal
+
+import ml_dtypes
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 
 import kmeans_fast as kf
@@ -45,6 +49,34 @@ def test_other_containers():
         assert outcome(X) == expected
     assert outcome(WHOLE > 50) == outcome((WHOLE > 50) * 1.0)
     assert outcome(frame.assign(flag=True)) == outcome(frame.assign(flag=1))
+
+
+@pytest.mark.parametrize("dtype", [ml_dtypes.bfloat16, ml_dtypes.float8_e5m2, ml_dtypes.int4])
+def test_dtypes_that_numpy_lacks(dtype):
+    assert outcome((WHOLE % 8).astype(dtype)) == outcome((WHOLE % 8).astype("f4"))
+
+
+def test_decimals():
+    table = pa.table({"a": [Decimal("0.1"), Decimal("2.7"), None], "b": [1, 2, 3]})
+    for X in (table, table.to_pandas(types_mapper=pd.ArrowDtype), pl.from_arrow(table)):
+        assert kf.KMeans(1).fit(X[1:2]).cluster_centers_.tolist() == [[2.7, 2]]
+        with pytest.raises(ValueError, match=r"NaN at row 2, column 0 \('a'\)"):
+            kf.KMeans(1).fit(X)
+
+
+def test_pandas_may_repeat_a_name():
+    model = kf.KMeans(2).fit(pd.DataFrame(WHOLE[:, :3], columns=list("aab")))
+    with pytest.raises(ValueError, match="Out of order"):
+        model.predict(pd.DataFrame(WHOLE[:, :3], columns=list("aba")))
+
+
+def test_arrays_and_lists_do_not_import_narwhals(run_python):
+    code = """
+        import sys
+        kf.KMeans(2).fit(np.eye(3)).predict([[1, 2, 3]])
+        print("narwhals" in sys.modules)
+    """
+    assert run_python(code) == "False"
 
 
 def test_torch_tensors():
@@ -122,7 +154,7 @@ def test_bad_weights(weights, message):
         kf.KMeans(1).fit([[0], [1]], sample_weight=weights)
 
 
-@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table, pa.record_batch])
 def test_column_names_are_kept_and_checked(frame):
     a, b, c = WHOLE.T[:3]
     model = kf.KMeans(2).fit(frame({"a": a, "b": b, "c": c}))

@@ -3,15 +3,16 @@ import subprocess
 import sys
 import warnings
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import sklearn.exceptions
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils._param_validation import InvalidParameterError
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import kmeans_fast as kf
@@ -62,12 +63,32 @@ def test_sklearn_exceptions_and_warnings():
     with pytest.raises(sklearn.exceptions.NotFittedError):
         KMeans().predict(X)
     for params in [{"algorithm": "full"}, {"n_clusters": 0}, {"copy_x": 2}]:
-        with pytest.raises(InvalidParameterError, match="parameter of KMeans must be"):
+        with pytest.raises(ValueError, match="parameter of KMeans must be"):
             KMeans(**params).fit(X)
     with pytest.warns(sklearn.exceptions.ConvergenceWarning):
         KMeans(2).fit(np.zeros((3, 1)))
     with pytest.warns(UserWarning, match="does not have valid feature names"):
         KMeans(2).fit(pd.DataFrame(X, columns=list("abc"))).predict(X)
+
+
+@pytest.mark.parametrize("wrap", [pd.DataFrame, pa.table, pa.record_batch, dd.from_pandas])
+def test_the_drop_in_checks_the_names_of_any_frame(wrap):
+    frame = pd.DataFrame(X, columns=list("abc"))
+    model = KMeans(2).fit(wrap(frame))
+    assert (np.asarray(model.predict(wrap(frame))) == model.predict(frame)).all()
+    with pytest.raises(ValueError, match="must be in the same order as they were in fit"):
+        model.predict(wrap(frame[list("bac")]))
+
+
+def test_a_pipeline_routes_weights():
+    weights = np.arange(len(X))
+    with sklearn.config_context(enable_metadata_routing=True):
+        asking = KMeans(1).set_fit_request(sample_weight=True).set_score_request(sample_weight=True)
+        for model in (kf.KMeans(1), asking):
+            pipeline = make_pipeline(model).fit(X, sample_weight=weights)
+            np.testing.assert_allclose(model.cluster_centers_[0], np.average(X, 0, weights))
+            assert pipeline.score(X) == model.score(X)
+            assert pipeline.score(X, sample_weight=weights) == pytest.approx(-model.inertia_)
 
 
 def test_scikit_learns_own_tests(tmp_path):

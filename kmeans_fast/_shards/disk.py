@@ -35,8 +35,6 @@ class DiskShards(Shards):
     ) -> None:
         self._mapped = isinstance(array, np.ndarray)
         self.kind = "rows beyond max_memory" if self._mapped else "Zarr and HDF5 arrays"
-        if not hasattr(array, "dtype"):
-            raise ValueError(f"X is a {type(array).__name__}; pass one of its arrays, as X['name']")
         if not self._mapped:
             require_matrix(array)
         self.array, (self.n, self.d), self.dtype = array, array.shape, result_dtype(array)
@@ -62,7 +60,7 @@ class DiskShards(Shards):
         if self._mapped:
             return max(size, 1024)
         # A chunk is decoded whole, so shards hold whole chunks where the cap allows.
-        chunk = (self.array.chunks or (1,))[0]
+        chunk = (getattr(self.array, "chunks", None) or (1,))[0]
         if chunk * read > KEPT_SHARE * self.cap / 3:
             return max(1, int(KEPT_SHARE * self.cap / 3) // read)
         return max(1, min(size, MOST_READ_BYTES // read) // chunk) * chunk

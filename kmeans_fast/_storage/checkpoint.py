@@ -14,6 +14,7 @@ import numpy as np
 from .._core.rows import Rows
 from .._core.seam import Source
 from .._fit import Best, Plan, Stage
+from .._input import as_centres
 from .._lloyd import Outcome, Step
 from .._progress import logger
 from .archive import reading_archive, write_archive
@@ -50,10 +51,12 @@ def identity(rows: Source, plan: Plan, seed: Any) -> dict[str, Any]:
     metric, init = rows.metric, plan.init
     if callable(init):
         init = getattr(init, "__qualname__", type(init).__qualname__)
+    elif not isinstance(init, str):
+        init = digest(as_centres(init, "init", np.dtype(np.float64)))
     return {
         "data": [rows.n, rows.d, digest(np.array(rows.gather(_digest_of_rows)))],
         "n_clusters": plan.k,
-        "init": init if isinstance(init, str) else digest(np.asarray(init, np.float64)),
+        "init": init,
         "n_init": plan.restarts,
         "max_iter": plan.max_iter,
         "tol": plan.tol,

@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import numpy as np
+
 from ._table import Table
 
 
@@ -21,7 +23,12 @@ def summary_of(model: Any, unnamed: list[str] | None = None) -> Table:
         columns["moved"] = [*model.center_shifts_.tolist(), math.nan]
         columns["reseeded"] = [*model.reseeded_.tolist(), False]
     names = getattr(model, "feature_names_in_", unnamed)
-    for j, (values, mean) in enumerate(zip(centres.T.tolist(), model.overall_mean_, strict=True)):
+    overall = model.overall_mean_
+    if model._options().metric._replace(scaling=model._scaling()).unit_centres:
+        # The centres are directions of length 1, so the line for all the rows is one too.
+        overall = (weights / weights.sum()) @ centres
+        overall /= np.linalg.norm(overall) or 1
+    for j, (values, mean) in enumerate(zip(centres.T.tolist(), overall, strict=True)):
         name = f"x{j}" if names is None else names[j]
         while name in columns:
             name += " (centre)"

@@ -1,4 +1,6 @@
 import contextlib
+import logging
+import logging.handlers
 import subprocess
 import sys
 import textwrap
@@ -30,6 +32,17 @@ def pytest_addoption(parser):
 def _chosen_device(request):
     with forcing.gpu() if request.config.getoption("--gpu") else contextlib.nullcontext():
         yield
+
+
+@pytest.fixture(autouse=True)
+def _no_dask_key_names_two_tasks():
+    """Dask's scheduler only logs this fault, although it can deadlock a cluster."""
+    logger = logging.getLogger("distributed.scheduler")
+    log = logging.handlers.BufferingHandler(capacity=sys.maxsize)
+    logger.addHandler(log)
+    yield
+    logger.removeHandler(log)
+    assert not [r.getMessage() for r in log.buffer if "different `run_spec`" in r.getMessage()]
 
 
 @pytest.fixture(params=forcing.INSTRUCTION_SETS)

@@ -1,8 +1,11 @@
 """Rows on disk and on Dask give the bits that rows in memory do."""
 
+import multiprocessing
 import os
+import pickle
 import signal
 import threading
+from concurrent.futures import ProcessPoolExecutor
 
 import dask
 import dask.array as da
@@ -15,6 +18,7 @@ import pytest
 import zarr
 
 import kmeans_fast as kf
+import kmeans_fast.sklearn
 import reference
 from kmeans_fast import _sources
 from kmeans_fast._shards import sample
@@ -106,6 +110,7 @@ def test_zarr_and_hdf5_are_read_in_parts(tmp_path, metric):
         with pytest.raises(ValueError, match="pass one of its arrays"):
             fit(file)
         assert_same(model, expected)
+        assert_same(fit(file["X"].astype("f4"), weights.astype("f8"), metric=metric), expected)
         assert (model.predict(watched) == expected.labels_).all()
     assert max(sizes) < N / 4
 
@@ -213,6 +218,118 @@ def test_restarts_and_choose_k_on_a_cluster(cluster):
     found = kf.choose_k(data, [3, 4, 5], precision=0.05, random_state=0)
     assert found.best_k == 4
     assert isinstance(found.model().labels_, da.Array)
+
+
+@pytest.fixture(params=["sync", "threads", "processes", "distributed"])
+def scheduler(request):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        config = {"scheduler": request.param}
+        if request.param == "processes":
+            config["pool"] = pool  # Without it, each compute would start new processes.
+        elif request.param == "distributed":
+            config["scheduler"] = request.getfixturevalue("client")
+        with dask.config.set(config):
+            yield
+
+
+def two_groups():
+    """Half the rows have x = 0 and no weight. The others have x = 10."""
+    x = np.random.default_rng(0).permutation(np.repeat([0.0, 10], 200))
+    return dd.from_pandas(pd.DataFrame({"x": x, "w": x / 10, "key": np.arange(400) % 3}), 4)
+
+
+def reordered(frame):
+    """Stands for the worst shuffle: each compute gives each partition's rows in a new order."""
+    return frame.map_partitions(lambda part: part.sample(frac=1), meta=frame)
+
+
+SHUFFLES = {
+    "shuffle": lambda frame: frame.shuffle("key"),
+    "set_index": lambda frame: frame.set_index("key", divisions=[0, 1, 2, 2]),
+    "merge": lambda frame: frame.merge(
+        dd.from_pandas(pd.DataFrame({"key": [0, 1, 2], "other": 0}), 2), on="key", broadcast=False
+    ),
+}
+
+
+def assert_rows_keep_their_weights_and_labels(frame):
+    data = frame[["x"]]
+    assert kf.KMeans(1).fit(data, sample_weight=frame.w).cluster_centers_.tolist() == [[10]]
+    model = kf.KMeans(2, init=[[0], [10]]).fit(data)
+    labelled = frame.assign(label=model.labels_).compute()
+    assert (labelled.x == 10 * labelled.label).all()
+    estimate = kf.estimate_silhouette(data, model.labels_, sample_weight=frame.w + 1, precision=0.1)
+    assert estimate.score == pytest.approx(1)
+
+
+def test_rows_weights_and_labels_stay_together_on_every_scheduler(scheduler):
+    assert_rows_keep_their_weights_and_labels(reordered(SHUFFLES["shuffle"](two_groups())))
+
+
+@pytest.mark.parametrize("shuffle", SHUFFLES)
+def test_rows_weights_and_labels_stay_together_after_any_shuffle(shuffle):
+    assert_rows_keep_their_weights_and_labels(SHUFFLES[shuffle](two_groups()))
+
+
+def test_every_method_on_a_frame_whose_order_changes():
+    frame = reordered(two_groups())
+    data, model = frame[["x"]], kf.KMeans.from_centers([[0], [10]])
+    indices, distances = model.nearest(data, 2)
+    found = frame.assign(
+        to_first=model.transform(data)[0], nearest=indices.indices_0, far=distances.distances_1
+    ).compute()
+    assert (found.to_first == found.x).all()
+    assert (found.nearest == found.w).all()
+    assert (found.far == 10).all()
+    assert kf.KMeans.from_centers([[10]]).score(data, sample_weight=frame.w) == 0
+    choice = kf.choose_k(data, [2], precision=0.1, sample_weight=frame.w + 1)
+    assert choice.columns["silhouette"][0] == pytest.approx(1)
+    array = frame[["x", "w"]].to_dask_array()
+    assert kf.KMeans(1).fit(array[:, :1], sample_weight=array[:, 1]).inertia_ == 0
+
+
+def test_a_frame_is_computed_once_and_leaves_no_file(tmp_path):
+    seen, frame = [], two_groups()
+    frame = frame.map_partitions(lambda part: (seen.append(len(part)), part)[1], meta=frame)
+    with dask.config.set(temporary_directory=str(tmp_path)):
+        kf.KMeans(1).fit(frame[["x"]], sample_weight=frame.w)
+    assert sum(seen) == 400
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("where", ["memory", "map", "dask"])
+def test_dask_weights_and_labels_go_with_any_rows(mapped, where):
+    data = {"memory": X, "map": mapped, "dask": da.from_array(X, CHUNKINGS[2])}[where]
+    cap, expected = CAP if where == "map" else None, fit(X, WEIGHTS)
+    series = dd.from_pandas(pd.Series(WEIGHTS), 5)
+    assert_same(fit(data, series, max_memory=cap), expected)
+    names = np.array(list("abcdefgh"))[expected.labels_]
+    options = {"precision": 0.1, "random_state": 0, "max_memory": cap}
+    lazy_names = dd.from_pandas(pd.Series(names), 5)
+    assert kf.estimate_silhouette(data, lazy_names, **options) == kf.estimate_silhouette(
+        data, names, **options
+    )
+    with pytest.raises(ValueError, match="one for each row"):
+        fit(data, series[series > 0], max_memory=cap)
+    with pytest.raises(ValueError, match="sample_weight has a masked value"):
+        fit(data, da.ma.masked_equal(da.from_array(WEIGHTS, 2000), 0), max_memory=cap)
+
+
+@pytest.mark.parametrize("estimator", [kf.KMeans, kmeans_fast.sklearn.KMeans])
+def test_a_pickle_holds_no_training_rows(estimator):
+    for data in (da.from_array(X, (3000, 6)), dd.from_array(X, 3000)):
+        init = data[1:9] if isinstance(data, da.Array) else START
+        model = estimator(8, init=init, max_iter=1).fit(data)
+        assert len(pickled := pickle.dumps(model)) < X.nbytes / 20
+        assert (pickle.loads(pickled).predict(X) == np.asarray(model.labels_)).all()
+
+
+def test_lazy_labels_reuse_no_key_of_the_fit(cluster):
+    """A fixture in conftest.py fails the test if the scheduler sees one key as two tasks."""
+    data = da.from_array(X, (3000, 4)) * 2 + 1
+    for weights in (None, abs(data[:, 0])):
+        model = fit(data, weights, max_iter=1)
+        assert (model.labels_.compute() == model.predict(2 * X + 1)).all()
 
 
 def test_a_task_that_runs_twice_counts_once(monkeypatch):

@@ -9,10 +9,11 @@ import numpy as np
 
 from .._core.rows import Rows
 from .._core.seam import Source
+from .._input import library_of
 from .._shards.shards import Shards
 from .clusters import Census, Clusters, Pairs
 from .floors import bounds_pay
-from .labels import Naming, distinct_labels
+from .labels import Naming, as_labels, distinct_labels
 from .silhouette import block_size
 from .widths import silhouettes
 
@@ -35,6 +36,8 @@ class Population:
     """`rows` are prepared. Shards keep nothing between questions."""
 
     def __init__(self, rows: Source, labels: Any, ignore_label: Any) -> None:
+        if library_of(labels) == "dask" and library_of(rows.array) != "dask":
+            labels = as_labels(labels.compute(), rows.n)
         self.rows, self._labels = rows, labels
         self._naming = Naming.of(rows.gather(_distinct, along=labels), ignore_label)
         self.k = len(self._naming.names)

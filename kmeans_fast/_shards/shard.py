@@ -35,14 +35,17 @@ class Shard:
     it may be lost, and a task may run twice.
     """
 
-    def __init__(self, data: Any, weights: Any, first: int, which: slice = slice(None)) -> None:
+    def __init__(
+        self, data: Any, weights: Any, first: int, which: slice = slice(None), along: Any = None
+    ) -> None:
         self.data, self.weights, self.first, self.which = data, weights, first, which
+        self.along = along  # a label for each row, so that Dask keeps or loses them with the rows
         self.labels: np.ndarray | None = None  # where to leave them, if anywhere
         self._lock = threading.Lock()
         self._partition: Partition | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Shard, (self.data, self.weights, self.first, self.which)
+        return Shard, (self.data, self.weights, self.first, self.which, self.along)
 
     def __sizeof__(self) -> int:
         """Tells Dask that moving a shard is dear."""

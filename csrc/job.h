@@ -1,6 +1,8 @@
 /* Threads, interruption and memory for one call into the kernels. */
 #pragma once
 
+#include "float_mode.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -27,11 +29,13 @@ typedef struct {
     kf_arena scratch;         /* freed by the caller when the call returns */
     int status;
     double next_poll;
+    kf_float_mode callers_mode; /* put back when the call returns */
 } kf_job;
 
 typedef void (*kf_task)(void *context, int64_t task, int thread);
 
-/* Runs tasks 0..count-1 in any order, on threads numbered below job->threads. */
+/* Runs tasks 0..count-1 in any order, on threads numbered below job->threads. Fewer threads take
+ * part if the system cannot start them all. */
 void kf_parallel(kf_job *job, int64_t count, kf_task task, void *context);
 
 /* Whether the job has failed. Long tasks call this to stay interruptible. */
@@ -45,6 +49,9 @@ void kf_release(kf_arena *arena);
 
 /* OpenMP's thread limit for the calling thread, or 0 in a build without OpenMP. */
 int kf_openmp_threads(void);
+
+/* The CPUs that OpenMP may use, even if it has bound the calling thread to one of them. */
+int kf_openmp_cpus(void);
 
 /* Call once, so that threads work in a forked child. */
 void kf_survive_fork(void);

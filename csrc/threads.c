@@ -4,8 +4,11 @@
 
 #include <time.h>
 #ifdef _OPENMP
+#include <ctype.h>
 #include <omp.h>
 #include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
 #endif
 
 /* A poll takes the GIL, which can cost a 5 ms wait beside a busy Python thread. */
@@ -61,13 +64,76 @@ static void drain(queue *q, int thread, int threads) {
     }
 }
 
+#ifdef _OPENMP
+/* The bytes of stack that the environment asks OpenMP to give a thread, or 0. */
+static size_t requested_stack(void) {
+    const char *text = getenv(getenv("OMP_STACKSIZE") ? "OMP_STACKSIZE" : "GOMP_STACKSIZE");
+    if (!text)
+        return 0;
+    char *rest;
+    size_t size = strtoull(text, &rest, 10);
+    rest += strspn(rest, " \t");
+    const char *units = "bkmg";
+    const char *unit = strchr(units, *rest ? tolower((unsigned char)*rest) : 'k');
+    return unit ? size << 10 * (unit - units) : 0;
+}
+
+static void *wait_at(void *gate) {
+    pthread_mutex_lock(gate);
+    pthread_mutex_unlock(gate);
+    return NULL;
+}
+
+/* Starts up to `wanted` threads like OpenMP's, ends them, and returns how many ran at once. */
+static int startable_threads(int wanted) {
+    pthread_t *threads = calloc((size_t)wanted, sizeof(pthread_t));
+    pthread_mutex_t gate = PTHREAD_MUTEX_INITIALIZER;
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, requested_stack()); /* A size of 0 changes nothing. */
+    pthread_mutex_lock(&gate);
+    int count = 0;
+    while (threads && count < wanted &&
+           pthread_create(&threads[count], &attributes, wait_at, &gate) == 0)
+        count++;
+    pthread_mutex_unlock(&gate);
+    for (int i = 0; i < count; i++)
+        pthread_join(threads[i], NULL);
+    pthread_attr_destroy(&attributes);
+    free(threads);
+    return count;
+}
+
+/* OpenMP keeps each calling thread's last team. These are the size asked for, and the size got. */
+static _Thread_local int team_asked = 1;
+static _Thread_local int team_size = 1;
+
+/* libgomp ends the process if it cannot start a thread, so a team grows only after a trial. If the
+ * trial falls short, the team takes half of what there was, and leaves the program the rest. */
+static int team_for(int wanted) {
+    if (wanted == team_asked)
+        return team_size;
+    int lacking = wanted - team_size;
+    int started = lacking > 0 ? startable_threads(lacking) : 0;
+    team_size = started >= lacking ? wanted : team_size + started / 2;
+    team_asked = wanted;
+    return team_size;
+}
+#endif
+
 void kf_parallel(kf_job *job, int64_t count, kf_task task, void *context) {
     queue q = {job, task, context, count, 0};
 #ifdef _OPENMP
     /* Always the whole team: libgomp ends and restarts threads when the team's size changes. */
-    if (job->threads > 1 && count > 1) {
-#pragma omp parallel num_threads(job->threads)
-        drain(&q, omp_get_thread_num(), job->threads);
+    int threads = job->threads > 1 && count > 1 ? team_for(job->threads) : 1;
+    if (threads > 1) {
+#pragma omp parallel num_threads(threads)
+        {
+            /* Other libraries share these threads, and may have left them in any mode. */
+            kf_float_mode before = kf_swap_float_mode(KF_DEFAULT_FLOAT_MODE);
+            drain(&q, omp_get_thread_num(), threads);
+            kf_swap_float_mode(before);
+        }
         return;
     }
 #endif
@@ -76,13 +142,19 @@ void kf_parallel(kf_job *job, int64_t count, kf_task task, void *context) {
 
 #ifdef _OPENMP
 int kf_openmp_threads(void) { return omp_get_max_threads(); }
+int kf_openmp_cpus(void) { return omp_get_num_procs(); }
 
 /* A child inherits libgomp's record of its threads but not the threads, and waits for them forever.
  * Ending them before the fork lets both processes start new ones. */
-static void end_idle_threads(void) { omp_pause_resource_all(omp_pause_soft); }
+static void end_idle_threads(void) {
+    omp_pause_resource_all(omp_pause_soft);
+    team_asked = 1;
+    team_size = 1;
+}
 
 void kf_survive_fork(void) { pthread_atfork(end_idle_threads, NULL, NULL); }
 #else
 int kf_openmp_threads(void) { return 0; }
+int kf_openmp_cpus(void) { return 1; }
 void kf_survive_fork(void) {}
 #endif

@@ -5,7 +5,7 @@ cdef extern from "kmeans.h" nogil:
     const char *KF_VERSION
 
     enum:
-        KF_OK, KF_NO_MEMORY, KF_INTERRUPTED, KF_NOT_FINITE, KF_TOO_COARSE
+        KF_OK, KF_NO_MEMORY, KF_INTERRUPTED, KF_NOT_FINITE, KF_TOO_COARSE, KF_DEFAULT_FLOAT_MODE
         KF_ROWS_FIELD, KF_TRAFFIC_FIELD, KF_MAX_TRIALS, KF_MAX_BUILDS, KF_MOMENTS, KF_MOMENT_BINS
 
     ctypedef enum kf_dtype:
@@ -24,6 +24,7 @@ cdef extern from "kmeans.h" nogil:
         kf_arena scratch
         int status
         double next_poll
+        uint64_t callers_mode
 
     ctypedef struct kf_rows:
         const char *data
@@ -179,4 +180,6 @@ cdef extern from "kmeans.h" nogil:
     int kf_supported(const kf_kernels **)
     void kf_release(kf_arena *)
     int kf_openmp_threads()
+    int kf_openmp_cpus()
+    uint64_t kf_swap_float_mode(uint64_t)
     void kf_survive_fork()

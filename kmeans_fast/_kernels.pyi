@@ -24,6 +24,9 @@ def use(name: str) -> None:
 def build() -> tuple[str, int, int, bool]:
     """Its name, the centres in a vector and in a register tile, and whether int8 is fastest."""
 
+def openmp_cpus() -> int:
+    """The CPUs that OpenMP may use, even if it has bound this thread to one of them."""
+
 def openmp_threads() -> int:
     """OpenMP's limit for this thread, or 0 without OpenMP."""
 

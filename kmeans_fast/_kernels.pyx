@@ -52,6 +52,10 @@ def openmp_threads():
     return kf_openmp_threads()
 
 
+def openmp_cpus():
+    return kf_openmp_cpus()
+
+
 cdef int interrupted() noexcept with gil:
     return check_signals() != 0
 
@@ -61,10 +65,12 @@ cdef kf_job new_job(int threads) noexcept:
     job.threads, job.status, job.next_poll = threads, KF_OK, 0
     job.interrupted = interrupted
     job.scratch.newest = NULL
+    job.callers_mode = kf_swap_float_mode(KF_DEFAULT_FLOAT_MODE)
     return job
 
 
 cdef int finish(kf_job *job) except -1:
+    kf_swap_float_mode(job.callers_mode)
     kf_release(&job.scratch)
     if job.status == KF_INTERRUPTED:
         return -1  # The signal's handler has set the exception.
@@ -114,9 +120,12 @@ def is_canonical(const int32_t[::1] starts, const int32_t[::1] columns, int64_t 
 
 
 def moved_share(const double[::1] shifts, const double[::1] weights, const double[:, ::1] measured):
-    return current.moved_share(
+    cdef kf_job job = new_job(1)
+    cdef double share = current.moved_share(
         shifts.shape[0], &shifts[0], &weights[0], &measured[0, 0], &measured[1, 0]
     )
+    finish(&job)
+    return share
 
 
 cdef class Matrix:
@@ -418,7 +427,10 @@ cdef class Ledger:
 
     def weights(self):
         out = np.empty(self.ledger.k)
-        self.matrix.kernels.cluster_weights(&self.matrix.rows, &self.ledger, <double *>address(out))
+        cdef double *to = <double *>address(out)
+        cdef kf_job job = self.matrix.job()
+        self.matrix.kernels.cluster_weights(&self.matrix.rows, &self.ledger, to)
+        finish(&job)
         return out
 
     def means(self, out):

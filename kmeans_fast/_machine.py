@@ -4,13 +4,19 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import math
 import os
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from . import _kernels
+from ._parameters import MAX_THREADS
 
 # Steps of work that a thread needs to repay waking it: about 30 microseconds.
 WORK_PER_THREAD = 400_000
+# Linux lists the cgroups of this process in the first, and keeps their settings in the second.
+OWN_CGROUPS, CGROUP_FOLDER = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
 def _obey_forced_instruction_set() -> None:
@@ -26,19 +32,35 @@ def _obey_forced_instruction_set() -> None:
 _obey_forced_instruction_set()
 
 
+def _cgroup_settings(controller: str, *names: str) -> Iterator[list[int]]:
+    """The numbers in the named files, for each cgroup around this process that sets them."""
+    for line in OWN_CGROUPS.read_text().splitlines() if OWN_CGROUPS.exists() else []:
+        _, controllers, path = line.split(":", 2)
+        # Version 1 has a tree for each controller. Version 2 has one tree, and names none.
+        if not controllers or controller in controllers.split(","):
+            tree, own = CGROUP_FOLDER / (controllers and controller), Path(path.lstrip("/"))
+            for group in (own, *own.parents):
+                with contextlib.suppress(OSError, ValueError):
+                    text = " ".join((tree / group / name).read_text() for name in names)
+                    yield [int(word) for word in text.split()]
+
+
 @functools.cache
 def _cpu_quota() -> int:
-    import joblib
-
-    return joblib.cpu_count()
+    quotas = [
+        *_cgroup_settings("cpu", "cpu.max"),
+        *_cgroup_settings("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us"),
+    ]
+    cpus = [math.ceil(quota / period) for quota, period in quotas if quota > 0]
+    return min([_kernels.openmp_cpus(), *cpus])
 
 
 def default_threads() -> int:
     """OpenMP's limit, which threadpoolctl can change; else as many as the CPU quota allows."""
     limit = _kernels.openmp_threads()
     if limit <= 1 or os.environ.get("OMP_NUM_THREADS"):
-        return max(limit, 1)
-    return min(limit, _cpu_quota())
+        return min(max(limit, 1), MAX_THREADS)
+    return min(limit, _cpu_quota(), MAX_THREADS)
 
 
 def threads_for(work: int, n_threads: int | None) -> int:
@@ -51,12 +73,10 @@ def threads_for(work: int, n_threads: int | None) -> int:
 
 @functools.cache
 def memory_limit() -> int:
-    """The machine's memory in bytes, or its container's."""
-    limit = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    for name in ("memory.max", "memory/memory.limit_in_bytes"):
-        with contextlib.suppress(OSError, ValueError), open(f"/sys/fs/cgroup/{name}") as file:
-            limit = min(limit, int(file.read()))
-    return limit
+    """The machine's memory in bytes, or the least that a cgroup around this process allows."""
+    names = "memory.max", "memory.high", "memory.limit_in_bytes"
+    limits = [limit for name in names for (limit,) in _cgroup_settings("memory", name)]
+    return min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *limits])
 
 
 def info() -> dict[str, Any]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ._errors import ParameterError
 
-# Far more than any machine has cores, and few enough that starting them cannot end the process.
+# No job gets more threads than this, whatever `n_threads` or OpenMP's limit allows.
 MAX_THREADS = 1024
 
 

@@ -27,7 +27,8 @@ class Range(NamedTuple):
         """(top, bottom): every value is under 2**top, and a multiple of 2**bottom."""
         if self.largest == 0:
             return 0, 0
-        return math.frexp(self.largest)[1], math.frexp(self.finest)[1] - 1
+        # If the caller flushes subnormal numbers to zero, a subnormal bit reads as 0 here.
+        return math.frexp(self.largest)[1], math.frexp(self.finest)[1] - 1 if self.finest else -1074
 
 
 ONES = Range(1.0, 0.5)

@@ -10,6 +10,7 @@ import numpy as np
 from . import _kernels
 from ._core.moments import column_moments
 from ._core.seam import Clustering, Source
+from ._core.ties import farthest_with_ties
 
 
 class Tolerance(Protocol):
@@ -82,9 +83,12 @@ def fill_empty_clusters(partition: Clustering, reseeded: np.ndarray) -> bool:
     moved = False
     while np.count_nonzero(weights := partition.weights()) < partition.k:
         empty = np.flatnonzero(weights == 0)
-        farthest = partition.farthest(len(empty)).rows
+        farthest, norms = partition.farthest(len(empty))
         if len(farthest) == 0:
             break
+        if moved and len(farthest) < len(empty):  # Ties would make this take very many rounds.
+            tied = farthest_with_ties(partition.rows, partition.centres, len(empty), norms[0])
+            farthest = max(farthest, tied, key=len)
         centres = partition.centres.copy()
         centres[empty[: len(farthest)]] = partition.rows.take(farthest)
         partition.assign(centres)

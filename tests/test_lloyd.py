@@ -123,3 +123,27 @@ def test_cycles_are_noticed(monkeypatch, period):
     model = kf.KMeans(1, init=[[0]], metric="manhattan", center="mean", tol=0, max_iter=10**6)
     assert model.fit(column(0, 1)).stop_reason_ == "cycle"
     assert model.n_iter_ < 4 * (period + 5)
+
+
+@pytest.mark.parametrize("form", ["lattice", "one-hot"])
+def test_more_centres_than_distinct_rows_takes_few_passes(monkeypatch, form):
+    """Many of these rows are equally far from their centres."""
+    rng, passes, assign = np.random.default_rng(0), [], Partition.assign
+    X = np.eye(400)[rng.integers(400, size=1200)]
+    X = X if form == "one-hot" else rng.integers(20, size=(3600, 2))
+    monkeypatch.setattr(Partition, "assign", lambda *args: passes.append(1) or assign(*args))
+    model = kf.KMeans(500, init="random", n_init=1, random_state=0)
+    with pytest.warns(kf.ConvergenceWarning):
+        model.fit(X)
+    assert model.inertia_ == 0
+    assert len(passes) <= 6
+
+
+def test_shards_reseed_among_ties_as_rows_in_memory_do():
+    X = np.random.default_rng(0).integers(20, size=(60_000, 2))
+    held, sharded = (
+        kf.KMeans(300, init=X[:300] // 2 * 2, max_iter=1, max_memory=cap).fit(X)
+        for cap in (None, "1MB")
+    )
+    assert held.cluster_sizes_.all()
+    assert held.cluster_centers_.tolist() == sharded.cluster_centers_.tolist()

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ._core import paths
-from ._core.moments import column_moments
+from ._core.metrics import Scaling
+from ._core.moments import Moments, column_moments
 from ._core.partition import Partition
 from ._core.rows import Rows
 from ._core.trimming import labels_within, new_partition
@@ -51,6 +52,12 @@ def after_batch(batch: Rows, centres: np.ndarray, fitted: dict[str, Any]) -> dic
     state, past = np.array(fitted.get("stream_state_", [weights, np.zeros(k)])), weights.sum()
     cost = fitted.get("mean_cost_", fitted.get("inertia_", 0) / past if past else 0)
     steps = fitted.get("n_steps_", 1)
+    if scaling := batch.metric.scaling:
+        scaling = followed(scaling, past / (1 - trim), centres, batch)
+        # Gains that were credited in a column's old units have shrunk as its scale has grown.
+        state[1] *= min(1, (fitted["scale_"] / scaling.scale).min()) ** 2
+        batch = batch.under(batch.metric._replace(scaling=scaling))
+        fitted = fitted | {"mean_": scaling.mean, "scale_": scaling.scale}
     # Bounds speed up the second labelling, but not enough to beat bundles or to repay few rows.
     bounded = batch.n >= ROWS_FOR_BOUNDS * k and not paths.bundles_pay(batch.shape(k))
     batch.plan_passes("fit" if bounded or trim else "step")
@@ -78,6 +85,22 @@ def after_batch(batch: Rows, centres: np.ndarray, fitted: dict[str, Any]) -> dic
         "center_shifts_": None,
         "reseeded_": None,
     }
+
+
+def followed(scaling: Scaling, weight: float, centres: np.ndarray, batch: Rows) -> Scaling:
+    """The scaling of all the rows so far, from that of the `weight` before this batch."""
+    new = column_moments(batch)
+    # A model keeps no moments but its scaling. A constant column's scale is no deviation, and such
+    # a column is known by that scale together with centres that all agree.
+    mean, scale = scaling
+    low, high = np.minimum(centres.min(axis=0), mean), np.maximum(centres.max(axis=0), mean)
+    old = Moments(mean, scale, low, high, new.epsilon)
+    constant = old.constant() & ((scale == 1) | (scale == np.abs(mean)))
+    old = old._replace(
+        deviation=np.where(constant, 0, scale), high=np.where(constant, high, np.inf)
+    )
+    added = batch.total_weight
+    return old.merge(new, added / (weight + added)).scaling()
 
 
 def learn(batch: Rows, stream: Stream) -> Partition:
@@ -117,7 +140,10 @@ def review(partition: Partition, stream: Stream, batches: int, rng: np.random.Ge
     seeds: list[int] = []
     for merge, (seed, gain) in zip(merges, promising_seeds(sample, costs, rng), strict=False):
         # The seed's own cost is no sign of what other rows would gain.
-        parent, others = labels[seed], stride * max(0, gain - costs[seed])
+        parent, others = labels[seed], stride * max(0.0, gain - costs[seed])
+        # Without a split the centre would move towards these rows, and earn part of the gain. So
+        # rows that only drift, as along a column of dates, do not split a young cluster.
+        others *= max(0.5, stream.weights[parent] / weights[parent])
         if not costs[seed] + others > merge.cost:
             stream.credit[parent] += batches * others
             if not stream.credit[parent] > merge.cost:

@@ -134,3 +134,37 @@ def test_measurements_get_no_warning():
     rng = np.random.default_rng(0)
     values = {name: rng.permutation(10_000)[:50] for name in ("paid", "price index", "acid")}
     assert kf.KMeans(2).fit(pd.DataFrame(values | {"id": rng.random(50)})).n_features_in_ == 4
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        [0.3, 0.1 + 0.2],
+        np.float32([0.3, 0.30000004]),
+        np.float32([1e9, 1e9 + 64]),
+        [-3e20, np.nextafter(-3e20, 0)],
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
+def test_a_column_that_varies_only_by_rounding_is_constant(column, form):
+    X = np.column_stack([[0, 1, 10, 11], np.tile(column, 2)]).astype(np.asarray(column).dtype)
+    model = kf.KMeans(2, standardize=True, random_state=0).fit(form(X))
+    assert sorted(model.cluster_centers_[:, 0]) == [0.5, 10.5]
+    assert model.scale_[1] == max(1, abs(model.mean_[1]))
+    assert model.inertia_ == pytest.approx(1 / 25.25)
+
+
+def test_float32_rounding_in_a_frame_of_mixed_types():
+    frame = pd.DataFrame({"x": [0, 1, 10, 11], "y": np.float32([0.3, 0.30000004] * 2)})
+    assert kf.KMeans(2, standardize=True).fit(frame).scale_[1] == 1
+
+
+@pytest.mark.parametrize(
+    "column",
+    [[1e-15, 3e-15], np.float32([1e-15, 3e-15]), [1, 1 + 2**-40], [20240101, 20240102]],
+    ids=str,
+)
+def test_small_real_differences_are_scaled(column):
+    model = kf.KMeans(2, standardize=True).fit(np.tile(column, 2)[:, None])
+    assert model.scale_[0] == pytest.approx((column[1] - column[0]) / 2, rel=1e-6, abs=0)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import scipy.sparse
+from sklearn.metrics import adjusted_rand_score
 
 import kmeans_fast as kf
 import reference
@@ -80,3 +81,32 @@ def test_one_batch_does_not_set_the_cut_off():
     model.partial_fit(batch := model.cluster_centers_[0] + 0.01 * X[:20])
     assert 0.04 < (model.predict(X) == -1).mean() < 0.07
     assert (model.labels_ == model.predict(batch)).all()
+
+
+@pytest.mark.parametrize("size", [33, 400, 3000])
+@pytest.mark.parametrize("seed", range(2))
+def test_rows_sorted_by_day_give_the_groups_of_a_full_fit(size, seed):
+    rng, n = np.random.default_rng(seed), 12_000
+    means = 10 * np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
+    X = np.column_stack([rng.choice(means, n) + rng.normal(size=(n, 2)), np.arange(n) * 365 // n])
+    params = {"init": "k-means++", "n_init": 10, "standardize": True, "random_state": 0}
+    full, model = kf.KMeans(4, **params).fit(X), kf.KMeans(4, **params)
+    for start in range(0, n, size):
+        model.partial_fit(batch := X[start : start + size])
+    np.testing.assert_allclose([model.mean_, model.scale_], [full.mean_, full.scale_])
+    assert adjusted_rand_score(full.labels_, model.predict(X)) > 0.99
+    assert (model.labels_ == model.predict(batch)).all()
+
+
+def test_the_scaling_follows_columns_that_start_constant(tmp_path):
+    rng, model = np.random.default_rng(0), kf.KMeans(2, standardize=True, random_state=0)
+    steps, weights = np.arange(200) // 20, rng.random(200)
+    rounding = np.where(rng.random(200) < steps / 10, 0.1 + 0.2, 0.3)
+    X = np.column_stack([rng.normal(size=200), steps // 3 * 1e-15, rounding, np.full(200, 7)])
+    for step in range(10):
+        model.partial_fit(X[steps == step], sample_weight=weights[steps == step])
+        model.save(tmp_path / "m.npz")
+        model = kf.load(tmp_path / "m.npz")
+    full = kf.KMeans(2, standardize=True).fit(X, sample_weight=weights)
+    np.testing.assert_allclose([model.mean_, model.scale_], [full.mean_, full.scale_])
+    assert model.scale_[2:].tolist() == [1, 1]

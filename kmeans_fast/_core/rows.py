@@ -19,6 +19,8 @@ from .seam import Options, Source
 
 # Passes that give a number for each row, or copy rows, take about this many values at a time.
 CHUNK = 2**19
+# A thread's working copies, in rows of float32: the least block that a screen packs, and buffers.
+SCRATCH_ROWS = 176
 
 Use = Literal["measure", "step", "fit"]
 Members = tuple[np.ndarray, np.ndarray]
@@ -144,6 +146,11 @@ class Rows(Source):
     def _lay_out(self) -> None:
         self.binning = sums.binning_for(self.matrix, self.d if self.summed else 0, self.surveyed)
 
+    def under(self, metric: Metric) -> Rows:
+        """The same rows, ready for one pass under another metric."""
+        options = self.options._replace(metric=metric)
+        return self._like(self.array, self.given_weights, self.k, options)
+
     def prepared(self, metric: Metric) -> Rows:
         rows, array = self, self.array
         # A small copy in row order costs less than the passes that would gather each row's values.
@@ -232,8 +239,11 @@ class Rows(Source):
         # Of the 48 bytes a row and 64 MB promised: two sets of labels, chunks, and the centres.
         per_row = self.row_size * max(self.array.dtype.itemsize, 4) // 2 + 40 - reserved
         per_row -= 8 * (self.weights is not None) + 8 * (not self.summed)
-        per_row -= 16 * bool(self.options.trim)
+        per_row -= max(16, int(28 * self.options.trim)) * bool(self.options.trim)
         budget = self.n * per_row + max(8 * 2**20, 40 * 2**20 - 96 * k * self.d)
+        # With very many columns, the kernels' working copies of rows outgrow the fixed allowance.
+        scratch = 4 * self.row_size * SCRATCH_ROWS * (self.threads + 1) * (not self.sparse)
+        budget = max(8 * 2**20, budget - max(0, scratch - 16 * 2**20))
         if self.options.budget is not None:
             budget = min(budget, self.options.budget)
         budget -= self._count_bytes(k)

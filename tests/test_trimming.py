@@ -13,6 +13,8 @@ from kmeans_fast._core import trimming
 @pytest.fixture(autouse=True)
 def bounds_on_small_data(monkeypatch):
     monkeypatch.setattr(trimming, "SAMPLE_ROWS", 16)
+    monkeypatch.setattr(trimming, "SORTED_ROWS", 64)
+    monkeypatch.setattr(trimming, "CHUNK", 1000)
 
 
 def kept_weights(distances, weights, trim):
@@ -112,3 +114,11 @@ def test_every_paths_bounds_find_the_same_outliers(isa, strain, p):
             model.fit(X)
         found.add((model.labels_.tobytes(), model.cluster_centers_.tobytes(), model.cutoff_))
     assert len(found) == 1
+
+
+def test_a_weighted_cut_sorts_few_rows(monkeypatch):
+    """Ctrl-C cannot stop a sort."""
+    X, sizes, argsort = reference.blobs(20_000, 2, 3), [], np.argsort
+    monkeypatch.setattr(np, "argsort", lambda a, **k: sizes.append(len(a)) or argsort(a, **k))
+    kf.KMeans(3, init=X[:3], trim=0.5, max_iter=2).fit(X, None, X[:, 0] ** 2)
+    assert 0 < max(sizes) <= trimming.SORTED_ROWS

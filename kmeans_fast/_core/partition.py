@@ -176,13 +176,15 @@ class Partition(Clustering):
             rows.caches.boxes(rows).mark(self._loaded, self._assigned, floor, marks)
         marks[rows.zero_rows] = False
         found = np.flatnonzero(marks)
-        labels, norms = self._assigned.labels[found], np.empty(len(found))
+        labels, norms, count = np.empty(len(found), np.int32), np.empty(len(found)), 0
+        # The rows that prove to be beyond move to the front, so that no second list is needed.
         for part in rows.spans(len(found)):
-            norms[part] = rows.matrix_of(rows.part(found[part])).distances(
-                self._loaded, labels[part]
-            )
-        kept = norms >= floor
-        return found[kept], labels[kept], norms[kept]
+            marked = self._assigned.labels[found[part]]
+            measured = rows.matrix_of(rows.part(found[part])).distances(self._loaded, marked)
+            kept = np.flatnonzero(measured >= floor)
+            to = slice(count, count := count + len(kept))
+            found[to], labels[to], norms[to] = found[part][kept], marked[kept], measured[kept]
+        return found[:count], labels[:count], norms[:count]
 
     def row_costs(self, part: slice = slice(None)) -> np.ndarray:
         """Each row's cost times its weight; 0 for outliers."""

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from .. import _kernels
 from .partition import Partition
-from .rows import Rows
+from .rows import CHUNK, Rows
 from .seam import Ranked, Report
 from .whole import CollapsedPartition, whole_partition
 
 # A sample of this many rows says how far out to look for the cut. Fewer rows are all measured.
 SAMPLE_ROWS = 2048
+# A weighted cut sorts at most this many rows, and its histograms have 2 to this power bins.
+SORTED_ROWS, HISTOGRAM_BITS = 2048, 10
 
 
 def new_partition(rows: Rows, centres: np.ndarray) -> Partition:
@@ -35,32 +38,44 @@ class Cut(NamedTuple):
     at_labels: np.ndarray
 
 
-def find_cut(
-    indices: np.ndarray,
-    labels: np.ndarray,
-    distances: np.ndarray,
-    weights: np.ndarray | None,
-    excess: float,
-) -> Cut:
-    """The least distance with at most `excess` weight beyond it, among the given rows."""
-    allowed = excess * (1 + 2**-40)  # So that 0.29 of 100 rows is 29.
+def _pieces(count: int) -> Iterator[slice]:
+    return (slice(start, start + CHUNK) for start in range(0, count, CHUNK))
+
+
+def _weight_of(indices: np.ndarray, weights: np.ndarray | None) -> float:
+    if weights is None:
+        return len(indices)
+    return sum(weights[indices[part]].sum() for part in _pieces(len(indices)))
+
+
+def _cut_distance(
+    indices: np.ndarray, distances: np.ndarray, weights: np.ndarray | None, allowed: float
+) -> float:
+    """The least of the given rows' distances that has at most `allowed` weight beyond it."""
     if weights is None:
         rank = max(0, len(distances) - 1 - int(allowed))
-        distance = np.partition(distances, rank)[rank]
-    else:
-        # Whole weights add exactly, so the order among equal distances cannot matter.
-        given = weights[indices]
-        whole = (given == np.rint(given)).all() and given.sum() < 2**53
-        order = np.argsort(-distances, kind=None if whole else "stable")
-        passed = np.cumsum(given[order])
-        rank = min(int(np.searchsorted(passed, allowed, "right")), len(order) - 1)
-        distance = distances[order[rank]]
-    farther, level = np.flatnonzero(distances > distance), np.flatnonzero(distances == distance)
-    beyond, at = indices[farther], indices[level]
-    gone, tied = (len(rows) if weights is None else weights[rows].sum() for rows in (beyond, at))
-    rest = excess - gone
-    fraction = rest / tied if rest > excess * 2**-40 else 0.0
-    return Cut(float(distance), beyond, at, fraction, labels[farther], labels[level])
+        return float(np.partition(distances, rank)[rank])
+    # Sorting many rows would take much memory, and could not be interrupted. So histograms first
+    # narrow down where the cut lies. They count by the distances' bits, which sort as they do.
+    bits, count = distances.view(np.int64), len(distances)
+    low, high = int(bits.min()), int(bits.max())
+    while count > SORTED_ROWS and low < high:
+        shift = max(0, (high - low).bit_length() - HISTOGRAM_BITS)
+        sizes, totals = np.zeros((2, ((high - low) >> shift) + 1))
+        for part in _pieces(len(bits)):
+            inside = (bits[part] >= low) & (bits[part] <= high)
+            bins = (high - bits[part][inside]) >> shift
+            sizes += np.bincount(bins, minlength=len(sizes))
+            totals += np.bincount(bins, weights[indices[part][inside]], len(sizes))
+        at = min(int(np.searchsorted(totals.cumsum(), allowed, "right")), sizes.nonzero()[0][-1])
+        allowed, count = max(0, allowed - totals[:at].sum()), sizes[at]
+        low, high = max(low, high - (int(at + 1) << shift) + 1), high - (int(at) << shift)
+    if low == high:
+        return float(np.int64(low).view(np.float64))
+    left = np.flatnonzero((bits >= low) & (bits <= high))
+    order = left[np.argsort(-distances[left], kind="stable")]
+    rank = int(np.searchsorted(np.cumsum(weights[indices[order]]), allowed, "right"))
+    return float(distances[order[min(rank, len(order) - 1)]])
 
 
 def farthest_share(partition: Partition, share: float) -> Cut:
@@ -80,15 +95,22 @@ def farthest_share(partition: Partition, share: float) -> Cut:
         rank = len(sample) - int(expected + 2 * math.sqrt(expected)) - 3
         floor = sample[rank] if rank > 0 else 0
         indices, labels, norms = partition.beyond(floor)
-        held = len(indices) if weights is None else weights[indices].sum()
         if len(indices) == 0 and floor == 0:  # Every row is without a direction.
             return Cut(math.inf, indices, indices, 0, labels, labels)
-        if floor == 0 or held > 1.001 * excess:
-            cut = find_cut(indices, labels, rows.metric.distances(norms), weights, excess)
+        if floor == 0 or _weight_of(indices, weights) > 1.001 * excess:
+            allowed = excess * (1 + 2**-40)  # So that 0.29 of 100 rows is 29.
+            distance = _cut_distance(indices, rows.metric.distances(norms), weights, allowed)
             # Norms just under the floor may round to the same distance.
-            if floor == 0 or not rows.metric.cosine or cut.distance > floor * floor / 2:
-                return cut
+            if floor == 0 or not rows.metric.cosine or distance > floor * floor / 2:
+                break
+        del indices, labels, norms
         share = 2 * share + 2 / len(sample)
+    farther, level = norms > distance, norms == distance  # The norms have become distances.
+    del norms
+    beyond, at = indices[farther], indices[level]
+    rest = excess - _weight_of(beyond, weights)
+    fraction = rest / _weight_of(at, weights) if rest > excess * 2**-40 else 0.0
+    return Cut(distance, beyond, at, fraction, labels[farther], labels[level])
 
 
 class TrimmedPartition(Partition):
@@ -96,10 +118,11 @@ class TrimmedPartition(Partition):
 
     def __init__(self, rows: Rows, centres: np.ndarray) -> None:
         super().__init__(rows, centres)
-        self._relocated_at: Cut | None = None
+        self._relocated_at: tuple[np.ndarray, float] | None = None
         self._trim()
 
     def assign(self, centres: np.ndarray) -> np.ndarray:
+        del self.cut  # Its rows and those of the next cut would not both fit.
         shifts = super().assign(centres)
         self._trim()
         return shifts
@@ -158,11 +181,14 @@ class TrimmedPartition(Partition):
 
     def _newly_trimmed(self) -> np.ndarray:
         """The clusters whose outliers differ from when this was last asked."""
-        now, changed = self.cut, np.zeros(self.k, bool)
-        before, self._relocated_at = self._relocated_at or now, now
-        changed[self.labels()[np.setxor1d(now.beyond, before.beyond, assume_unique=True)]] = True
-        if now.fraction != before.fraction or not np.array_equal(now.at, before.at):
-            changed[self.labels()[np.append(now.at, before.at)]] = True
+        cut, changed = self.cut, np.zeros(self.k, bool)
+        places = np.zeros(self.rows.n, np.int8)
+        places[cut.at], places[cut.beyond] = 1, 2
+        before, fraction = self._relocated_at or (places, cut.fraction)
+        self._relocated_at = places, cut.fraction
+        changed[self.labels()[places != before]] = True
+        if cut.fraction != fraction:
+            changed[self.labels()[cut.at]] = True
         return changed
 
     def _measure_costs(self) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ._core.metrics import Scaling
+from ._choose.fitted import scaling_of
 from ._input import is_sparse, require_finite_values
 
 # The axes are found from at most this many rows and values, in this many rounds.
@@ -41,8 +41,8 @@ def project(array: Any, names: np.ndarray | None, model: Any) -> tuple[np.ndarra
 
 def _as_measured(rows: Any, model: Any) -> Any:
     rows = rows.astype(np.float64, copy=False)
-    if hasattr(model, "scale_"):
-        rows = Scaling(model.mean_, model.scale_).apply(rows)
+    if scaling := scaling_of(model):
+        rows = scaling.apply(rows)
     if getattr(model, "metric", None) == "cosine":
         rows = rows * (1 / np.sqrt((rows * rows).sum(axis=1)).clip(1e-300))[:, None]
     return rows

@@ -9,6 +9,7 @@ import numpy as np
 from matplotlib import patheffects, ticker
 from matplotlib.axes import Axes
 
+from ._choose.fitted import is_model
 from ._choose.labels import Naming, as_labels, distinct_labels
 from ._choose.silhouette import silhouette_samples
 from ._input import as_matrix, column_names, locating_bad_values
@@ -101,9 +102,12 @@ def choice(result: KChoice, axes: Any = None) -> Any:
 def silhouette_diagram(X: Any, labels: Any, ax: Axes | None = None, **params: Any) -> Axes:
     """Every row's silhouette, sorted within its cluster.
 
+    `labels` may be the model fitted to X, whose scaling, metric and trimming are then followed.
     `params` go to `silhouette_samples`. A one-dimensional X is taken for silhouettes already found.
     """
     widths = np.asarray(X) if np.ndim(X) == 1 else silhouette_samples(X, labels, **params)
+    if is_model(labels):
+        labels = labels.labels_ if np.ndim(X) == 1 else labels.predict(X)
     scored = ~np.isnan(widths)
     labels, widths = as_labels(labels, len(widths))[scored], widths[scored]
     naming = Naming.of([distinct_labels(labels)])
@@ -134,7 +138,7 @@ def cluster_map(X: Any, labels: Any, ax: Axes | None = None) -> Axes:
     `labels` may be the model fitted to X, whose scaling and metric the projection then follows.
     Many rows are drawn as an image, darker where they are dense.
     """
-    array, model = as_matrix(X), labels if hasattr(labels, "cluster_centers_") else None
+    array, model = as_matrix(X), labels if is_model(labels) else None
     labels = np.asarray(as_labels(labels if model is None else model.predict(X), array.shape[0]))
     naming = Naming.of([distinct_labels(labels)])
     codes, colours = naming.codes(labels), _colours(naming.names)

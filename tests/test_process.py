@@ -1,6 +1,7 @@
 """Being a good guest: threads, signals, fork, memory and imports."""
 
 import os
+import platform
 import signal
 import sys
 import time
@@ -13,6 +14,7 @@ import threadpoolctl
 import forcing
 import kmeans_fast as kf
 import reference
+from kmeans_fast import _kernels, _machine
 
 needs_openmp = pytest.mark.skipif(not kf.info()["openmp"], reason="built without OpenMP")
 measures_memory = pytest.mark.skipif(
@@ -109,7 +111,7 @@ def test_ctrl_c_stops_any_phase_and_changes_nothing(phase):
 
 def working_megabytes(run_python, X, call):
     code = f"""
-        import joblib, pathlib, re
+        import pathlib, re
         peak = lambda: int(re.search(r"VmHWM:\\s+(\\d+)", open("/proc/self/status").read())[1])
         rng = np.random.default_rng(0)
         X = {X}
@@ -144,6 +146,28 @@ def test_working_memory_is_as_promised(run_python, n, d, k, dtype, init):
     assert working_megabytes(run_python, X, call) < (2 * n * d + 48 * n) / 2**20 + 64
 
 
+WIDE = "kf.KMeans(2, init='k-means++', max_iter=2, n_threads=2).fit(X)"
+SILHOUETTE = "kf.silhouette_score(X, (X[:, 0] * 8).astype('i1'), metric='manhattan', n_threads=2)"
+TRIMMED = "kf.KMeans(8, init='k-means++', trim={}, max_iter=2, n_threads=2).fit(X, None, w)"
+
+
+@measures_memory
+@pytest.mark.parametrize(
+    ("n", "d", "call"),
+    [
+        (400, 60_000, WIDE),
+        (1_000_000, 2, SILHOUETTE),
+        (2_000_000, 2, TRIMMED.format(0.7)),
+        pytest.param(700, 100_000, WIDE, marks=pytest.mark.slow),
+        pytest.param(3_000_000, 2, SILHOUETTE, marks=pytest.mark.slow),
+        pytest.param(15_000_000, 2, TRIMMED.format(0.5), marks=pytest.mark.slow),
+    ],
+)
+def test_the_promise_holds_for_wide_rows_silhouettes_and_trimming(run_python, n, d, call):
+    X = f"rng.random(({n}, {d}), np.float32); w = X[:, 0].astype(float)"
+    assert working_megabytes(run_python, X, call) < (2 * n * d + 48 * n) / 2**20 + 64
+
+
 @measures_memory
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])
 def test_a_cap_holds(run_python, metric):
@@ -166,3 +190,111 @@ def test_failed_allocation_is_a_memory_error(run_python):
             print(error)
     """
     assert "could not allocate" in run_python(code)
+
+
+@pytest.mark.slow
+def test_ctrl_c_never_waits_for_a_weighted_cut():
+    rng, times = np.random.default_rng(0), []
+    X, weights = rng.random((25_000_000, 2), np.float32), rng.random(25_000_000)
+    previous = signal.signal(signal.SIGALRM, lambda *_: times.append(time.thread_time()))
+    signal.setitimer(signal.ITIMER_REAL, 0.02, 0.02)
+    try:
+        kf.KMeans(8, init=X[:8], trim=0.5, max_iter=1).fit(X, None, weights)
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, previous)
+    assert np.diff(times).max() < 1
+
+
+def without_openmp_settings():
+    return {name: value for name, value in os.environ.items() if not name.startswith("OMP_")}
+
+
+@needs_openmp
+@pytest.mark.parametrize("binding", [{"OMP_PROC_BIND": "true"}, {"OMP_PLACES": "cores"}], ids=str)
+def test_binding_threads_to_cores_keeps_them_all(run_python, binding):
+    code, plain = "print(kf.info()['threads'])", without_openmp_settings()
+    assert run_python(code, plain | binding) == run_python(code, plain)
+
+
+@needs_openmp
+@measures_memory
+@pytest.mark.parametrize(
+    "settings", [{}, {"OMP_STACKSIZE": "1G"}, {"OMP_NUM_THREADS": "1000000"}], ids=str
+)
+def test_a_fit_runs_on_the_threads_that_can_be_had(run_python, settings):
+    code = """
+        import os, resource
+        X = np.random.default_rng(0).random((5000, 8))
+        fit = lambda limit: kf.KMeans(9, init=X[:9], max_iter=2, n_threads=limit).fit(X).inertia_
+        expected, kf._machine.WORK_PER_THREAD = fit(1), 2000
+        used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (used + 200 * 2**20,) * 2)
+        print(fit(10**6) == fit(None) == expected, kf.info()["threads"] <= 1024)
+    """
+    env = os.environ | {"OPENBLAS_NUM_THREADS": "1"} | settings
+    assert run_python(code, env) == "True True"
+
+
+@pytest.mark.parametrize(
+    ("own", "files"),
+    [
+        (
+            "0::/slice/job/step",
+            {
+                "slice/memory.max": "5000",
+                "slice/job/memory.max": "7000",
+                "slice/job/step/memory.max": "max",
+                "slice/cpu.max": "250000 100000",
+                "slice/job/cpu.max": "max 100000",
+                "other/memory.max": "10",
+            },
+        ),
+        (
+            "4:memory:/slurm/job\n2:cpu,cpuacct:/slurm/job\n1:name=systemd:/other\n0::/",
+            {
+                "memory/memory.limit_in_bytes": "9223372036854771712",
+                "memory/slurm/job/memory.limit_in_bytes": "5000",
+                "memory/other/memory.limit_in_bytes": "10",
+                "cpu/slurm/cpu.cfs_quota_us": "150000",
+                "cpu/slurm/cpu.cfs_period_us": "50000",
+                "cpu/slurm/job/cpu.cfs_quota_us": "-1",
+                "cpu/slurm/job/cpu.cfs_period_us": "100000",
+            },
+        ),
+        ("0::/not/mounted/here", {"memory.max": "5000", "cpu.max": "3 1"}),
+    ],
+    ids=["version 2", "version 1", "container"],
+)
+def test_limits_of_nested_cgroups(monkeypatch, tmp_path, own, files):
+    for name, text in (files | {"own": own}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    monkeypatch.setattr(_machine, "OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr(_machine, "CGROUP_FOLDER", tmp_path)
+    monkeypatch.setattr(_kernels, "openmp_cpus", lambda: 64)
+    assert (_machine.memory_limit.__wrapped__(), _machine._cpu_quota.__wrapped__()) == (5000, 3)
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="needs glibc's layout of fenv_t")
+def test_the_callers_flush_to_zero_changes_nothing_and_stays_set(run_python):
+    """The threads start while the mode is set, so they inherit it."""
+    code = """
+        import ctypes, platform
+        libm, env = ctypes.CDLL("libm.so.6"), (ctypes.c_uint32 * 8)()
+        word, bits = {"x86_64": (7, 0x8040), "aarch64": (0, 1 << 24)}[platform.machine()]
+        kf._machine.WORK_PER_THREAD = 1
+        normal = np.random.default_rng(0).normal(size=(4000, 20))
+        inputs = (1e-36 + 3e-38 * normal).astype(np.float32), 1e-300 * (10 + normal[:, :2])
+
+        def results(limit):
+            models = [kf.KMeans(9, init=X[:9], max_iter=4, n_threads=limit).fit(X) for X in inputs]
+            return [(m.labels_.tobytes(), m.cluster_centers_.tobytes()) for m in models]
+
+        expected, tiny = results(1), np.float32(2e-38)
+        libm.fegetenv(env)
+        env[word] |= bits
+        libm.fesetenv(env)
+        print(results(1) == expected, results(3) == expected, not any((tiny / 4).tobytes()))
+    """
+    assert run_python(code) == "True True True"

@@ -50,8 +50,8 @@ def test_equals_the_reference(isa, n, d, k, strain, dtype, metric):
 
 
 @pytest.mark.parametrize("strain", reference.STRAINS)
-@pytest.mark.parametrize("k", [3, 19])
-def test_sorted_columns_equal_pairs(isa, strain, k):
+@pytest.mark.parametrize(("k", "spare"), [(3, 10**7), (19, 200_000), (30, 200_000)])
+def test_sorted_columns_equal_pairs(isa, strain, k, spare):
     X = reference.strained(strain, 2100, 3)
     labels = labels_for(X, k, 0) - 1
     weights = np.random.default_rng(0).integers(4, size=len(X)) / 2
@@ -61,7 +61,7 @@ def test_sorted_columns_equal_pairs(isa, strain, k):
         score = kf.silhouette_score(X, labels, sample_weight=weights, **options)
         return [score, *kf.silhouette_samples(X, labels, **options)]
 
-    with mock.patch.object(manhattan, "SUMS", 1):
+    with mock.patch.multiple(manhattan, PIECE=700, _spare_bytes=lambda rows: spare):
         swept = both()
     with mock.patch.object(silhouette, "sorting_pays", return_value=False):
         np.testing.assert_allclose(swept, both(), atol=1e-9)
@@ -220,3 +220,61 @@ def test_a_small_estimate_is_exact():
     labels = labels_for(X, 4, 0)
     widths, found = reference.silhouettes(X, labels), kf.estimate_silhouette(X, labels)
     assert found == pytest.approx((*[widths.mean()] * 3, (widths < 0).mean(), 300, True))
+
+
+@pytest.mark.parametrize(
+    "params",
+    [{}, {"metric": "manhattan"}, {"metric": "minkowski", "p": 3}, {"metric": "cosine"}],
+    ids=str,
+)
+@pytest.mark.parametrize("n", [300, 2100])
+def test_a_model_lends_its_scaling_metric_and_trimming(params, n):
+    X = reference.blobs(n, 3, 4) * [1, 30, 1000] + 50
+    model = kf.KMeans(4, standardize=True, trim=0.05, random_state=0, **params).fit(X)
+    scaled, kept = (X - model.mean_) / model.scale_, model.labels_ >= 0
+    expected = kf.silhouette_samples(scaled, model.labels_, ignore_label=-1, **params)
+    assert np.isnan(expected).sum() == n // 20
+    np.testing.assert_allclose(kf.silhouette_samples(X, model), expected, atol=1e-9)
+    assert kf.silhouette_score(X, model) == pytest.approx(expected[kept].mean())
+    estimate = kf.estimate_silhouette(X, model, precision=0.02, random_state=0)
+    assert estimate.score == pytest.approx(expected[kept].mean(), abs=0.03)
+
+
+def test_a_model_scores_new_rows_and_takes_another_metric():
+    X = reference.blobs(400, 3, 4)
+    model = kf.KMeans(4, metric="minkowski", p=3, random_state=0).fit(X[:200])
+    expected = reference.silhouettes(X[200:], model.predict(X[200:]), "manhattan").mean()
+    assert kf.silhouette_score(X[200:], model, metric="l1") == pytest.approx(expected)
+    with pytest.raises(ValueError, match="cannot label precomputed"):
+        kf.silhouette_score(np.zeros((3, 3)), model, metric="precomputed")
+    with pytest.raises(kf.NotFittedError):
+        kf.silhouette_score(X, kf.KMeans(4))
+
+
+def test_the_diagram_follows_a_model():
+    figure = pytest.importorskip("matplotlib.figure").Figure()
+    from kmeans_fast import plot
+
+    X = reference.blobs(300, 3, 4) * [1, 30, 1000]
+    model = kf.KMeans(4, standardize=True, trim=0.05, random_state=0).fit(X)
+    for given_X in (X, kf.silhouette_samples(X, model)):
+        ax = plot.silhouette_diagram(given_X, model, figure.add_subplot())
+        assert ax.lines[0].get_xdata()[0] == pytest.approx(kf.silhouette_score(X, model))
+        assert [name.get_text() for name in ax.get_yticklabels()] == list("0123")
+
+
+def test_a_sample_of_one_cluster_points_to_the_estimate():
+    X, labels = np.arange(1000.0)[:, None], np.arange(1000) == 0
+    with pytest.raises(ValueError, match=r"Number of labels is 1 .* estimate_silhouette"):
+        kf.silhouette_score(X, labels, sample_size=10, random_state=0)
+
+
+def test_a_limit_on_the_threads_leaves_the_bounds_as_tight():
+    X, labels = reference.blobs(900, 24, 4), np.arange(900) % 3
+    with mock.patch.object(silhouette, "silhouettes", wraps=silhouette.silhouettes) as spy:
+        for n_threads in (None, 1):
+            kf.silhouette_score(X, labels, n_threads=n_threads)
+    free, limited = (call.args[2].shapes for call in spy.call_args_list)
+    assert (free == limited).all()
+    covariance = np.cov(X[labels == 0].T, bias=True)
+    assert limited[3, 0] == pytest.approx(np.linalg.norm(covariance @ covariance) ** 0.5)

@@ -11,10 +11,11 @@ from .. import _parameters
 from .._input import locating_bad_values
 from .._progress import Progress
 from .._sources import open_rows
+from .fitted import labels_and_options
 from .labels import as_labels, require_scorable
 from .manhattan import sorting_pays
 from .population import Population
-from .silhouette import all_silhouettes, mean_of, options_for
+from .silhouette import all_silhouettes, mean_of
 
 # A little over the normal quantile of 1.96, as the sample's own variance says when to stop.
 QUANTILE = 2.0
@@ -113,7 +114,7 @@ def estimate_silhouette(
     labels: Any,
     *,
     precision: float = 0.005,
-    metric: str = "euclidean",
+    metric: str | None = None,
     p: float | None = None,
     sample_weight: Any = None,
     ignore_label: Any = None,
@@ -144,7 +145,10 @@ def estimate_silhouette(
     """
     precision, rng = checked_precision(precision), _parameters.generator(random_state)
     cap = _parameters.byte_count("max_memory", max_memory)
-    rows = open_rows(X, sample_weight, 8, options_for(metric, p, n_threads), cap)
+    labels, ignore_label, options = labels_and_options(
+        X, labels, metric, p, ignore_label, n_threads
+    )
+    rows = open_rows(X, sample_weight, 8, options, cap)
     labels = as_labels(labels, rows.n)
     with locating_bad_values(rows.array, X), Progress(bool(verbose)) as progress:
         # A silhouette does not depend on the centre rule, and every source supports means.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from .._core.rows import Rows
-from .._core.seam import Source
+from .._core.seam import Options, Source
 from .._input import is_sparse
 from .clusters import Census, Clusters
 
@@ -24,6 +24,16 @@ def bounds_pay(rows: Source, k: int) -> bool:
     return rows.n >= ROWS_TO_REPAY_BOUNDS * k and rows.n**2 * (rows.d + 8) >= BOUNDED_WORK
 
 
+def _dot_products(vectors: np.ndarray, n_threads: int | None) -> np.ndarray:
+    """Of each vector with each. They come from the kernels' distances, because NumPy's matrix
+    product would not keep to a limit on the threads.
+    """
+    vectors, options = np.ascontiguousarray(vectors), Options(n_threads=n_threads)
+    squares = np.einsum("ij,ij->i", vectors, vectors)
+    between = Rows(vectors, None, len(vectors), options, use="measure").transform(vectors)
+    return (squares[:, None] + squares - between**2) / 2
+
+
 def with_shapes(clusters: Clusters, census: Census) -> Census:
     """Adds, by cluster and with e a row less the mean: the mean and the variance of |e|^2, the
     length of its covariance with e, and at least the largest eigenvalue of e's covariance.
@@ -34,14 +44,7 @@ def with_shapes(clusters: Clusters, census: Census) -> Census:
         and rows.n >= SHAPE_ROWS * rows.d
         and clusters.k * rows.d <= 4 * rows.n
     )
-    # NumPy's matrix products would not keep to a limit on the threads.
-    if (
-        census.means is None
-        or rows.metric.p != 2
-        or not pays
-        or rows.options.n_threads
-        or clusters.k < 3
-    ):
+    if census.means is None or rows.metric.p != 2 or not pays or clusters.k < 3:
         return census
     shapes, scaling = np.zeros((4, clusters.k)), rows.metric.scaling
     with np.errstate(all="ignore"):
@@ -62,13 +65,15 @@ def with_shapes(clusters: Clusters, census: Census) -> Census:
                     np.ones(len(chunk)) if rows.given_weights is None else rows.given_weights[chunk]
                 )
                 shares = given / census.weights[j]
-                square, fourth = square + shares @ squares, fourth + shares @ squares**2
-                skew += (shares * squares) @ gaps
+                weighed = shares * squares
+                square, fourth = square + weighed.sum(), fourth + (weighed * squares).sum()
+                skew += np.einsum("i,ij->j", weighed, gaps)
                 gaps *= np.sqrt(shares)[:, None]
-                covariance += gaps.T @ gaps
+                covariance += _dot_products(gaps.T, rows.options.n_threads)
             # Outside this range, fourth powers are lost. A variance of 0 leaves the plain bound.
             if 1e-50 < square < 1e50:
-                widest = np.linalg.norm(covariance @ covariance) ** 0.5
+                squared = _dot_products(covariance, rows.options.n_threads)
+                widest = np.square(squared).sum() ** 0.25
                 shapes[:, j] = square, max(0, fourth - square**2), np.linalg.norm(skew), widest
     return census._replace(shapes=shapes)
 

@@ -7,9 +7,7 @@ from typing import Any
 import numpy as np
 
 from .. import _parameters
-from .._core.metrics import metric_named
 from .._core.rows import CHUNK, Rows
-from .._core.seam import Options
 from .._input import (
     as_matrix,
     as_weights,
@@ -18,21 +16,16 @@ from .._input import (
 )
 from .._progress import Progress
 from .clusters import Clusters
+from .fitted import is_model, labels_and_options
 from .floors import bounds_pay, with_shapes
 from .labels import Naming, as_labels, distinct_labels, require_scorable
 from .manhattan import manhattan_silhouettes, sorting_pays
 from .precomputed import from_distances
 from .widths import silhouettes
 
-SYNONYMS = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan"}
 # A block has at most this many pairs of a row and a cluster, and of two rows.
 BLOCK_PAIRS, BLOCK_DISTANCES = 2**20, 2**33
 SPARSE_BLOCK = 1024
-
-
-def options_for(metric: Any, p: Any, n_threads: Any) -> Options:
-    name = SYNONYMS.get(metric, metric) if isinstance(metric, str) else metric
-    return Options(metric_named(name, p), n_threads=_parameters.thread_limit(n_threads))
 
 
 def block_size(n: int, row_size: int, k: int, sparse: bool) -> int:
@@ -75,11 +68,15 @@ def _widths(
     sample: tuple[int, Any] | None = None,
 ) -> tuple[np.ndarray, np.ndarray | None]:
     precomputed = isinstance(metric, str) and metric == "precomputed"
-    options = options_for("euclidean" if precomputed else metric, p, n_threads)
+    if precomputed and is_model(labels):
+        raise ValueError("A model cannot label precomputed distances; pass its labels_ instead.")
     if library_of(X) in ("dask", "zarr", "h5py"):
         raise ValueError(
             "The exact silhouette needs X in memory or mapped; use estimate_silhouette."
         )
+    labels, ignore_label, options = labels_and_options(
+        X, labels, None if precomputed else metric, p, ignore_label, n_threads
+    )
     array = whole = as_matrix(X)
     n = array.shape[0]
     if precomputed and array.shape[1] != n:
@@ -93,7 +90,13 @@ def _widths(
     codes, k = naming.codes(labels), len(naming.names)
     counted = codes >= 0 if weights is None else (codes >= 0) & (weights > 0)
     present = k if weights is None else len(distinct_labels(codes[counted]))
+    if sample and present < 2:
+        raise ValueError(
+            f"Number of labels is {present} among the {len(codes)} rows that sample_size drew, and "
+            "a silhouette needs two. Use estimate_silhouette, which draws from every cluster."
+        )
     require_scorable(present, int(counted.sum()))
+    del labels, counted
     if precomputed:
         return from_distances(array, codes, weights, options.n_threads), weights
     with locating_bad_values(whole, X), Progress(bool(verbose)) as progress:
@@ -120,7 +123,7 @@ def silhouette_samples(
     X: Any,
     labels: Any,
     *,
-    metric: str = "euclidean",
+    metric: str | None = None,
     p: float | None = None,
     ignore_label: Any = None,
     n_threads: int | None = None,
@@ -136,9 +139,11 @@ def silhouette_samples(
     ----------
     X : array-like or sparse matrix of shape (n_samples, n_features)
         Or (n_samples, n_samples) distances, with `metric="precomputed"`.
-    labels : array-like of shape (n_samples,)
-        Numbers or strings.
-    metric : "euclidean", "manhattan", "minkowski", "cosine" or "precomputed"
+    labels : array-like of shape (n_samples,), or a fitted KMeans
+        Numbers or strings. A model labels X itself: distances then follow its scaling, and the
+        rows that it trims are ignored.
+    metric : "euclidean", "manhattan", "minkowski", "cosine" or "precomputed", optional
+        By default the model's, or else "euclidean".
     p : float, optional
         The power of the Minkowski metric.
     ignore_label : optional
@@ -158,7 +163,7 @@ def silhouette_score(
     X: Any,
     labels: Any,
     *,
-    metric: str = "euclidean",
+    metric: str | None = None,
     p: float | None = None,
     sample_size: int | None = None,
     random_state: Any = None,

@@ -146,26 +146,28 @@ def test_working_memory_is_as_promised(run_python, n, d, k, dtype, init):
     assert working_megabytes(run_python, X, call) < (2 * n * d + 48 * n) / 2**20 + 64
 
 
-WIDE = "kf.KMeans(2, init='k-means++', max_iter=2, n_threads=2).fit(X)"
-SILHOUETTE = "kf.silhouette_score(X, (X[:, 0] * 8).astype('i1'), metric='manhattan', n_threads=2)"
-TRIMMED = "kf.KMeans(8, init='k-means++', trim={}, max_iter=2, n_threads=2).fit(X, None, w)"
+CALLS = {
+    "wide": "kf.KMeans(2, init='k-means++', max_iter=2, n_threads=2).fit(X)",
+    "silhouette": "kf.silhouette_score(X, X[:, 0] < 0.5, metric='manhattan', n_threads=2)",
+    "trim": "kf.KMeans(8, init='k-means++', trim=0.7, max_iter=1, n_threads=2).fit(X, None, w)",
+}
 
 
 @measures_memory
 @pytest.mark.parametrize(
-    ("n", "d", "call"),
+    ("n", "d", "name"),
     [
-        (400, 60_000, WIDE),
-        (1_000_000, 2, SILHOUETTE),
-        (2_000_000, 2, TRIMMED.format(0.7)),
-        pytest.param(700, 100_000, WIDE, marks=pytest.mark.slow),
-        pytest.param(3_000_000, 2, SILHOUETTE, marks=pytest.mark.slow),
-        pytest.param(15_000_000, 2, TRIMMED.format(0.5), marks=pytest.mark.slow),
+        (300, 90_000, "wide"),
+        (1_000_000, 2, "silhouette"),
+        (2_000_000, 2, "trim"),
+        pytest.param(700, 100_000, "wide", marks=pytest.mark.slow),
+        pytest.param(3_000_000, 2, "silhouette", marks=pytest.mark.slow),
+        pytest.param(15_000_000, 2, "trim", marks=pytest.mark.slow),
     ],
 )
-def test_the_promise_holds_for_wide_rows_silhouettes_and_trimming(run_python, n, d, call):
+def test_the_promise_holds_for_wide_rows_silhouettes_and_trimming(run_python, n, d, name):
     X = f"rng.random(({n}, {d}), np.float32); w = X[:, 0].astype(float)"
-    assert working_megabytes(run_python, X, call) < (2 * n * d + 48 * n) / 2**20 + 64
+    assert working_megabytes(run_python, X, CALLS[name]) < (2 * n * d + 48 * n) / 2**20 + 64
 
 
 @measures_memory

@@ -42,6 +42,11 @@ class Clusters:
         self.sizes = np.diff(self.starts)
         self.weights = self._total_weights(self.order)
 
+    @functools.cached_property
+    def order(self) -> np.ndarray:
+        """The members, cluster by cluster. They are listed again if they were dropped."""
+        return self._matrix.members(self.codes, self._everyone)[0]
+
     def _total_weights(self, some: np.ndarray) -> np.ndarray:
         given = self.rows.given_weights
         if given is None and some is self.order:

@@ -18,8 +18,8 @@ from .widths import own_weight, widths_from
 PIECE = 2**18
 # The kernel carries its state from piece to piece in these lines of the sums. The rows' come next.
 BELOW, ABOVE, FIRST_LINE = slice(0, 2), slice(2, 4), 4
-# In bytes a row: the codes, the lists of members and the result; and one column's sort.
-HELD_BYTES, SORT_BYTES = 20, 16
+# In bytes a row: the codes and the result, beside a copy of one column; and one column's sort.
+HELD_BYTES, SORT_BYTES = 12, 16
 
 
 def sorting_pays(rows: Rows, k: int) -> bool:
@@ -29,14 +29,18 @@ def sorting_pays(rows: Rows, k: int) -> bool:
 
 def _spare_bytes(rows: Rows) -> int:
     """What the memory promise leaves for the sums and the sorted columns."""
-    return promised_bytes(rows.array) - HELD_BYTES * rows.n - 64 * PIECE
+    return promised_bytes(rows.array) - (HELD_BYTES + rows.dtype.itemsize) * rows.n - 64 * PIECE
+
+
+def _column(rows: Rows, j: int) -> np.ndarray:
+    return np.ascontiguousarray(rows.array[:, j], rows.dtype)
 
 
 def _orders(rows: Rows, at_once: int) -> Iterator[np.ndarray]:
     """For each column, the rows in ascending order of their values."""
 
     def sort(j: int) -> np.ndarray:
-        order = np.argsort(np.ascontiguousarray(rows.array[:, j], rows.dtype))
+        order = np.argsort(_column(rows, j))
         return order.astype(np.min_scalar_type(rows.n))
 
     # NumPy sorts on one thread, without the GIL. Ctrl-C does not wait for a sort to end.
@@ -56,11 +60,12 @@ def _add_column(
     `above` holds what lies above each piece of the column. The first block fills it in.
     """
     rows, starts = clusters.rows, range(0, len(order), PIECE)
+    column = _column(rows, j)
 
     def sweep(start: int, wanted: range) -> None:
         # A piece ends on the first value of the next one, which does not count yet.
         places = order[start : start + PIECE + 1].astype(np.int64)
-        values = rows.array[:, j][places].astype(np.float64, copy=False)
+        values = column.take(places).astype(np.float64, copy=False)
         if scaling := rows.metric.scaling:
             values = (values - scaling.mean[j]) * (1 / scaling.scale[j])
         labels, lines = clusters.codes.take(places), places + (FIRST_LINE - wanted.start)
@@ -99,6 +104,7 @@ def manhattan_silhouettes(clusters: Clusters, progress: Progress) -> np.ndarray:
     """Each sweep of the columns scores as many rows as there is room to keep sums for."""
     rows, width = clusters.rows, clusters.k + -clusters.k % 8
     n, spare = rows.n, _spare_bytes(rows)
+    vars(clusters).pop("order", None)  # A sweep needs the room, and no list of members.
     at_once = min(rows.threads, 1 + spare // (4 * SORT_BYTES * n))
     room, orders = spare - at_once * SORT_BYTES * n, None
     # If one sweep will not do, keeping the orders saves sorting again.

@@ -179,11 +179,12 @@ class Partition(Clustering):
         labels, norms, count = np.empty(len(found), np.int32), np.empty(len(found)), 0
         # The rows that prove to be beyond move to the front, so that no second list is needed.
         for part in rows.spans(len(found)):
-            marked = self._assigned.labels[found[part]]
-            measured = rows.matrix_of(rows.part(found[part])).distances(self._loaded, marked)
+            marked = self._assigned.labels.take(some := found[part])
+            measured = rows.matrix_of(rows.part(some)).distances(self._loaded, marked)
             kept = np.flatnonzero(measured >= floor)
-            to = slice(count, count := count + len(kept))
-            found[to], labels[to], norms[to] = found[part][kept], marked[kept], measured[kept]
+            for to, values in ((found, some), (labels, marked), (norms, measured)):
+                to[count : count + len(kept)] = values.take(kept)
+            count += len(kept)
         return found[:count], labels[:count], norms[:count]
 
     def row_costs(self, part: slice = slice(None)) -> np.ndarray:

@@ -105,12 +105,16 @@ def farthest_share(partition: Partition, share: float) -> Cut:
                 break
         del indices, labels, norms
         share = 2 * share + 2 / len(sample)
-    farther, level = norms > distance, norms == distance  # The norms have become distances.
+    # The norms have become distances. Each long array goes as soon as it has been used.
+    farther, level = np.flatnonzero(norms > distance), np.flatnonzero(norms == distance)
     del norms
-    beyond, at = indices[farther], indices[level]
+    beyond_labels, at_labels = labels.take(farther), labels.take(level)
+    del labels
+    beyond, at = indices.take(farther), indices.take(level)
+    del indices, farther, level
     rest = excess - _weight_of(beyond, weights)
     fraction = rest / _weight_of(at, weights) if rest > excess * 2**-40 else 0.0
-    return Cut(distance, beyond, at, fraction, labels[farther], labels[level])
+    return Cut(distance, beyond, at, fraction, beyond_labels, at_labels)
 
 
 class TrimmedPartition(Partition):
@@ -186,7 +190,7 @@ class TrimmedPartition(Partition):
         places[cut.at], places[cut.beyond] = 1, 2
         before, fraction = self._relocated_at or (places, cut.fraction)
         self._relocated_at = places, cut.fraction
-        changed[self.labels()[places != before]] = True
+        changed[self.labels()[np.flatnonzero(places != before)]] = True
         if cut.fraction != fraction:
             changed[self.labels()[cut.at]] = True
         return changed

@@ -70,7 +70,8 @@ KERNEL judge_rows(matrix m, int64_t first, int64_t count, centre_set set, const 
                   int64_t random_ties, int32_t *found, const shortlist *shortlists, buckets b) {
     __shared__ int labels[THREADS], waiting[THREADS], waiting_count;
     int base = blockIdx.x * THREADS, i = base + threadIdx.x;
-    int label = labels[threadIdx.x] = i < count ? found[i] : 0;
+    int label = i < count ? found[i] : 0;
+    labels[threadIdx.x] = label;
     int before = b.labels && i < count ? b.labels[first + i] : 0;
     if (threadIdx.x == 0)
         waiting_count = 0;
@@ -86,8 +87,10 @@ KERNEL judge_rows(matrix m, int64_t first, int64_t count, centre_set set, const 
         arbiter a = {row_of(m, first + base + place), set.values, twins, (int)set.k,
                      random_ties != 0};
         int winner = judge(m, a, list);
-        if (threadIdx.x % JURY == 0)
-            found[base + place] = labels[place] = winner;
+        if (threadIdx.x % JURY == 0) {
+            labels[place] = winner;
+            found[base + place] = winner;
+        }
     }
     __syncthreads();
     if (b.labels && i < count)

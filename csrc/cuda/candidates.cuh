@@ -42,7 +42,9 @@ struct standings {
     __device__ __forceinline__ void clear() {
         UNROLLED(place, PLACES)
             places[place] = 0x7f000000;
-        groups[0] = groups[1] = groups[2] = 0x7f000000;
+        groups[2] = 0x7f000000;
+        groups[1] = 0x7f000000;
+        groups[0] = 0x7f000000;
     }
 
     __device__ __forceinline__ void enter(const float (&sums)[64], int which_row, int tile,
@@ -62,7 +64,8 @@ struct standings {
             int entry = (least & ~number_mask) | (2 * tile + half);
             UNROLLED(rank, 3) {
                 int before = groups[rank];
-                groups[rank] = lesser(before, entry), entry = greater(before, entry);
+                groups[rank] = lesser(before, entry);
+                entry = greater(before, entry);
             }
         }
     }

@@ -15,9 +15,11 @@ KERNEL tally_costs(matrix m, const double *centres, const int32_t *labels, int64
         band_sum amount;
         int band = band_of(weight * cost, &amount);
         uint64_t *to = counters + (labels[i] * copies + (i & (copies - 1))) * COUNTERS;
-        for (int digit = teammate(); digit < DIGITS; digit += TEAM)
-            if (uint32_t value = (uint32_t)(amount >> 32 * digit))
+        for (int digit = teammate(); digit < DIGITS; digit += TEAM) {
+            uint32_t value = (uint32_t)(amount >> 32 * digit);
+            if (value)
                 atomicAdd(to + band * DIGITS + digit, (uint64_t)value);
+        }
     }
 }
 
@@ -35,10 +37,12 @@ KERNEL total_costs(const uint64_t *counters, int64_t copies, double *out) {
     if (threadIdx.x > 0)
         return;
     tally t = {};
-    for (int band = 0; band < BANDS; band++)
-        if (band_sum amount =
-                sums[band][0] + ((band_sum)sums[band][1] << 32) + ((band_sum)sums[band][2] << 64))
+    for (int band = 0; band < BANDS; band++) {
+        band_sum amount =
+            sums[band][0] + ((band_sum)sums[band][1] << 32) + ((band_sum)sums[band][2] << 64);
+        if (amount)
             add_to_band(&t, band, amount);
+    }
     out[blockIdx.x] = tally_total(&t);
 }
 

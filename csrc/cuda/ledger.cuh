@@ -55,8 +55,10 @@ INLINE void add_run(const matrix &m, int64_t first, const ledger &l, const move 
         UNROLLED(at, BATCH)
             values[at] = row_of(m, first + batch[at].place())[WEIGHTED && j == m.d ? 0 : j];
         UNROLLED(at, BATCH) {
-            if (batch[at].cluster != cluster)
-                book(), cluster = batch[at].cluster;
+            if (batch[at].cluster != cluster) {
+                book();
+                cluster = batch[at].cluster;
+            }
             int sign = start + at >= count ? 0 : batch[at].row < 0 ? -1 : 1;
             rows += sign;
             if constexpr (WEIGHTED) {
@@ -107,14 +109,18 @@ KERNEL find_means(matrix m, ledger l, centre_set now, centre_set next, int64_t f
         if (threadIdx.x < TEAM)
             unit = unit_factors_of(mean);
         __syncthreads();
-        mean.unit = unit, stays = unit.largest == 0;
+        mean.unit = unit;
+        stays = unit.largest == 0;
     }
     for (int64_t j = threadIdx.x; j < m.d; j += THREADS) {
         double value = stays ? now.given[base + j] : mean[j];
-        if (floats)
-            next.given[base + j] = (float)value, ((float *)means)[base + j] = (float)value;
-        else
-            next.given[base + j] = value, ((double *)means)[base + j] = value;
+        if (floats) {
+            next.given[base + j] = (float)value;
+            ((float *)means)[base + j] = (float)value;
+        } else {
+            next.given[base + j] = value;
+            ((double *)means)[base + j] = value;
+        }
     }
     load_centre(m, next, cluster, now.values);
 }

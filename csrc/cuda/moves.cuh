@@ -37,10 +37,12 @@ KERNEL place_buckets(buckets b, int64_t count) {
         int own = b.counts[at], before = 0, all = own;
         for (int bits = 1; bits < WARP; bits *= 2) {
             int others = exchange<WARP>(all, bits);
-            before += threadIdx.x & bits ? others : 0, all += others;
+            before += threadIdx.x & bits ? others : 0;
+            all += others;
         }
         int start = threadIdx.x % WARP == 0 ? atomicAdd(b.total, all) : 0;
-        b.ends[at] = sum_over<WARP>(start) + before, b.counts[at] = 0;
+        b.ends[at] = sum_over<WARP>(start) + before;
+        b.counts[at] = 0;
     }
 }
 

@@ -52,7 +52,8 @@ INLINE rounding pack_vector(vector<T> x, frame f, float factor, piece *packed, i
         UNROLLED(at, 8) {
             float rounded = from_half(to_half(values[at])), miss = values[at] - rounded;
             out.halves[at] = to_half(factor * rounded);
-            squares = fmaf(rounded, rounded, squares), missed = fmaf(miss, miss, missed);
+            squares = fmaf(rounded, rounded, squares);
+            missed = fmaf(miss, miss, missed);
         }
         norm += squares;
         *piece_at<BLOCK>(packed, f.steps, i, part) = out;
@@ -114,8 +115,10 @@ KERNEL pack_centres(centre_set set, int64_t d, frame f, piece *packed, bool *twi
             continue;
         vector<double> c = doubles_at(set.values + j * d, d);
         rounding r = pack_vector<WARP, TILE_CENTRES>(c, f, real ? -2 : 0, packed, j);
-        if (!(r.norm < LONGEST * LONGEST))
-            real = false, pack_vector<WARP, TILE_CENTRES>(c, f, 0, packed, j);
+        if (!(r.norm < LONGEST * LONGEST)) {
+            real = false;
+            pack_vector<WARP, TILE_CENTRES>(c, f, 0, packed, j);
+        }
         pack_norm<WARP, TILE_CENTRES>(real ? r.norm : 65504 * COARSE, false, f.steps, packed, j);
         if (real && threadIdx.x % WARP < 2)
             atomicMax(set.extremes + threadIdx.x % WARP,

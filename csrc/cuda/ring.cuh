@@ -15,14 +15,18 @@ struct ring {
     __device__ uint32_t slot() const { return memory + at * slot_bytes; }
 
     __device__ void start(int readers) const {
-        for (int i = 0; i < MOST_SLOTS; i++)
-            start_barrier(barriers + 16 * i, COPIERS),
-                start_barrier(barriers + 16 * i + 8, readers);
+        for (int i = 0; i < MOST_SLOTS; i++) {
+            start_barrier(barriers + 16 * i, COPIERS);
+            start_barrier(barriers + 16 * i + 8, readers);
+        }
     }
 
     __device__ void advance() {
-        if (++at == slots)
-            at = 0, phase ^= 1;
+        at++;
+        if (at == slots) {
+            at = 0;
+            phase ^= 1;
+        }
     }
 
     /* A new barrier counts as having ended phase 1, so the first round does not wait. */

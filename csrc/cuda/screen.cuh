@@ -47,14 +47,16 @@ INLINE void score_block(const screen_plan &plan, int warp, ring &rows, ring &cen
     int steps = plan.steps, run = plan.run, tiles = plan.tiles;
     const ring first_slot = rows;
     float sums[64];
-    lead[0].clear(), lead[1].clear();
+    lead[0].clear();
+    lead[1].clear();
     for (int tile = 0; tile < tiles; tile++) {
         bool keep = plan.rows_stay && tile < tiles - 1;
         for (int step = 0; step < steps; step += run) {
             uint32_t own_rows = rows.open() + warp / 4 * 64 * STEP_BYTES;
             multiply_run<LONGEST_RUN>(sums, step > 0, lesser(run, steps - step), own_rows,
                                       centres.open());
-            rows.close(keep), centres.close(false);
+            rows.close(keep);
+            centres.close(false);
         }
         if (keep)
             rows = first_slot;
@@ -71,8 +73,11 @@ extern "C" __global__ void __launch_bounds__((SCORING_WARPS + 1) * WARP, 1)
     ring rows = {base, base + 2 * RING_BARRIER_BYTES, (uint32_t)plan.row_slots, run * ROW_STEP};
     ring centres = {base + RING_BARRIER_BYTES, rows.memory + rows.slots * rows.slot_bytes,
                     (uint32_t)plan.centre_slots, run * CENTRE_STEP};
-    if (threadIdx.x == 0)
-        rows.start(SCORING_WARPS), centres.start(SCORING_WARPS), publish_barriers();
+    if (threadIdx.x == 0) {
+        rows.start(SCORING_WARPS);
+        centres.start(SCORING_WARPS);
+        publish_barriers();
+    }
     __syncthreads();
     int blocks = (count + BLOCK_ROWS - 1) / BLOCK_ROWS, quarter = threadIdx.x % 4;
     /* The shuffle shows the compiler that a warp takes one branch, so it overlaps the steps. */
@@ -101,9 +106,10 @@ extern "C" __global__ void __launch_bounds__((SCORING_WARPS + 1) * WARP, 1)
                 continue;
             if (!(limit < INFINITY))
                 found[i] = ALL_CANDIDATES;
-            else if (all > 1)
-                found[i] = SOME_CANDIDATES, shortlists[4 * i + quarter] = list;
-            else if (mine)
+            else if (all > 1) {
+                found[i] = SOME_CANDIDATES;
+                shortlists[4 * i + quarter] = list;
+            } else if (mine)
                 found[i] = centre_at(list.group[0], __ffs(list.places) - 1, quarter);
         }
     }

@@ -30,8 +30,10 @@ KERNEL try_seeds(matrix m, seeder s, const double *trials, int64_t count, double
         costs_at_once(row_of(m, i), trials, count, s.scale, costs);
         int wins = 0;
         UNROLLED(t, AT_ONCE)
-            if (t < count && costs[t] < now)
-                own[t] += weight * (now - costs[t]), wins |= 1 << t;
+            if (t < count && costs[t] < now) {
+                own[t] += weight * (now - costs[t]);
+                wins |= 1 << t;
+            }
         s.wins[i] = wins;
     }
     UNROLLED(t, AT_ONCE)
@@ -55,8 +57,10 @@ KERNEL add_seed(matrix m, seeder s, const double *seed, int64_t bit) {
                 *m.not_finite = 1;
             cost = fmin(costs[0], TOP_COST);
         }
-        if (teammate() == 0)
-            s.costs[i] = cost, mass += mass_of(m, s, i, cost);
+        if (teammate() == 0) {
+            s.costs[i] = cost;
+            mass += mass_of(m, s, i, cost);
+        }
     }
     mass = sum_over_block(mass);
     if (threadIdx.x == 0)
@@ -67,8 +71,10 @@ KERNEL add_seed(matrix m, seeder s, const double *seed, int64_t bit) {
 template <class Mass> INLINE int64_t walk(int64_t first, int64_t end, double *target, Mass mass) {
     int64_t found = first;
     for (double left = *target; first < end && left >= 0; left -= mass(first++))
-        if (mass(first) > 0)
-            found = first, *target = left;
+        if (mass(first) > 0) {
+            found = first;
+            *target = left;
+        }
     return found;
 }
 
@@ -85,8 +91,10 @@ INLINE int64_t find_item(int64_t count, double *target, double *total, Mass mass
     sum = sum_over_block(sum);
     if (threadIdx.x > 0)
         return 0;
-    if (total)
-        *total = sum, *target *= sum;
+    if (total) {
+        *total = sum;
+        *target *= sum;
+    }
     int64_t first = run * walk(0, THREADS, target, [&](int64_t i) { return sums[i]; });
     return walk(first, lesser(first + run, count), target, mass);
 }

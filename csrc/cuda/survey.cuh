@@ -50,10 +50,13 @@ KERNEL find_extents(matrix m, int64_t shares, double *out) {
             double value = row_of(m, i)[j];
             if (!(fabs(value) < INFINITY))
                 *m.not_finite = 1;
-            if (weight_of(m, i) > 0)
-                low = lesser(low, value), high = greater(high, value);
+            if (weight_of(m, i) > 0) {
+                low = lesser(low, value);
+                high = greater(high, value);
+            }
         }
-        out[at] = low, out[shares * m.d + at] = high;
+        out[at] = low;
+        out[shares * m.d + at] = high;
     }
 }
 

@@ -27,7 +27,8 @@ INLINE void add_to_band(tally *t, int32_t band, band_sum amount) {
     if (__builtin_expect(band != t->bands[slot], 0)) {
         if (band < t->bands[slot])
             return;
-        t->bands[slot] = band, t->sums[slot] = 0;
+        t->bands[slot] = band;
+        t->sums[slot] = 0;
     }
     t->sums[slot] += amount;
 }

@@ -78,8 +78,8 @@ INLINE vi load_word(const int32_t *from) { return (vi)_mm256_broadcast_ss((const
 INLINE void transpose(vd v[4]) {
     vd low = _mm256_unpacklo_pd(v[0], v[1]), high = _mm256_unpackhi_pd(v[0], v[1]);
     vd next_low = _mm256_unpacklo_pd(v[2], v[3]), next_high = _mm256_unpackhi_pd(v[2], v[3]);
-    v[0] = _mm256_permute2f128_pd(low, next_low, 0x20),
+    v[0] = _mm256_permute2f128_pd(low, next_low, 0x20);
     v[1] = _mm256_permute2f128_pd(high, next_high, 0x20);
-    v[2] = _mm256_permute2f128_pd(low, next_low, 0x31),
+    v[2] = _mm256_permute2f128_pd(low, next_low, 0x31);
     v[3] = _mm256_permute2f128_pd(high, next_high, 0x31);
 }

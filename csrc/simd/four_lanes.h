@@ -34,5 +34,6 @@ INLINE vi load_word(const int32_t *from) { return *from - (vi){0}; }
 
 INLINE void transpose(vd v[2]) {
     vd first = {v[0][0], v[1][0]};
-    v[1] = (vd){v[0][1], v[1][1]}, v[0] = first;
+    v[1] = (vd){v[0][1], v[1][1]};
+    v[0] = first;
 }

@@ -45,7 +45,8 @@ typedef struct {
 
 static factor_table factors_of(kf_job *job, const kf_bundles *b, const kf_centres *centres) {
     factor_table t = {centres->k, b->rows->d, .width = round_up(b->rows->d, LANES)};
-    t.factors = SCRATCH(job, float, t.k *t.width + 2 * LANES), t.norms = SCRATCH(job, float, t.k);
+    t.factors = SCRATCH(job, float, t.k *t.width + 2 * LANES);
+    t.norms = SCRATCH(job, float, t.k);
     for (int64_t c = 0; c < t.k && !failed(job); c++) {
         float *factors = t.factors + c * t.width;
         for (int64_t j = 0; j < t.d; j += LANES)
@@ -70,14 +71,16 @@ INLINE void score_bundle(factor_table t, const float *bundle, int64_t first, int
     int64_t j = 0;
     do {
         bundle += BUNDLE_ROWS;
-        __builtin_prefetch(*ahead), *ahead += step;
+        __builtin_prefetch(*ahead);
+        *ahead += step;
         vf x[BUNDLE_VECTORS];
         UNROLLED(v, BUNDLE_VECTORS)
             x[v] = (vf)in_register((vi)vload(bundle + v * LANES));
         UNROLLED(c, count)
             UNROLLED(v, BUNDLE_VECTORS)
                 sums[c][v] = vfma(x[v], vall(factors[c * t.width + j]), sums[c][v]);
-    } while (++j < t.d);
+        j++;
+    } while (j < t.d);
     UNROLLED(c, count)
         UNROLLED(v, BUNDLE_VECTORS) {
             vstore(scores + (first + c) * BUNDLE_ROWS + v * LANES, sums[c][v]);
@@ -106,8 +109,10 @@ static __attribute__((noinline)) bool screen_bundle(const factor_table *table, c
     const factor_table t = *table;
     vf least[BUNDLE_VECTORS], limits[BUNDLE_VECTORS];
     vi verdicts[BUNDLE_VECTORS], all = {0}, mark = iall(ONE_CENTRE);
-    UNROLLED(v, BUNDLE_VECTORS)
-        least[v] = vall(INFINITY), verdicts[v] = -mark;
+    UNROLLED(v, BUNDLE_VECTORS) {
+        least[v] = vall(INFINITY);
+        verdicts[v] = -mark;
+    }
     int64_t first = 0;
     for (; first + BUNDLE_CENTRES <= t.k; first += BUNDLE_CENTRES)
         score_bundle(t, bundle, first, BUNDLE_CENTRES, scores, least, &ahead, step);
@@ -121,8 +126,10 @@ static __attribute__((noinline)) bool screen_bundle(const factor_table *table, c
     for (int64_t c = 0; c < t.k; c++, mark += 1)
         UNROLLED(v, BUNDLE_VECTORS)
             verdicts[v] += ~(vload(scores + c * BUNDLE_ROWS + v * LANES) > limits[v]) & mark;
-    UNROLLED(v, BUNDLE_VECTORS)
-        istore(found + v * LANES, verdicts[v]), all |= verdicts[v];
+    UNROLLED(v, BUNDLE_VECTORS) {
+        istore(found + v * LANES, verdicts[v]);
+        all |= verdicts[v];
+    }
     return bits_of(all >= ONE_CENTRE) != 0;
 }
 

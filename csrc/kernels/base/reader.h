@@ -318,7 +318,9 @@ static __attribute__((noinline)) row load_sparse(const kf_rows *rows, double *bu
     } else if (count) {
         kf_rows values = *rows;
         values.data += start * rows->column_stride;
-        values.n = 1, values.d = count, values.row_starts = NULL;
+        values.n = 1;
+        values.d = count;
+        values.row_starts = NULL;
         values.stretch = NULL;
         load_batch(read_span(&values, buffer, (span){0, 1}), 1);
     }
@@ -345,7 +347,8 @@ INLINE bool readable_in_place(const kf_rows *rows) {
 INLINE row next_row(reader *r) {
     if (__builtin_expect(r->waiting == 0, 0)) {
         if (r->rows->row_starts) {
-            int64_t position = r->loaded++;
+            int64_t position = r->loaded;
+            r->loaded++;
             if (r->list && position + 2 * PREFETCH_SPARSE_ROWS < r->count)
                 prefetch_sparse(r->rows, r->first + r->list[position + PREFETCH_SPARSE_ROWS],
                                 r->first + r->list[position + 2 * PREFETCH_SPARSE_ROWS]);

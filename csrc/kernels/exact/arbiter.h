@@ -59,7 +59,8 @@ static int32_t break_tie(const arbiter *a, row x, int64_t tied) {
                 candidates[others++] = candidates[i];
         if (lowest == winner)
             break;
-        candidates[others] = lowest, tied = others + 1;
+        candidates[others] = lowest;
+        tied = others + 1;
     }
     return winner;
 }

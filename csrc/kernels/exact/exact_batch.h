@@ -17,7 +17,8 @@ INLINE vd squares_in_place(const char *x, const char *later, const double *c, in
             sums[s] += gap * gap;
         }
     }
-    __builtin_prefetch(later + at * size), __builtin_prefetch(later + d * size - 1);
+    __builtin_prefetch(later + at * size);
+    __builtin_prefetch(later + d * size - 1);
     UNROLLED(s, STRANDS)
         if (at + s * DOUBLES < d) {
             vd gap = elements(x + (at + s * DOUBLES) * size, dtype) - dload(c + at + s * DOUBLES);

@@ -17,7 +17,8 @@ static struct kf_centre_norm norm_of(row c) {
         UNROLLED(s, STRANDS)
             if (j + s * DOUBLES < c.length) {
                 vd values = dload(c.values + j + s * DOUBLES);
-                sums[s] = add_exactly(sums[s], values * values), zeros -= values == 0;
+                sums[s] = add_exactly(sums[s], values * values);
+                zeros -= values == 0;
             }
     int64_t nonzeros = c.length;
     UNROLLED(lane, DOUBLES)
@@ -40,7 +41,8 @@ static double sparse_cost(row x, const kf_centres *centres, int64_t j) {
     for (int64_t at = 0; at < x.count; at++) {
         vd value = dall(c[x.columns[at]]);
         double gap = x.values[at] - value[0];
-        cost += gap * gap, norm.nonzeros -= value[0] != 0;
+        cost += gap * gap;
+        norm.nonzeros -= value[0] != 0;
         rest = add_exactly(rest, -(value * value));
     }
     if (norm.nonzeros == 0)
@@ -58,8 +60,9 @@ static double rescaled_sparse_distance(row x, const kf_centres *centres, int64_t
     if (at == x.count && shared == centres->norms[j].nonzeros)
         return 0;
     double before = zoom < 1 ? zoom : 1, unit = 0, sum = 0;
-    for (int pass = 0; pass < 2 && !isinf(unit); pass++)
-        for (int64_t column = at = 0; column < centres->width; column++) {
+    for (int pass = 0; pass < 2 && !isinf(unit); pass++) {
+        at = 0;
+        for (int64_t column = 0; column < centres->width; column++) {
             double value = at < x.count && x.columns[at] == column ? x.values[at++] : 0;
             double gap = fabs(value * before - c[column] * before);
             if (pass == 0)
@@ -67,6 +70,7 @@ static double rescaled_sparse_distance(row x, const kf_centres *centres, int64_t
             else if (gap != 0)
                 sum += (gap / unit) * (gap / unit);
         }
+    }
     return isinf(unit) ? unit : unit * (zoom / before) * sqrt(sum);
 }
 

@@ -25,8 +25,10 @@ static bool canonical_part(const kf_csr csr, span part) {
         outside |= (vu)iload(columns + at) >= (uint32_t)csr.d;
     }
     bool inside = !bits_of(outside) && (uint32_t)columns[first] < csr.d;
-    for (; at < end; at++)
-        falls += columns[at] <= columns[at - 1], inside &= (uint32_t)columns[at] < csr.d;
+    for (; at < end; at++) {
+        falls += columns[at] <= columns[at - 1];
+        inside &= (uint32_t)columns[at] < csr.d;
+    }
     UNROLLED(lane, LANES)
         falls += counts[lane];
     for (int64_t i = 1; i < part.count; i++)

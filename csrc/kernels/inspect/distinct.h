@@ -59,19 +59,22 @@ INLINE void group_rows(group_pass *pass, span part, double *buffer, int64_t widt
         int64_t count = lesser(batch, part.first + part.count - first);
         uint32_t cells[BATCH_VALUES / KEY_WIDTH];
         load_batch(read_span(pass->rows, buffer, (span){first, count}), count);
-        for (int64_t i = 0; i < count; i++)
-            __builtin_prefetch(pass->cells +
-                               (cells[i] = home_cell(buffer + i * width, width, pass->cell_bits)));
+        for (int64_t i = 0; i < count; i++) {
+            cells[i] = home_cell(buffer + i * width, width, pass->cell_bits);
+            __builtin_prefetch(pass->cells + cells[i]);
+        }
         for (int64_t i = 0; i < count; i++)
             __builtin_prefetch(pass->keys +
                                (__atomic_load_n(pass->cells + cells[i], __ATOMIC_RELAXED) - 1) *
                                    width);
-        for (int64_t i = 0; i < count; i++)
-            if ((pass->groups[first + i] = group_of(pass, buffer + i * width, width, cells[i])) <
-                0) {
+        for (int64_t i = 0; i < count; i++) {
+            int32_t *group = pass->groups + (first + i);
+            *group = group_of(pass, buffer + i * width, width, cells[i]);
+            if (*group < 0) {
                 kf_fail(pass->job, KF_FULL);
                 return;
             }
+        }
     }
 }
 
@@ -91,8 +94,10 @@ static void count_groups_task(void *context, int64_t task, int thread) {
     int32_t *counts = pass->counts + task * pass->count,
             *firsts = pass->firsts + task * pass->count;
     const int32_t *groups = pass->groups;
-    for (int64_t i = part.first + part.count - 1; i >= part.first; i--)
-        counts[groups[i]]++, firsts[groups[i]] = (int32_t)i;
+    for (int64_t i = part.first + part.count - 1; i >= part.first; i--) {
+        counts[groups[i]]++;
+        firsts[groups[i]] = (int32_t)i;
+    }
 }
 
 static int64_t group_identical(kf_job *job, const kf_rows *rows, int64_t limit, int32_t *groups,
@@ -114,10 +119,12 @@ static int64_t group_identical(kf_job *job, const kf_rows *rows, int64_t limit, 
     pass.firsts = TAKE_ZEROED(job, &job->scratch, int32_t, parts *pass.count);
     kf_parallel(job, parts, count_groups_task, &pass);
     for (int64_t group = 0; group < pass.count && !failed(job); group++) {
-        counts[group] = firsts[group] = 0;
-        for (int64_t at = (parts - 1) * pass.count + group; at >= 0; at -= pass.count)
-            counts[group] += pass.counts[at],
-                firsts[group] = pass.counts[at] ? pass.firsts[at] : firsts[group];
+        firsts[group] = 0;
+        counts[group] = 0;
+        for (int64_t at = (parts - 1) * pass.count + group; at >= 0; at -= pass.count) {
+            counts[group] += pass.counts[at];
+            firsts[group] = pass.counts[at] ? pass.firsts[at] : firsts[group];
+        }
     }
     return pass.count;
 }

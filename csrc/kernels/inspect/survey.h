@@ -59,7 +59,8 @@ static void range(kf_job *job, const kf_rows *rows, double *largest, double *fin
     for (int t = 0; t < job->threads; t++)
         *(bit_range *)own(pass.ranges, t) = (bit_range){dall(0), dall(INFINITY), dall(0)};
     kf_parallel(job, parts_of(rows->n, pass.size), range_task, &pass);
-    *largest = 0, *finest = INFINITY;
+    *largest = 0;
+    *finest = INFINITY;
     for (int t = 0; t < job->threads; t++) {
         const bit_range *found = own(pass.ranges, t);
         for (int lane = 0; lane < DOUBLES; lane++) {

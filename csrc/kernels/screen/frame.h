@@ -37,7 +37,8 @@ INLINE vf floats_in_frame(frame f, const float *x, int64_t d, int64_t j) {
         values = vload(x + j);
     else { /* The row's last vector, moved down so that nothing past the row is read. */
         float both[2 * LANES];
-        vstore(both, vload(x + d - LANES)), vstore(both + LANES, vall(0));
+        vstore(both, vload(x + d - LANES));
+        vstore(both + LANES, vall(0));
         values = vload(both + LANES - (d - j));
     }
     return clamp((values - vload(f.float_origin + j)) * (float)f.scale);
@@ -68,7 +69,8 @@ static frame find_frame(kf_job *job, kf_arena *arena, const kf_rows *rows) {
             if (gaps[i] > cut || rows->row_starts)
                 continue;
             row x = read_one(rows, buffer, sampled_row(i, count, rows->n));
-            double share = 1 / ++kept;
+            kept++;
+            double share = 1 / kept;
             for (int64_t j = 0; j < x.length; j += DOUBLES) {
                 vd mean = dload(f.origin + j);
                 mean += (dload(x.values + j) - mean) * share;
@@ -77,7 +79,8 @@ static frame find_frame(kf_job *job, kf_arena *arena, const kf_rows *rows) {
         }
         for (int64_t i = 0; i < count; i++) {
             row x = read_one(rows, buffer, sampled_row(i, count, rows->n));
-            sorted[i] = gaps[i] = largest_gap(x, f.origin);
+            gaps[i] = largest_gap(x, f.origin);
+            sorted[i] = gaps[i];
         }
         qsort(sorted, (size_t)count, sizeof(double), compare_doubles);
         cut = sorted[count - 1 - count / 8];
@@ -88,8 +91,10 @@ static frame find_frame(kf_job *job, kf_arena *arena, const kf_rows *rows) {
         f.scale = ldexp(1, -ilogb(fmin(fmax(gap, 0x1p-900), 0x1p900)));
     if (plain_rows(rows) && rows->dtype == KF_FLOAT32 && f.scale >= 0x1p-60 && f.scale <= 0x1p60) {
         f.float_origin = TAKE(job, arena, float, width);
-        for (int64_t j = 0; j < width && f.float_origin; j++)
-            f.origin[j] = f.float_origin[j] = (float)f.origin[j];
+        for (int64_t j = 0; j < width && f.float_origin; j++) {
+            f.float_origin[j] = (float)f.origin[j];
+            f.origin[j] = f.float_origin[j];
+        }
     }
     return f;
 }

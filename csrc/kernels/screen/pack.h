@@ -106,8 +106,10 @@ INLINE void pack_rows(const kf_screen *s, reader r, const int32_t *places, float
     for (int64_t first = 0; first < r.count; first += LANES) {
         int count = (int)lesser(LANES, r.count - first);
         vf squares[LANES], other[LANES];
-        for (int lane = count; lane < LANES; lane++)
-            squares[lane] = other[lane] = vall(0);
+        for (int lane = count; lane < LANES; lane++) {
+            other[lane] = vall(0);
+            squares[lane] = vall(0);
+        }
         for (int lane = 0; lane < count; lane++) {
             row x = direct ? (row){0} : next_row(&r);
             const float *given =
@@ -120,7 +122,8 @@ INLINE void pack_rows(const kf_screen *s, reader r, const int32_t *places, float
                     istore(out.words + place * words + j, (vi)v);
                 else
                     vstore(floats + lane * width + j, v);
-                sum = vfma(v, v, sum), peak = vmax(peak, vabs(v));
+                sum = vfma(v, v, sum);
+                peak = vmax(peak, vabs(v));
             }
             squares[lane] = sum;
             if (precision == KF_BYTES)
@@ -262,8 +265,10 @@ static packed packed_block(const kf_screen *s, const block_space *w, int64_t blo
         out.row_starts = s->rows->row_starts + part.first;
     if (kept && s->ready[block])
         return out;
-    if (kept || 8 * count > 7 * part.count)
-        list = NULL, count = (int)part.count;
+    if (kept || 8 * count > 7 * part.count) {
+        list = NULL;
+        count = (int)part.count;
+    }
     pack(s, read_list(s->rows, w->space.buffer, part.first, list, count), list, w->space.floats,
          out);
     if (kept)

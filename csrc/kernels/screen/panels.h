@@ -80,7 +80,8 @@ static void put_in_panel(const kf_screen *s, const panels *p, int64_t slot, pack
     const int32_t *words = from.words + place * s->words;
     bool biased = BYTE_BIAS != 0 && s->precision == KF_BYTES;
     for (int64_t w = 0; w < s->words; w++) {
-        int32_t word = to[w * size] = biased ? words[w] ^ (int32_t)0x80808080 : words[w];
+        int32_t word = biased ? words[w] ^ (int32_t)0x80808080 : words[w];
+        to[w * size] = word;
         if (biased)
             UNROLLED(byte, 4)
                 bias -= BYTE_BIAS * (int8_t)(word >> 8 * byte);
@@ -94,7 +95,8 @@ static void put_in_panel(const kf_screen *s, const panels *p, int64_t slot, pack
     else {
         p->start[slot] = from.norm[place];
         /* Errors this small are part of every row's slack. */
-        float error = p->errors[slot] = 1.01f * from.error[place];
+        float error = 1.01f * from.error[place];
+        p->errors[slot] = error;
         p->ratios[slot] = error < 0x1p-32f ? 0 : error / (sqrtf(from.norm[place]) - error);
     }
 }
@@ -116,7 +118,8 @@ static void panel_task(void *context, int64_t task, int thread) {
         int32_t slots[LANES], members[LANES];
         int count = 0;
         for (; count < LANES && slot < part.first + part.count; slot++) {
-            slots[count] = (int32_t)slot, members[count] = p->members[slot];
+            slots[count] = (int32_t)slot;
+            members[count] = p->members[slot];
             count += pass->all || pass->centres->shifts[p->members[slot]] > 0;
         }
         pack_centres(&pass->packer, thread, members, count, NULL, out);

@@ -106,7 +106,8 @@ INLINE void score(operands o, const int32_t *list, int count, bool cold, int64_t
                     sums[r][v] = accumulate(sums[r][v], word, centres[v], o.p, kind);
             }
             panel += vectors * LANES;
-        } while (++w < line_end);
+            w++;
+        } while (w < line_end);
     } while (w < o.words);
     UNROLLED(r, count)
         UNROLLED(v, vectors) {
@@ -192,7 +193,8 @@ INLINE void best_scores_as(operands o, bout b, int32_t index_mask, float *best, 
             found[i] = found[0];
         for (int64_t i = 0; i < count; i += LANES) {
             best_two two = fold_two(found + i);
-            vstore(best + first + i, two.best), vstore(second + first + i, two.second);
+            vstore(best + first + i, two.best);
+            vstore(second + first + i, two.second);
         }
     }
 }

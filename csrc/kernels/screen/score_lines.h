@@ -44,8 +44,11 @@ INLINE vf score_lines(operands o, bout b, int64_t first, int64_t slot, score_kin
         later[r] = o.rows.words + b.list[lesser(first + r + ahead, b.count - 1)] * o.words;
         UNROLLED(c, LINES_AT_ONCE) {
             int lane = r * LINES_AT_ONCE + c;
-            sums[lane] = iall(0), step[lane] = o.rows.step[i], norm[lane] = o.rows.norm[i];
-            start[lane] = o.start[slot + c], scale[lane] = o.scale[slot + c];
+            sums[lane] = iall(0);
+            step[lane] = o.rows.step[i];
+            norm[lane] = o.rows.norm[i];
+            start[lane] = o.start[slot + c];
+            scale[lane] = o.scale[slot + c];
             bias[lane] = o.bias[slot + c];
         }
     }
@@ -54,8 +57,11 @@ INLINE vf score_lines(operands o, bout b, int64_t first, int64_t slot, score_kin
     for (; (b.cold || slot == b.slots.first) && w + LANES < last; w += 2 * LANES) {
         for (int line = 0; line < 2 * LANES * LINE_ROWS; line += 16)
             __builtin_prefetch(later[which] + at + line);
-        if ((at += 2 * LANES * LINE_ROWS) >= o.words && which < LINE_ROWS - 1)
-            which++, at = 0;
+        at += 2 * LANES * LINE_ROWS;
+        if (at >= o.words && which < LINE_ROWS - 1) {
+            which++;
+            at = 0;
+        }
         UNROLLED(half, 2)
             add_line_words(sums, x, lines, length, w + half * LANES, iall(-1), o.p, kind);
     }
@@ -91,8 +97,10 @@ INLINE void best_by_lines(operands o, bout b, int32_t index_mask, float *best, f
             second[first + r] = two.second[r * LINES_AT_ONCE];
         }
     }
-    for (int64_t i = round_up(b.count, LINE_ROWS); i % LANES; i++)
-        best[i] = second[i] = NO_SCORE;
+    for (int64_t i = round_up(b.count, LINE_ROWS); i % LANES; i++) {
+        second[i] = NO_SCORE;
+        best[i] = NO_SCORE;
+    }
 }
 
 /* As all_scores_as. */

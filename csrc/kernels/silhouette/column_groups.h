@@ -39,8 +39,10 @@ static void group_sums_task(void *context, int64_t task, int thread) {
     for (int64_t i = part.first; i < part.first + part.count; i++) {
         row x = next_row(&r);
         memset(sums, 0, (size_t)k * SUM_COPIES * sizeof *sums);
-        x.columns ? add_by_group(pass.groups, x, x.count, sums, true)
-                  : add_by_group(pass.groups, x, pass.rows->d, sums, false);
+        if (x.columns)
+            add_by_group(pass.groups, x, x.count, sums, true);
+        else
+            add_by_group(pass.groups, x, pass.rows->d, sums, false);
         vl negative = {0};
         for (int64_t at = 0; at < x.length; at += DOUBLES)
             negative |= dload(x.values + at) < 0;

@@ -64,8 +64,9 @@ static double distance_by_merging(const sparse_space *s, row x, int64_t query) {
     while (at < x.count || other < end) {
         int32_t column = at < x.count ? x.columns[at] : INT32_MAX;
         int32_t others = other < end ? s->queries->columns[other] : INT32_MAX;
-        double gap =
-            (column <= others ? x.values[at++] : 0) - (others <= column ? s->values[other++] : 0);
+        double value = column <= others ? x.values[at++] : 0;
+        double other_value = others <= column ? s->values[other++] : 0;
+        double gap = value - other_value;
         distance = gap == 0 ? distance : hypot(distance, gap);
     }
     return distance;

@@ -19,7 +19,8 @@ INLINE void find_partners(const partner_pass *pass, span part, double *copies, t
         int64_t own = part.first + lesser(r, part.count - 1);
         memcpy(copies + r * width, centre_values(pass->centres, own),
                (size_t)width * sizeof(double));
-        least[r] = dall(INFINITY), where[r] = dall((double)own);
+        least[r] = dall(INFINITY);
+        where[r] = dall((double)own);
     }
     for (int64_t first = 0; first < k; first += PAIR_POINTS) {
         vd sums[PAIR_ROWS][PAIR_VECTORS];
@@ -31,7 +32,7 @@ INLINE void find_partners(const partner_pass *pass, span part, double *copies, t
                                         pass->lightness[part.first + r]);
                 vl cheaper =
                     (cost < least[r]) & (other != (double)(part.first + r)) & (other < (double)k);
-                least[r] = dselect(cheaper, cost, least[r]),
+                least[r] = dselect(cheaper, cost, least[r]);
                 where[r] = dselect(cheaper, other, where[r]);
             }
     }

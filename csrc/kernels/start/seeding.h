@@ -49,7 +49,8 @@ static void sum_mass(const kf_seeder *s, int64_t block) {
     double mass = 0;
     for (int64_t i = part.first; i < part.first + part.count; i++)
         mass += mass_of(s, i, s->costs[i]);
-    s->summary[block].mass = s->summary[block].summed_mass = mass;
+    s->summary[block].summed_mass = mass;
+    s->summary[block].mass = mass;
 }
 
 static void start_task(void *context, int64_t block, int thread) {
@@ -57,7 +58,9 @@ static void start_task(void *context, int64_t block, int thread) {
     const kf_seeder *s = context;
     span part = span_of(block, s->screen->block, s->screen->rows->n);
     for (int64_t i = part.first; i < part.first + s->screen->block; i++) {
-        s->costs[i] = 1, s->radii[i] = -INFINITY, s->nearest[i] = 0;
+        s->costs[i] = 1;
+        s->radii[i] = -INFINITY;
+        s->nearest[i] = 0;
         s->hits[i] = (hit){(uint16_t)(i - part.first), UINT16_MAX};
     }
     s->summary[block].hits = (int)part.count;
@@ -102,8 +105,10 @@ static int64_t draw_one(const kf_seeder *s, double target) {
     int64_t block = 0, drawn = 0;
     double before = 0, passed = 0;
     for (int64_t b = 0; b < s->blocks && passed <= target; passed += s->summary[b++].mass)
-        if (s->summary[b].mass > 0)
-            block = b, before = passed;
+        if (s->summary[b].mass > 0) {
+            block = b;
+            before = passed;
+        }
     span part = span_of(block, s->screen->block, s->screen->rows->n);
     for (int64_t i = part.first; i < part.first + part.count && before <= target; i++) {
         double mass = mass_of(s, i, s->costs[i]);
@@ -162,12 +167,15 @@ INLINE int find_hits(const trial_pass *pass, int64_t base, packed rows, bout b, 
     for (int first = 0; first < b.count; first += LANES) {
         const int32_t *group = b.list + first;
         vf norm, error, radius, least[LANES];
-        if (group[LANES - 1] == group[0] + LANES - 1 && first + LANES <= b.count)
-            norm = vload(rows.norm + *group), error = vload(rows.error + *group),
+        if (group[LANES - 1] == group[0] + LANES - 1 && first + LANES <= b.count) {
+            norm = vload(rows.norm + *group);
+            error = vload(rows.error + *group);
             radius = vload(radii + *group);
-        else
-            norm = gather(rows.norm, group), error = gather(rows.error, group),
+        } else {
+            norm = gather(rows.norm, group);
+            error = gather(rows.error, group);
             radius = gather(radii, group);
+        }
         vf limit = score_limit(&m, radius, slack_of(&m, error, norm)) + norm * m.cancellation;
         UNROLLED(r, LANES) {
             least[r] = vload(scores + (first + r) * b.slots.count);
@@ -271,9 +279,10 @@ static double measure_trial(const trial_pass *pass, int64_t block, int32_t trial
         count += s.hits[base + h].trials >> trial & 1;
     }
     double costs[MAX_BLOCK], gain = 0;
-    for (int c = 0; c < count; c++)
-        __builtin_prefetch(s.costs + base + list[c]),
-            __builtin_prefetch(s.nearest + base + list[c]);
+    for (int c = 0; c < count; c++) {
+        __builtin_prefetch(s.costs + base + list[c]);
+        __builtin_prefetch(s.nearest + base + list[c]);
+    }
     exact_costs(read_list(rows, buffer, base, list, count), pass->trials, &trial, 0, costs);
     bool scalable = well_scaled(s.cost_scale), accept = pass->accept;
     for (int c = 0; c < count; c++) {
@@ -314,8 +323,10 @@ static void measure_task(void *context, int64_t block, int thread) {
 static unsigned contenders(const kf_seeder *s, int64_t count) {
     double gains[KF_MAX_TRIALS] = {0}, doubts[KF_MAX_TRIALS] = {0}, assured = -INFINITY;
     for (int64_t block = 0; block < s->blocks; block++)
-        for (int t = 0; t < KF_MAX_TRIALS; t++)
-            gains[t] += s->summary[block].gains[t], doubts[t] += s->summary[block].doubts[t];
+        for (int t = 0; t < KF_MAX_TRIALS; t++) {
+            gains[t] += s->summary[block].gains[t];
+            doubts[t] += s->summary[block].doubts[t];
+        }
     for (int t = 0; t < count; t++)
         if (isfinite(gains[t] - doubts[t]))
             assured = fmax(assured, gains[t] - doubts[t]);
@@ -373,7 +384,10 @@ static void add_seed(kf_job *job, kf_seeder *s, const kf_centres *trials, int tr
     if (s->seeds == 0)
         pass.spaces = block_spaces(job, screen);
     kf_parallel(job, s->blocks, measure_task, &pass);
-    int32_t chosen = trial, place = (int32_t)s->seeds++;
+    int32_t chosen = trial;
+    int64_t seed = s->seeds;
+    s->seeds = seed + 1;
+    int32_t place = (int32_t)seed;
     if (screen->values)
         return;
     centre_packer packer = new_centre_packer(job, screen, trials);

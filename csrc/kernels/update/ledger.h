@@ -16,7 +16,9 @@ static moves new_moves(kf_job *job, int64_t room) {
 }
 
 INLINE void note_move(moves *m, int32_t offset, int32_t from, int32_t to) {
-    m->offsets[m->count] = offset, m->from[m->count] = from, m->to[m->count] = to;
+    m->offsets[m->count] = offset;
+    m->from[m->count] = from;
+    m->to[m->count] = to;
     m->count += from != to;
 }
 
@@ -25,11 +27,16 @@ INLINE void note_changes(moves *m, int32_t *from, const int32_t *to, int64_t cou
     int32_t i = 0, noted = (int32_t)m->count;
     for (; i + LANES <= count; i += LANES)
         noted = append(m->offsets, noted, lane_numbers() + i, iload(from + i) != iload(to + i));
-    for (; i < count; i++)
-        m->offsets[noted] = i, noted += from[i] != to[i];
+    for (; i < count; i++) {
+        m->offsets[noted] = i;
+        noted += from[i] != to[i];
+    }
     for (int64_t at = m->count; at < noted; at++) {
         i = m->offsets[at];
-        m->from[at] = from[i], m->to[at] = from[i] = to[i];
+        m->from[at] = from[i];
+        int32_t label = to[i];
+        from[i] = label;
+        m->to[at] = label;
     }
     m->count = noted;
 }

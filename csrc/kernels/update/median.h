@@ -17,12 +17,15 @@ INLINE int64_t move_forward(weighed *items, int64_t count, double pivot, bool or
     int64_t front = 0;
     for (int64_t i = 0; i < count; i++) {
         weighed item = items[i];
-        items[i] = items[front], items[front] = item;
+        items[i] = items[front];
+        items[front] = item;
         front += or_equal ? item.value <= pivot : item.value < pivot;
     }
     double even = 0, odd = front % 2 ? items[front - 1].weight : 0;
-    for (int64_t i = 0; i + 1 < front; i += 2)
-        even += items[i].weight, odd += items[i + 1].weight;
+    for (int64_t i = 0; i + 1 < front; i += 2) {
+        even += items[i].weight;
+        odd += items[i + 1].weight;
+    }
     *weight += even + odd;
     return front;
 }
@@ -47,7 +50,9 @@ static double select_by_weight(weighed *items, int64_t count, double target, dou
                 return pivot;
             }
         }
-        items += under, count -= under, before = through;
+        items += under;
+        count -= under;
+        before = through;
     }
 }
 
@@ -68,7 +73,8 @@ static void place_brackets(const members *m, double total, int64_t size, int64_t
              taken < size && ((double)taken + 0.5) * step <= passed;)
             sample[taken++] = m->indices[at];
     members drawn = *m;
-    drawn.indices = sample, drawn.count = taken;
+    drawn.indices = sample;
+    drawn.count = taken;
     weighed *next = b->inside;
     FOR_MEMBERS(&drawn, (void)i; for (int64_t j = 0; j < m->rows->d; j++) next[j * b->room] =
                                      (weighed){x.values[j], 1};
@@ -97,8 +103,9 @@ INLINE void bracket_row(brackets *b, row x, double weight) {
     /* A double has two bits in the mask. */
     for (inside &= 0x55555555; inside; inside &= inside - 1) {
         int j = __builtin_ctz(inside) / 2;
-        b->inside[j * b->room + lesser(b->counts[j]++, b->room - 1)] =
-            (weighed){x.values[j], weight};
+        int64_t count = b->counts[j];
+        b->counts[j]++;
+        b->inside[j * b->room + lesser(count, b->room - 1)] = (weighed){x.values[j], weight};
     }
 }
 
@@ -136,8 +143,10 @@ static void find_medians(const members *m, bool sampled, double *medians) {
         total += weight_of(m->rows, m->indices[at]);
     sampled &= m->count >= MEDIAN_SAMPLED_FROM;
     brackets b = {.room = sampled ? 8 * size : m->count + 2};
-    for (int64_t j = 0; j < d; j++)
-        b.low[j] = -INFINITY, b.high[j] = INFINITY;
+    for (int64_t j = 0; j < d; j++) {
+        b.low[j] = -INFINITY;
+        b.high[j] = INFINITY;
+    }
     kf_arena arena = {0};
     int64_t *sample = TAKE(m->job, &arena, int64_t, size);
     b.inside = TAKE(m->job, &arena, weighed, d * b.room);
@@ -153,7 +162,8 @@ static void find_medians(const members *m, bool sampled, double *medians) {
     for (; sampled && missed; missed &= missed - 1) {
         int j = __builtin_ctz(missed);
         kf_rows column = *m->rows;
-        column.data += j * column.column_stride, column.d = 1;
+        column.data += j * column.column_stride;
+        column.d = 1;
         members narrowed = *m;
         narrowed.rows = &column;
         find_medians(&narrowed, false, medians + j);

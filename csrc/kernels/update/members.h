@@ -21,7 +21,8 @@ static void listing_task(void *context, int64_t task, int thread) {
         int32_t label = pass.labels[i];
         if (label < 0 || !pass.wanted[label] || weight_of(pass.rows, i) == 0)
             continue;
-        int64_t place = places[label]++;
+        int64_t place = places[label];
+        places[label]++;
         if (pass.order)
             pass.order[place] = i;
     }

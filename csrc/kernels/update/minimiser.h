@@ -76,7 +76,8 @@ static bool newton_step(newton_state *s, int64_t j, double p, double tolerance) 
         return true;
     if (!inside || fabs(next - at) > s->steps[1][j] / 2)
         next = s->low[j] / 2 + s->high[j] / 2;
-    s->steps[1][j] = s->steps[0][j], s->steps[0][j] = fabs(next - at);
+    s->steps[1][j] = s->steps[0][j];
+    s->steps[0][j] = fabs(next - at);
     if (next <= s->low[j] || next >= s->high[j])
         return true;
     s->at[j] = next;
@@ -91,23 +92,33 @@ static void find_minimisers(const members *m, bool floats, double *centre) {
     double tolerance = p >= 2 ? (floats ? 1e-4 : 3e-8) : (floats ? 1e-8 : 1e-12) * (p - 1);
     newton_state s = {0};
     waiting w;
-    w.rows = 0, w.vectors = parts_of(d, DOUBLES);
-    for (int64_t j = 0; j < BAND; j++)
-        s.least[j] = s.steps[0][j] = s.steps[1][j] = INFINITY, s.most[j] = -INFINITY,
-        s.unit[j] = s.stretch[j] = 1;
+    w.rows = 0;
+    w.vectors = parts_of(d, DOUBLES);
+    for (int64_t j = 0; j < BAND; j++) {
+        s.steps[1][j] = INFINITY;
+        s.steps[0][j] = INFINITY;
+        s.least[j] = INFINITY;
+        s.most[j] = -INFINITY;
+        s.stretch[j] = 1;
+        s.unit[j] = 1;
+    }
     FOR_MEMBERS(m, add_range(&s, x);
                 heaviest = weight_of(m->rows, i) > heaviest ? weight_of(m->rows, i) : heaviest;)
     unsigned open = 0;
     for (int64_t j = 0; j < d; j++) {
-        s.low[j] = s.least[j], s.high[j] = s.most[j];
+        s.low[j] = s.least[j];
+        s.high[j] = s.most[j];
         s.at[j] = fmin(fmax(centre[j], s.least[j]), s.most[j]);
         open |= (unsigned)(s.least[j] < s.most[j]) << j;
     }
     while (open && !kf_stopped(m->job, m->thread)) {
         for (int64_t j = 0; j < d; j++) {
             double reach = fmax(s.at[j] / 2 - s.least[j] / 2, s.most[j] / 2 - s.at[j] / 2);
-            s.unit[j] = fmax(reach, 0x1p-1020), s.stretch[j] = 1 / s.unit[j];
-            s.slope[j] = s.pull[j] = s.curve[j] = 0;
+            s.unit[j] = fmax(reach, 0x1p-1020);
+            s.stretch[j] = 1 / s.unit[j];
+            s.curve[j] = 0;
+            s.pull[j] = 0;
+            s.slope[j] = 0;
         }
         FOR_MEMBERS(m, add_gaps(&s, &w, x, weight_of(m->rows, i) / heaviest, p);)
         add_slopes(&s, &w, p);

@@ -30,9 +30,12 @@ INLINE vd take_part(const kf_binning *binning, int64_t bin, int64_t bins, vd *va
 }
 
 INLINE void count_rows(double *to, double *from, double count) {
-    to[KF_ROWS_FIELD] += count, to[KF_TRAFFIC_FIELD] += count;
-    if (from)
-        from[KF_ROWS_FIELD] -= count, from[KF_TRAFFIC_FIELD] += count;
+    to[KF_ROWS_FIELD] += count;
+    to[KF_TRAFFIC_FIELD] += count;
+    if (from) {
+        from[KF_ROWS_FIELD] -= count;
+        from[KF_TRAFFIC_FIELD] += count;
+    }
 }
 
 INLINE void move_vector(const kf_binning *binning, int64_t bins, int64_t j, vd value, double *to,

@@ -47,7 +47,8 @@ static void band_task(void *context, int64_t task, int thread) {
         return;
     span columns = span_of(task % bands, BAND, d);
     kf_rows band = *pass->rows;
-    band.data += columns.first * band.column_stride, band.d = columns.count;
+    band.data += columns.first * band.column_stride;
+    band.d = columns.count;
     m.rows = &band;
     double centre[BAND] = {0};
     int64_t at = cluster * d + columns.first;

@@ -83,9 +83,11 @@ static void build_leaf(kf_job *job, const kf_boxes *b, int64_t leaf, reader *r) 
             UNROLLED(lane, LANES)
                 column[lane] = coordinates[lesser(i + lane, places.count - 1)][j];
             vstore(points + j * LEAF_ROWS + i, column);
-            low = vmin(low, column), high = vmax(high, column);
+            low = vmin(low, column);
+            high = vmax(high, column);
         }
-        bounds->low[j] = least_lane(low), bounds->high[j] = greatest_lane(high);
+        bounds->low[j] = least_lane(low);
+        bounds->high[j] = greatest_lane(high);
     }
     set_slack(b, bounds);
 }
@@ -137,8 +139,10 @@ static kf_boxes *new_boxes(kf_job *job, kf_arena *arena, const kf_rows *rows,
     b->points = TAKE(job, arena, float, places * rows->d);
     if (binning)
         b->sums = TAKE_ZEROED(job, arena, double, count * binning->record);
-    for (int level = 0; level <= TASK_LEVEL; level++, count = parts_of(count, FAN_OUT))
-        b->levels[level] = TAKE(job, arena, box, b->counts[level] = count);
+    for (int level = 0; level <= TASK_LEVEL; level++, count = parts_of(count, FAN_OUT)) {
+        b->counts[level] = count;
+        b->levels[level] = TAKE(job, arena, box, count);
+    }
     build_pass pass = {job, b, take_buffers(job, rows)};
     kf_parallel(job, b->counts[TASK_LEVEL], build_task, &pass);
     return b;

@@ -141,8 +141,11 @@ INLINE void score_leaf(box_worker *w, int64_t leaf, shortlist list, int d, term_
     for (int i = 0; i < LEAF_ROWS; i += 2 * LANES) {
         vf best[2], second[2];
         vi label[2];
-        UNROLLED(v, 2)
-            best[v] = second[v] = vall(INFINITY), label[v] = iall(0);
+        UNROLLED(v, 2) {
+            second[v] = vall(INFINITY);
+            best[v] = vall(INFINITY);
+            label[v] = iall(0);
+        }
         for (int c = 0; c < list.count; c++)
             UNROLLED(v, 2) {
                 vf score = {0};

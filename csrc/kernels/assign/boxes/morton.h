@@ -92,7 +92,9 @@ static void scatter_task(void *context, int64_t task, int thread) {
     int32_t *next = pass->counts[task], *order = pass->order;
     uint64_t *from = pass->from + part.first, *to = pass->to;
     for (int64_t i = 0, shift = pass->shift; i < part.count; i++) {
-        int32_t place = next[from[i] >> shift & (DIGITS - 1)]++;
+        uint64_t digit = from[i] >> shift & (DIGITS - 1);
+        int32_t place = next[digit];
+        next[digit]++;
         if (order)
             order[place] = (int32_t)from[i];
         else
@@ -122,7 +124,8 @@ static void sort_in_space(kf_job *job, const kf_rows *rows, int32_t *order) {
             }
         kf_parallel(job, parts, scatter_task, &pass);
         uint64_t *sorted = pass.to;
-        pass.to = pass.from, pass.from = sorted;
+        pass.to = pass.from;
+        pass.from = sorted;
     }
     kf_release(&keys);
 }

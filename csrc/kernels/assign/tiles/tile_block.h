@@ -71,8 +71,10 @@ INLINE void loosen_tile(worker *w, int64_t tile, bool moved, bool with_history) 
     const drift d = w->tiles->drift;
     for (int64_t i = 0; i < w->part.count; i += LANES) {
         vf bound = vload(lower + i);
-        if (moved)
-            vstore(lower + i, bound = loosened(&d, tile, bound, with_history));
+        if (moved) {
+            bound = loosened(&d, tile, bound, with_history);
+            vstore(lower + i, bound);
+        }
         __builtin_prefetch(lower + i + STREAM_BYTES / 2);
         vstore(least + i, vmin(bound, vload(least + i)));
     }
@@ -102,7 +104,8 @@ static void loosen_bounds(worker *w) {
         vi doubtful = vload(least + i) < vload(upper + i);
         if (w->with_gaps && i < whole && bits_of(doubtful)) {
             vi safe = doubtful & (vload(upper + i) <= gather(t->territory, w->labels + i));
-            w->tested += LANES / 4, w->spared += __builtin_popcount(bits_of(safe));
+            w->tested += LANES / 4;
+            w->spared += __builtin_popcount(bits_of(safe));
             doubtful &= ~safe;
         }
         activate(w, i, doubtful);
@@ -121,8 +124,10 @@ INLINE void enter_scores(standings *lead, int32_t i, int32_t tile, vf best, vf s
 
 INLINE void enter_score(standings *lead, int32_t i, int32_t tile, float best, float second) {
     if (best < lead->best[i]) {
-        lead->rival[i] = lead->best[i], lead->best[i] = best;
-        lead->second[i] = second, lead->tile[i] = tile;
+        lead->rival[i] = lead->best[i];
+        lead->best[i] = best;
+        lead->second[i] = second;
+        lead->tile[i] = tile;
     } else
         lead->rival[i] = best < lead->rival[i] ? best : lead->rival[i];
 }
@@ -189,8 +194,12 @@ static void score_home_tiles(worker *w) {
         start += ends[tile];
         ends[tile] = start - ends[tile];
     }
-    for (int a = 0; a < count; a++)
-        w->list[ends[w->home[w->active[a]]]++] = w->active[a];
+    for (int a = 0; a < count; a++) {
+        int32_t *end = &ends[w->home[w->active[a]]];
+        int32_t place = *end;
+        *end = place + 1;
+        w->list[place] = w->active[a];
+    }
     pad_list(w->list, count);
     for (int32_t tile = 0, start = 0; tile < t->count; start = ends[tile++])
         if (ends[tile] > start)
@@ -219,7 +228,8 @@ static int apply_gaps(worker *w, int32_t tile, int count) {
         scatter(lower, 0, rows, LANES, bound);
         kept = append(w->list, kept, iload(rows), (bound < reach) & (lane_numbers() + at < count));
     }
-    w->tested += count, w->spared += count - kept;
+    w->tested += count;
+    w->spared += count - kept;
     return kept;
 }
 
@@ -326,7 +336,9 @@ static void settle_rows(worker *w, bool summing) {
     }
     for (int m = 0; m < count; m++) {
         w->moves.from[m] = labels[moved[m]];
-        w->moves.to[m] = labels[moved[m]] = members[slots[moved[m]]];
+        int32_t label = members[slots[moved[m]]];
+        labels[moved[m]] = label;
+        w->moves.to[m] = label;
     }
     w->moves.count = count;
 }

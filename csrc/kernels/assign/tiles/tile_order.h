@@ -33,7 +33,10 @@ static void select_lowest(projection *items, int64_t count, int64_t left) {
                 j--;
             if (i <= j) {
                 projection swapped = items[i];
-                items[i++] = items[j], items[j--] = swapped;
+                items[i] = items[j];
+                i++;
+                items[j] = swapped;
+                j--;
             }
         }
         low = j < left ? i : low;

@@ -27,8 +27,12 @@ static void tiles_task(void *context, int64_t block, int thread) {
     w->labels = pass->ledger->labels + w->part.first;
     w->upper = t->bounds ? block_bounds(t, block) : w->spare_bounds;
     w->lower = w->upper + w->stride;
-    w->active_count = w->live_count = 0;
-    pruning ? loosen_bounds(w) : activate_all(w);
+    w->live_count = 0;
+    w->active_count = 0;
+    if (pruning)
+        loosen_bounds(w);
+    else
+        activate_all(w);
     if (w->active_count == 0)
         return;
 
@@ -71,14 +75,20 @@ static void assign_by_tiles(kf_job *job, kf_tiles *t, kf_ledger *ledger, bool ra
     fill_panels(job, s, &t->panels, t->centres, !t->started);
     if (t->bounds)
         measure_drift(job, &t->drift, s->rows, t->panels.members, t->size, !t->started);
-    bool with_gaps = t->gaps && t->started && t->gap_rest-- <= 0;
+    bool with_gaps = false;
+    if (t->gaps && t->started) {
+        with_gaps = t->gap_rest <= 0;
+        t->gap_rest--;
+    }
     if (with_gaps)
         measure_gaps(job, t);
     tiles_pass pass = {job, t, ledger, .patience = {.allowed = allowed}};
     pass.workers = TAKE_ZEROED(job, &job->scratch, worker, job->threads);
     for (int thread = 0; thread < job->threads && !failed(job); thread++) {
         worker *w = &pass.workers[thread];
-        w->tiles = t, w->with_gaps = with_gaps, w->stride = bounds_stride(s);
+        w->tiles = t;
+        w->with_gaps = with_gaps;
+        w->stride = bounds_stride(s);
         w->margins = screen_margins(s, t->panels.error, t->index_bits);
         w->spare_bounds = SCRATCH(job, float, t->bounds ? 0 : w->stride * (t->count + 1));
         w->scorer = scorer_for(s, &t->panels);
@@ -91,8 +101,11 @@ static void assign_by_tiles(kf_job *job, kf_tiles *t, kf_ledger *ledger, bool ra
     }
     kf_parallel(job, parts_of(s->rows->n, s->block), tiles_task, &pass);
     int64_t scored = 0, tested = 0, spared = 0, k = t->centres->k;
-    for (worker *w = pass.workers; !failed(job) && w < pass.workers + job->threads; w++)
-        scored += w->scored, tested += w->tested, spared += w->spared;
+    for (worker *w = pass.workers; !failed(job) && w < pass.workers + job->threads; w++) {
+        scored += w->scored;
+        tested += w->tested;
+        spared += w->spared;
+    }
     /* In cycles, about: a test takes 3, and scoring a row in a tile 10 and one for each vector. */
     if (with_gaps && (spared - k * t->count) * (10 + s->words * t->size / LANES) < 3 * tested)
         t->gap_rest = GAP_REST;

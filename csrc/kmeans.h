@@ -235,7 +235,7 @@ typedef struct {
      * `costs` is NULL it gets those of the clusters, while their rows are still in the cache. */
     kf_bundles *(*new_bundles)(kf_job *, kf_arena *, const kf_rows *, bool cached, bool bounded);
     void (*assign_by_bundles)(kf_job *, kf_bundles *, const kf_centres *, kf_ledger *,
-                              bool random_ties, double patience, double *costs);
+                              bool random_ties, double max_rechecks, double *costs);
 
     /* The first `cached` rows, in whole blocks, stay packed. Sparse rows need KF_FLOATS, all
      * cached. */
@@ -244,9 +244,10 @@ typedef struct {
      * between calls. */
     kf_tiles *(*new_tiles)(kf_job *, kf_arena *, kf_screen *, const kf_centres *, int64_t tile_size,
                            bool bounded);
-    /* Fails with KF_TOO_COARSE past `patience` wasted exact distances a row. The ledger stays
+    /* Fails with KF_TOO_COARSE past `max_rechecks` wasted exact distances a row. The ledger stays
      * consistent, but these tiles are spent. */
-    void (*assign_by_tiles)(kf_job *, kf_tiles *, kf_ledger *, bool random_ties, double patience);
+    void (*assign_by_tiles)(kf_job *, kf_tiles *, kf_ledger *, bool random_ties,
+                            double max_rechecks);
 
     /* Needs dense rows, n < 2^31 and d <= 8. The binning may be NULL. */
     kf_boxes *(*new_boxes)(kf_job *, kf_arena *, const kf_rows *, const kf_binning *);
@@ -255,12 +256,14 @@ typedef struct {
                             bool fresh);
     void (*publish_labels)(kf_job *, kf_boxes *, kf_ledger *);
 
-    /* Among marks that start false, sets at least those of the rows that lie `floor` or more from
-     * their centres. Bundles and tiles must be bounded. Boxes publish the marked rows' labels. */
-    void (*mark_by_bundles)(kf_job *, const kf_bundles *, double floor, bool *marks);
-    void (*mark_by_tiles)(kf_job *, const kf_tiles *, const kf_ledger *, double floor, bool *marks);
-    void (*mark_by_boxes)(kf_job *, const kf_boxes *, const kf_centres *, kf_ledger *, double floor,
+    /* Among marks that start false, sets at least those of the rows that lie `min_distance` or more
+     * from their centres. Bundles and tiles must be bounded. Boxes publish the marked rows' labels.
+     */
+    void (*mark_by_bundles)(kf_job *, const kf_bundles *, double min_distance, bool *marks);
+    void (*mark_by_tiles)(kf_job *, const kf_tiles *, const kf_ledger *, double min_distance,
                           bool *marks);
+    void (*mark_by_boxes)(kf_job *, const kf_boxes *, const kf_centres *, kf_ledger *,
+                          double min_distance, bool *marks);
 
     /* k-means++. draw maps uniform numbers to rows by weight times cost, and returns the total of
      * that; best_trial finds which of up to KF_MAX_TRIALS centres would lower the cost most; and

@@ -13,20 +13,20 @@ cdef class Bundles(Owner):
             )
         finish(&job)
 
-    def assign(self, Centres centres, Ledger ledger, bint random_ties, double patience, costs):
+    def assign(self, Centres centres, Ledger ledger, bint random_ties, double max_rechecks, costs):
         cdef double *to = NULL if costs is None else <double *>address(costs)
         cdef kf_job job = self.matrix.job()
         with nogil:
             self.matrix.kernels.assign_by_bundles(
-                &job, self.bundles, centres.centres, &ledger.ledger, random_ties, patience, to
+                &job, self.bundles, centres.centres, &ledger.ledger, random_ties, max_rechecks, to
             )
         finish(&job)
 
-    def mark(self, double floor, marks):
+    def mark(self, double min_distance, marks):
         cdef void *to = address(marks)
         cdef kf_job job = self.matrix.job()
         with nogil:
-            self.matrix.kernels.mark_by_bundles(&job, self.bundles, floor, to)
+            self.matrix.kernels.mark_by_bundles(&job, self.bundles, min_distance, to)
         finish(&job)
 
 
@@ -56,19 +56,19 @@ cdef class Tiles(Owner):
             )
         finish(&job)
 
-    def assign(self, Ledger ledger, bint random_ties, double patience):
+    def assign(self, Ledger ledger, bint random_ties, double max_rechecks):
         cdef kf_job job = self.matrix.job()
         with nogil:
             self.matrix.kernels.assign_by_tiles(
-                &job, self.tiles, &ledger.ledger, random_ties, patience
+                &job, self.tiles, &ledger.ledger, random_ties, max_rechecks
             )
         finish(&job)
 
-    def mark(self, Ledger ledger, double floor, marks):
+    def mark(self, Ledger ledger, double min_distance, marks):
         cdef void *to = address(marks)
         cdef kf_job job = self.matrix.job()
         with nogil:
-            self.matrix.kernels.mark_by_tiles(&job, self.tiles, &ledger.ledger, floor, to)
+            self.matrix.kernels.mark_by_tiles(&job, self.tiles, &ledger.ledger, min_distance, to)
         finish(&job)
 
 
@@ -92,12 +92,12 @@ cdef class Boxes(Owner):
             )
         finish(&job)
 
-    def mark(self, Centres centres, Ledger ledger, double floor, marks):
+    def mark(self, Centres centres, Ledger ledger, double min_distance, marks):
         cdef void *to = address(marks)
         cdef kf_job job = self.matrix.job()
         with nogil:
             self.matrix.kernels.mark_by_boxes(
-                &job, self.boxes, centres.centres, &ledger.ledger, floor, to
+                &job, self.boxes, centres.centres, &ledger.ledger, min_distance, to
             )
         finish(&job)
 

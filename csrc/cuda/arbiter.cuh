@@ -5,9 +5,9 @@
 #include "candidates.cuh"
 #include "moves.cuh"
 
-enum { JURY = 4 * TEAM };
+enum { ARBITER_THREADS = 4 * TEAM };
 
-struct verdict {
+struct scored_centre {
     double cost;
     int centre; /* -1 for none */
 };
@@ -15,7 +15,7 @@ struct verdict {
 struct arbiter {
     row x;
     const double *centres;
-    const bool *twins;
+    const bool *duplicates;
     int k;
     bool random_ties;
 
@@ -26,27 +26,27 @@ struct arbiter {
         return hash_with(hash, a) > hash_with(hash, b);
     }
 
-    __device__ __forceinline__ verdict better(verdict a, verdict b) const {
+    __device__ __forceinline__ scored_centre better(scored_centre a, scored_centre b) const {
         if (a.centre < 0 || b.centre < 0)
             return a.centre < 0 ? b : a;
         return a.cost < b.cost || (a.cost == b.cost && wins_tie(a.centre, b.centre)) ? a : b;
     }
 
     template <class Measure>
-    __device__ __forceinline__ verdict nearest(shortlist list, Measure measure) const {
-        verdict best = {INFINITY, -1};
+    __device__ __forceinline__ scored_centre nearest(shortlist list, Measure measure) const {
+        scored_centre best = {INFINITY, -1};
         int groups = list.groups < 3 ? list.groups : (k + GROUP - 1) / GROUP;
         for (int rank = 0; rank < groups; rank++) {
             int group = list.groups == 3 ? rank : rank ? list.group[1] : list.group[0];
             for (int rest = list.places; rest; rest &= rest - 1) {
                 int j = centre_at(group, __ffs(rest) - 1, threadIdx.x / TEAM % 4);
-                if (j < k && !twins[j])
+                if (j < k && !duplicates[j])
                     best = better(best, {measure(centres + j * x.d), j});
             }
         }
-        for (int bits = TEAM; bits < JURY; bits *= 2)
-            best =
-                better(best, {exchange<JURY>(best.cost, bits), exchange<JURY>(best.centre, bits)});
+        for (int bits = TEAM; bits < ARBITER_THREADS; bits *= 2)
+            best = better(best, {exchange<ARBITER_THREADS>(best.cost, bits),
+                                 exchange<ARBITER_THREADS>(best.centre, bits)});
         return best;
     }
 };
@@ -54,7 +54,8 @@ struct arbiter {
 INLINE int judge(const matrix &m, const arbiter &a, shortlist list) {
     /* A zero row has no direction, so all the centres tie. */
     bool zero = KF_CHANGED && m.units && a.x.unit.largest == 0 && is_finite(a.x);
-    verdict best = a.nearest(list, [&](const double *c) { return zero ? 1 : exact_cost(a.x, c); });
+    scored_centre best =
+        a.nearest(list, [&](const double *c) { return zero ? 1 : exact_cost(a.x, c); });
     if (well_scaled(best.cost))
         return best.centre;
     if (!is_finite(a.x)) {
@@ -66,7 +67,7 @@ INLINE int judge(const matrix &m, const arbiter &a, shortlist list) {
 }
 
 /* Settles `found` for the rows from `first`, a thread to a row, and counts those that will move. */
-KERNEL judge_rows(matrix m, int64_t first, int64_t count, centre_set set, const bool *twins,
+KERNEL judge_rows(matrix m, int64_t first, int64_t count, centre_set set, const bool *duplicates,
                   int64_t random_ties, int32_t *found, const shortlist *shortlists, buckets b) {
     __shared__ int labels[THREADS], waiting[THREADS], waiting_count;
     int base = blockIdx.x * THREADS, i = base + threadIdx.x;
@@ -79,15 +80,16 @@ KERNEL judge_rows(matrix m, int64_t first, int64_t count, centre_set set, const 
     if (label < 0)
         waiting[atomicAdd(&waiting_count, 1)] = threadIdx.x;
     __syncthreads();
-    for (int turn = threadIdx.x / JURY; turn < waiting_count; turn += THREADS / JURY) {
+    for (int turn = threadIdx.x / ARBITER_THREADS; turn < waiting_count;
+         turn += THREADS / ARBITER_THREADS) {
         int place = waiting[turn];
         shortlist list = {0xffff, 3};
         if (labels[place] == SOME_CANDIDATES)
             list = shortlists[4 * (base + place) + threadIdx.x / TEAM % 4];
-        arbiter a = {row_of(m, first + base + place), set.values, twins, (int)set.k,
+        arbiter a = {row_of(m, first + base + place), set.values, duplicates, (int)set.k,
                      random_ties != 0};
         int winner = judge(m, a, list);
-        if (threadIdx.x % JURY == 0) {
+        if (threadIdx.x % ARBITER_THREADS == 0) {
             labels[place] = winner;
             found[base + place] = winner;
         }

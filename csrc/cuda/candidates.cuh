@@ -24,18 +24,18 @@ INLINE int centre_at(int group, int place, int quarter) {
 /* Any centre that is nearest, or ties, scores at most this. Infinite if the screen cannot say. */
 INLINE float score_limit(float best, uint32_t sizes, const float (&extremes)[2], int steps) {
     float length = __uint_as_float(sizes & 0xffff0000), error = __uint_as_float(sizes << 16);
-    float reach = 1.25f * (length + rough_root(best)) + 0x1p-4f;
-    float centre = fminf(reach, extremes[0]), span = length + centre + 0x1p-4f;
+    float radius = 1.25f * (length + rough_root(best)) + 0x1p-4f;
+    float centre = fminf(radius, extremes[0]), span = length + centre + 0x1p-4f;
     float slack = error + fminf(extremes[1], 0x1.1p-11f * centre + 0x1p-16f);
     /* Tensor cores cut each term of a step to 24 bits of the largest. */
-    float doubt = steps * 0x1.4p-18f * (length + 0x1p-6f) * (centre + 0x1p-6f) +
-                  0x1p-18f * span * span + 0x1p-16f;
-    float distance = rough_root(best + doubt) + 2 * slack;
-    return reach < LONGEST ? (distance * distance + doubt) * (1 + 0x1p-18f) : INFINITY;
+    float uncertainty = steps * 0x1.4p-18f * (length + 0x1p-6f) * (centre + 0x1p-6f) +
+                        0x1p-18f * span * span + 0x1p-16f;
+    float distance = rough_root(best + uncertainty) + 2 * slack;
+    return radius < LONGEST ? (distance * distance + uncertainty) * (1 + 0x1p-18f) : INFINITY;
 }
 
 /* Scores are compared as integers. That misorders only negative ones, and no limit is negative. */
-struct standings {
+struct top_scores {
     int places[PLACES];
     int groups[3]; /* ascending, with the group's number in the low bits */
 

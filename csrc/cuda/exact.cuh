@@ -5,8 +5,8 @@
 
 template <class T> INLINE double exact_cost(vector<T> x, const double *c) {
     return sum_in_order(x.d, [&](int j) {
-        double gap = x[j] - c[j];
-        return gap * gap;
+        double difference = x[j] - c[j];
+        return difference * difference;
     });
 }
 
@@ -19,8 +19,8 @@ static __device__ __noinline__ double rescaled_distance(vector<T> x, const doubl
     if (unit == 0 || unit == INFINITY)
         return unit;
     return unit * (zoom / before) * sqrt(sum_in_order(x.d, [&](int j) {
-               double gap = (x[j] * before - c[j] * before) / unit;
-               return gap * gap;
+               double difference = (x[j] * before - c[j] * before) / unit;
+               return difference * difference;
            }));
 }
 
@@ -45,8 +45,8 @@ INLINE void costs_at_once(row x, const double *c, int count, double scale,
         double value = x[j];
         UNROLLED(t, AT_ONCE)
             if (t < count) {
-                double gap = (value - c[t * x.d + j]) * scale;
-                costs[t] = fma(gap, gap, costs[t]);
+                double difference = (value - c[t * x.d + j]) * scale;
+                costs[t] = fma(difference, difference, costs[t]);
             }
     }
     UNROLLED(t, AT_ONCE)

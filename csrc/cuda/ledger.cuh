@@ -35,7 +35,7 @@ INLINE void add_run(const matrix &m, int64_t first, const ledger &l, const move 
         UNROLLED(bin, BINS_AT_ONCE)
             sums[bin] = fma(sign, split_off(&value, splitters[bin]), sums[bin]);
     };
-    auto book = [&] {
+    auto flush = [&] {
         double *to = l.column(cluster, j) + first_bin * l.width;
         UNROLLED(bin, BINS_AT_ONCE) {
             if (sums[bin] != 0)
@@ -56,7 +56,7 @@ INLINE void add_run(const matrix &m, int64_t first, const ledger &l, const move 
             values[at] = row_of(m, first + batch[at].place())[WEIGHTED && j == m.d ? 0 : j];
         UNROLLED(at, BATCH) {
             if (batch[at].cluster != cluster) {
-                book();
+                flush();
                 cluster = batch[at].cluster;
             }
             int sign = start + at >= count ? 0 : batch[at].row < 0 ? -1 : 1;
@@ -70,7 +70,7 @@ INLINE void add_run(const matrix &m, int64_t first, const ledger &l, const move 
             add(values[at], sign);
         }
     }
-    book();
+    flush();
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, 3)

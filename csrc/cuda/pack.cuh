@@ -41,7 +41,7 @@ template <int BLOCK> INLINE piece *piece_at(piece *packed, int64_t steps, int64_
 template <int SIZE, int BLOCK, class T>
 INLINE rounding pack_vector(vector<T> x, frame f, float factor, piece *packed, int64_t i) {
     double norm = 0;
-    float missed = 0;
+    float residual_squares = 0;
     for (int part = threadIdx.x % SIZE; part < 2 * f.steps; part += SIZE) {
         piece out;
         float values[8], squares = 0;
@@ -50,16 +50,17 @@ INLINE rounding pack_vector(vector<T> x, frame f, float factor, piece *packed, i
             values[at] = j < x.d && factor != 0 ? (float)((x[j] - f.origin[j]) * f.scale) : 0;
         }
         UNROLLED(at, 8) {
-            float rounded = from_half(to_half(values[at])), miss = values[at] - rounded;
+            float rounded = from_half(to_half(values[at])), residual = values[at] - rounded;
             out.halves[at] = to_half(factor * rounded);
             squares = fmaf(rounded, rounded, squares);
-            missed = fmaf(miss, miss, missed);
+            residual_squares = fmaf(residual, residual, residual_squares);
         }
         norm += squares;
         *piece_at<BLOCK>(packed, f.steps, i, part) = out;
     }
     norm = sum_over<SIZE>(norm);
-    return {norm, 1.01f * sqrtf(sum_over<SIZE>(missed)) + 0x1p-22f * sqrtf(norm) + 0x1p-40f};
+    return {norm,
+            1.01f * sqrtf(sum_over<SIZE>(residual_squares)) + 0x1p-22f * sqrtf(norm) + 0x1p-40f};
 }
 
 /* Called by the thread that wrote the last piece. A row's norm comes first. */
@@ -92,25 +93,25 @@ KERNEL pack_rows(matrix m, int64_t first, int64_t count, frame f, piece *packed,
 }
 
 /* Whether a centre of lower index is the same. A warp asks. */
-INLINE bool has_earlier_twin(centre_set set, int64_t d, int64_t j) {
-    int twins = 0;
+INLINE bool has_earlier_duplicate(centre_set set, int64_t d, int64_t j) {
+    int duplicates = 0;
     uint64_t hash = set.hashes[j];
 #pragma unroll 8
     for (int64_t other = threadIdx.x % WARP; other < j; other += WARP)
-        if (set.hashes[other] == hash && !twins) {
-            twins = 1;
+        if (set.hashes[other] == hash && !duplicates) {
+            duplicates = 1;
             for (int64_t column = 0; column < d; column++)
-                twins &= set.values[other * d + column] == set.values[j * d + column];
+                duplicates &= set.values[other * d + column] == set.values[j * d + column];
         }
-    return sum_over<WARP>(twins) > 0;
+    return sum_over<WARP>(duplicates) > 0;
 }
 
 /* Twins count once, so the later ones are marked. They, far centres and padding get the cost of no
  * centre. The others' greatest length and error go to the set's extremes. `packed` may be NULL. */
-KERNEL pack_centres(centre_set set, int64_t d, frame f, piece *packed, bool *twins) {
+KERNEL pack_centres(centre_set set, int64_t d, frame f, piece *packed, bool *duplicates) {
     FOR_EACH(j, (set.k + TILE_CENTRES - 1) / TILE_CENTRES * TILE_CENTRES, WARP) {
-        bool real = j < set.k && !has_earlier_twin(set, d, j);
-        twins[j] = !real;
+        bool real = j < set.k && !has_earlier_duplicate(set, d, j);
+        duplicates[j] = !real;
         if (!packed)
             continue;
         vector<double> c = doubles_at(set.values + j * d, d);

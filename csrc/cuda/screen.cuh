@@ -43,12 +43,12 @@ INLINE void multiply_run(float (&sums)[64], bool onto, int steps, uint32_t rows,
 }
 
 INLINE void score_block(const screen_plan &plan, int warp, ring &rows, ring &centres,
-                        standings (&lead)[2]) {
+                        top_scores (&top)[2]) {
     int steps = plan.steps, run = plan.run, tiles = plan.tiles;
     const ring first_slot = rows;
     float sums[64];
-    lead[0].clear();
-    lead[1].clear();
+    top[0].clear();
+    top[1].clear();
     for (int tile = 0; tile < tiles; tile++) {
         bool keep = plan.rows_stay && tile < tiles - 1;
         for (int step = 0; step < steps; step += run) {
@@ -61,7 +61,7 @@ INLINE void score_block(const screen_plan &plan, int warp, ring &rows, ring &cen
         if (keep)
             rows = first_slot;
         UNROLLED(which, 2)
-            lead[which].enter(sums, which, tile, plan.number_mask);
+            top[which].enter(sums, which, tile, plan.number_mask);
     }
 }
 
@@ -91,15 +91,15 @@ extern "C" __global__ void __launch_bounds__((SCORING_WARPS + 1) * WARP, 1)
         /* Even threads find the limit for their first row, and odd ones for their second. */
         int first = block * BLOCK_ROWS + warp * 16 + threadIdx.x % WARP / 4;
         uint32_t size = sizes[lesser(first + quarter % 2 * 8, (int)count - 1)];
-        standings lead[2];
-        score_block(plan, warp, rows, centres, lead);
-        float best[] = {lead[0].best(plan.number_mask), lead[1].best(plan.number_mask)};
+        top_scores top[2];
+        score_block(plan, warp, rows, centres, top);
+        float best[] = {top[0].best(plan.number_mask), top[1].best(plan.number_mask)};
         float own = score_limit(quarter % 2 ? best[1] : best[0], size, extremes, plan.steps);
         float other = exchange<WARP>(own, 1);
         UNROLLED(which, 2) {
             int i = first + 8 * which;
             float limit = quarter % 2 == which ? own : other;
-            shortlist list = lead[which].under(limit, plan.number_mask);
+            shortlist list = top[which].under(limit, plan.number_mask);
             int mine = __popc(list.places) * list.groups, all = mine + exchange<WARP>(mine, 1);
             all += exchange<WARP>(all, 2);
             if (i >= count)

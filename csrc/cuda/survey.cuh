@@ -69,12 +69,12 @@ KERNEL find_moments(matrix m, int64_t shares, const double *frame, double weight
         double sums[MOMENTS][MOMENT_BINS] = {};
 #pragma unroll 4
         for (int64_t i = at / m.d, j = at % m.d; i < m.n; i += shares) {
-            double gap = (row_of(m, i)[j] / 2 - frame[j] / 2) * frame[m.d + j];
+            double difference = (row_of(m, i)[j] / 2 - frame[j] / 2) * frame[m.d + j];
             double term = weight_of(m, i) * weight_scale;
-            gap = term > 0 ? gap : 0;
+            difference = term > 0 ? difference : 0;
             UNROLLED(power, MOMENTS) {
                 double rest = term;
-                term *= gap;
+                term *= difference;
                 UNROLLED(bin, MOMENT_BINS)
                     sums[power][bin] += split_off(&rest, frame[2 * m.d + bin]);
             }

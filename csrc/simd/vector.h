@@ -166,20 +166,20 @@ INLINE vd add_by_halves(vd *v, int count) {
 
 /* Sums TERM(j) over the vectors of a padded row in one order on every instruction set: column j
  * goes to running sum j % 8, and the eight sums are added by halves. */
-enum { STRANDS = 8 / DOUBLES };
+enum { SUM_VECTORS = 8 / DOUBLES };
 #define SUM_IN_ORDER(total, length, TERM)                                                          \
     if ((length) == DOUBLES)                                                                       \
         total = sum_lanes(TERM(0));                                                                \
     else {                                                                                         \
-        vd sums[STRANDS] = {{0}};                                                                  \
+        vd sums[SUM_VECTORS] = {{0}};                                                              \
         int64_t at = 0;                                                                            \
         for (; at + 8 <= (length); at += 8)                                                        \
-            UNROLLED(s, STRANDS)                                                                   \
+            UNROLLED(s, SUM_VECTORS)                                                               \
                 sums[s] += TERM(at + s * DOUBLES);                                                 \
-        UNROLLED(s, STRANDS - 1)                                                                   \
+        UNROLLED(s, SUM_VECTORS - 1)                                                               \
             if (at + s * DOUBLES < (length))                                                       \
                 sums[s] += TERM(at + s * DOUBLES);                                                 \
-        total = sum_lanes(add_by_halves(sums, STRANDS));                                           \
+        total = sum_lanes(add_by_halves(sums, SUM_VECTORS));                                       \
     }
 
 INLINE int64_t lesser(int64_t a, int64_t b) { return a < b ? a : b; }

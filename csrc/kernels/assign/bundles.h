@@ -8,7 +8,7 @@
 #include "../exact/costs.h"
 #include "../screen/bundle_pack.h"
 #include "../screen/pack.h"
-#include "patience.h"
+#include "recheck_budget.h"
 
 struct kf_bundles {
     const kf_rows *rows;
@@ -16,7 +16,7 @@ struct kf_bundles {
     int64_t block; /* rows, in whole bundles */
     float *cache;  /* NULL, or every bundle; a block is packed on first use */
     bool *ready;
-    float *reach; /* NULL, or by row: at least its squared distance from its last centre */
+    float *cost_bounds; /* NULL, or by row: at least its squared distance from its last centre */
 };
 
 static kf_bundles *new_bundles(kf_job *job, kf_arena *arena, const kf_rows *rows, bool cached,
@@ -31,7 +31,7 @@ static kf_bundles *new_bundles(kf_job *job, kf_arena *arena, const kf_rows *rows
         b->ready = TAKE_ZEROED(job, arena, bool, parts_of(rows->n, b->block));
     }
     if (bounded)
-        b->reach = TAKE(job, arena, float, round_up(rows->n, BUNDLE_ROWS));
+        b->cost_bounds = TAKE(job, arena, float, round_up(rows->n, BUNDLE_ROWS));
     return b;
 }
 
@@ -93,8 +93,9 @@ INLINE float bundle_rounding(int64_t d) { return (float)(d + 8) * 0x1.1p-24f; }
 /* A centre that scores above this is not the nearest. Rows too far out rule out none. */
 INLINE vf bundle_limit(factor_table t, vf least, vf norm) {
     vf by_row = 16 * norm + 6 * least, by_centres = (4 * vsqrt(norm) + 2 * t.longest) * t.longest;
-    vf doubt = (vmin(by_row, by_centres) + 0x1p-20f * norm) * bundle_rounding(t.d);
-    return vselect(norm + vabs(least) < NEAR * NEAR, least + (doubt + 0x1p-50f), vall(INFINITY));
+    vf uncertainty = (vmin(by_row, by_centres) + 0x1p-20f * norm) * bundle_rounding(t.d);
+    return vselect(norm + vabs(least) < NEAR * NEAR, least + (uncertainty + 0x1p-50f),
+                   vall(INFINITY));
 }
 
 /* A verdict sums this and the index of each centre within the limit, which fits for k up to 2^14.
@@ -108,10 +109,10 @@ static __attribute__((noinline)) bool screen_bundle(const factor_table *table, c
                                                     const char *ahead, int64_t step) {
     const factor_table t = *table;
     vf least[BUNDLE_VECTORS], limits[BUNDLE_VECTORS];
-    vi verdicts[BUNDLE_VECTORS], all = {0}, mark = iall(ONE_CENTRE);
+    vi candidate_sums[BUNDLE_VECTORS], all = {0}, mark = iall(ONE_CENTRE);
     UNROLLED(v, BUNDLE_VECTORS) {
         least[v] = vall(INFINITY);
-        verdicts[v] = -mark;
+        candidate_sums[v] = -mark;
     }
     int64_t first = 0;
     for (; first + BUNDLE_CENTRES <= t.k; first += BUNDLE_CENTRES)
@@ -125,10 +126,10 @@ static __attribute__((noinline)) bool screen_bundle(const factor_table *table, c
     }
     for (int64_t c = 0; c < t.k; c++, mark += 1)
         UNROLLED(v, BUNDLE_VECTORS)
-            verdicts[v] += ~(vload(scores + c * BUNDLE_ROWS + v * LANES) > limits[v]) & mark;
+            candidate_sums[v] += ~(vload(scores + c * BUNDLE_ROWS + v * LANES) > limits[v]) & mark;
     UNROLLED(v, BUNDLE_VECTORS) {
-        istore(found + v * LANES, verdicts[v]);
-        all |= verdicts[v];
+        istore(found + v * LANES, candidate_sums[v]);
+        all |= candidate_sums[v];
     }
     return bits_of(all >= ONE_CENTRE) != 0;
 }
@@ -147,7 +148,7 @@ typedef struct {
     bundle_worker *workers;
     int64_t packed_step, given_step; /* that prefetch one bundle while another is scored */
     cost_pass costs;                 /* if they are wanted */
-    patience patience;
+    recheck_budget budget;
 } bundles_pass;
 
 static int32_t judge_in_bundle(bundle_worker *w, int64_t i, int64_t place) {
@@ -163,9 +164,10 @@ static int32_t judge_in_bundle(bundle_worker *w, int64_t i, int64_t place) {
 
 /* A row's centre scores within its limit, and that score is off by at most the rounding times
  * 5 |x|^2 + 3 D. */
-INLINE void note_reach(float *reach, const float *limits, const float *norms, float rounding) {
+INLINE void store_cost_bounds(float *cost_bounds, const float *limits, const float *norms,
+                              float rounding) {
     for (int i = 0; i < BUNDLE_ROWS; i += LANES)
-        vstore(reach + i,
+        vstore(cost_bounds + i,
                (vload(limits + i) + vload(norms + i) * (1 + 8 * rounding)) * (1 + 4 * rounding));
 }
 
@@ -191,9 +193,9 @@ static void bundles_task(void *context, int64_t block, int thread) {
             for (int64_t place = 0; place < lesser(BUNDLE_ROWS, part.count - first); place++)
                 if (found[first + place] >= ONE_CENTRE)
                     found[first + place] = judge_in_bundle(w, i + place, place);
-        if (b->reach)
-            note_reach(b->reach + i, w->scores + pass->table.k * BUNDLE_ROWS, bundle,
-                       bundle_rounding(rows->d));
+        if (b->cost_bounds)
+            store_cost_bounds(b->cost_bounds + i, w->scores + pass->table.k * BUNDLE_ROWS, bundle,
+                              bundle_rounding(rows->d));
     }
     if (b->cache)
         b->ready[block] = true;
@@ -202,24 +204,25 @@ static void bundles_task(void *context, int64_t block, int thread) {
         note_changes(&w->moves, labels, found, part.count);
     else
         memcpy(labels, found, (size_t)part.count * sizeof *labels);
-    book_moves(rows, pass->ledger, thread, w->buffer, part.first, &w->moves);
+    apply_moves(rows, pass->ledger, thread, w->buffer, part.first, &w->moves);
     if (pass->costs.out)
         cost_task(&pass->costs, block, thread);
-    check_patience(&pass->patience, &w->arbiter, part);
+    enforce_budget(&pass->budget, &w->arbiter, part);
 }
 
 static void assign_by_bundles(kf_job *job, kf_bundles *b, const kf_centres *centres,
-                              kf_ledger *ledger, bool random_ties, double allowed, double *costs) {
+                              kf_ledger *ledger, bool random_ties, double max_rechecks,
+                              double *costs) {
     const kf_rows *rows = b->rows;
     int64_t steps = parts_of(centres->k, BUNDLE_CENTRES) * rows->d;
-    bool adjacent = plain_rows(rows) && !has_gaps(rows);
+    bool adjacent = plain_rows(rows) && !rows_lie_apart(rows);
     bundles_pass pass = {b,
                          ledger,
                          factors_of(job, b, centres),
                          SCRATCH(job, bundle_worker, job->threads),
                          parts_of(4 * bundle_length(rows), steps),
                          adjacent ? parts_of(BUNDLE_ROWS * rows->row_stride, steps) : 0,
-                         .patience = {.allowed = allowed}};
+                         .budget = {.max_rechecks = max_rechecks}};
     if (costs)
         pass.costs = new_cost_pass(job, rows, centres, ledger->labels, costs, b->block);
     for (int t = 0; t < job->threads && !failed(job); t++)
@@ -240,19 +243,19 @@ typedef struct {
     const kf_bundles *bundles;
     float limit;
     bool *marks;
-} reach_pass;
+} bundle_outlier_pass;
 
-static void reach_task(void *context, int64_t task, int thread) {
+static void bundle_outliers_task(void *context, int64_t task, int thread) {
     (void)thread;
-    const reach_pass pass = *(const reach_pass *)context;
+    const bundle_outlier_pass pass = *(const bundle_outlier_pass *)context;
     span part = span_of(task, TASK_WORK, pass.bundles->rows->n);
-    const float *restrict reach = pass.bundles->reach;
+    const float *restrict cost_bounds = pass.bundles->cost_bounds;
     for (int64_t i = part.first; i < part.first + part.count; i++)
-        pass.marks[i] = !(reach[i] < pass.limit);
+        pass.marks[i] = !(cost_bounds[i] < pass.limit);
 }
 
-static void mark_by_bundles(kf_job *job, const kf_bundles *b, double floor, bool *marks) {
-    float limit = limit_in(b->frame, floor);
-    reach_pass pass = {b, limit * limit, marks};
-    kf_parallel(job, parts_of(b->rows->n, TASK_WORK), reach_task, &pass);
+static void mark_by_bundles(kf_job *job, const kf_bundles *b, double min_distance, bool *marks) {
+    float limit = limit_in(b->frame, min_distance);
+    bundle_outlier_pass pass = {b, limit * limit, marks};
+    kf_parallel(job, parts_of(b->rows->n, TASK_WORK), bundle_outliers_task, &pass);
 }

@@ -56,9 +56,9 @@ INLINE void binary_exps(vd *y, int count) {
             odd[v] = odd[v] * t2[v] + inverse_factorial[9 - 2 * i];
         }
     UNROLLED(v, count) {
-        vul whole = (vul)(y[v] + DOUBLE_ROUNDER), half = (vul)(y[v] * 0.5 + DOUBLE_ROUNDER);
+        vul integer = (vul)(y[v] + DOUBLE_ROUNDER), half = (vul)(y[v] * 0.5 + DOUBLE_ROUNDER);
         y[v] = (even[v] + odd[v] * t[v]) * (vd)((half + 1023) << 52) *
-               (vd)((whole - half + 1023) << 52);
+               (vd)((integer - half + 1023) << 52);
     }
 }
 
@@ -115,11 +115,11 @@ INLINE vf rough_power(vf x, float p) {
     vf log = vfma(m, vall(-0.084764102f), vall(0.32558631f));
     log = vfma(m, vfma(m, log, vall(-0.67993801f)), vall(1.4390135f));
     log = vfma(m, log, to_floats(((vi)x >> 23) - 127));
-    vf y = vmin(vmax(log * p, vall(-120)), vall(120)), whole = y + FLOAT_ROUNDER;
-    vf t = y - (whole - FLOAT_ROUNDER);
+    vf y = vmin(vmax(log * p, vall(-120)), vall(120)), integer = y + FLOAT_ROUNDER;
+    vf t = y - (integer - FLOAT_ROUNDER);
     vf exp = vfma(t, vall(0.0095827006f), vall(0.055906877f));
     exp = vfma(t, vfma(t, vfma(t, exp, vall(0.24024104f)), vall(0.69312411f)), vall(1));
-    return (vf)((vu)exp + ((vu)whole << 23));
+    return (vf)((vu)exp + ((vu)integer << 23));
 }
 
 INLINE vf add_rough_term(vf sum, vf difference, float p, term_kind kind) {

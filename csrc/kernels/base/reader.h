@@ -133,8 +133,9 @@ INLINE void prefetch_row(const char *from, int64_t bytes) {
 
 INLINE void load_by_rows(const reader *r, int64_t count, kf_dtype dtype) {
     const kf_rows *rows = r->rows;
-    int64_t size = item_size(dtype), d = rows->d, whole = d / DOUBLES * DOUBLES, width = r->width;
-    vl in_row = double_lane_numbers() < (double)(d - whole);
+    int64_t size = item_size(dtype), d = rows->d, vector_end = d / DOUBLES * DOUBLES,
+            width = r->width;
+    vl in_row = double_lane_numbers() < (double)(d - vector_end);
     /* A row's last vector may reach into the rows after it, but not past the matrix. */
     const char *end = rows->data + greater(0, (rows->n - 1) * rows->row_stride) + d * size;
     int64_t ahead = d * size <= 128 ? PREFETCH_ROWS : d * size <= 512 ? PREFETCH_ROWS / 4 : 1;
@@ -145,14 +146,14 @@ INLINE void load_by_rows(const reader *r, int64_t count, kf_dtype dtype) {
         double *to = r->buffer + i * width;
         if (r->list && r->loaded + i + ahead < r->count)
             prefetch_row(address(r, r->loaded + i + ahead), d * size);
-        for (int64_t j = 0; j < whole; j += DOUBLES)
+        for (int64_t j = 0; j < vector_end; j += DOUBLES)
             dstore(to + j, elements(from + j * size, dtype));
-        if (whole == d)
+        if (vector_end == d)
             continue;
         if (end - from >= width * size)
-            dstore(to + whole, (vd)((vl)elements(from + whole * size, dtype) & in_row));
+            dstore(to + vector_end, (vd)((vl)elements(from + vector_end * size, dtype) & in_row));
         else
-            for (int64_t j = whole; j < width; j++)
+            for (int64_t j = vector_end; j < width; j++)
                 to[j] = j < d ? element(from + j * size, dtype) : 0;
     }
 }

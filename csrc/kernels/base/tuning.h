@@ -41,7 +41,7 @@ enum {
     /* Gaps between centres are measured where there are this many rows a centre. After a pass in
        which they did not repay their cost, they rest for some passes. */
     GAP_ROWS_PER_CENTRE = 128,
-    GAP_REST = 6,
+    GAP_PAUSE = 6,
     /* Past centres repay their upkeep from this many columns, and rows a centre. */
     HISTORY_COLUMNS = 33,
     HISTORY_ROWS_PER_CENTRE = 64,
@@ -55,7 +55,7 @@ enum {
 
     /* Members are read this many at a time, and for medians and minimisers this many columns. */
     MEMBER_RUN = 4096,
-    BAND = 16,
+    SLICE_COLUMNS = 16,
     /* From this many rows, bracketing a median costs less than selecting among them all. */
     MEDIAN_SAMPLED_FROM = 600,
 

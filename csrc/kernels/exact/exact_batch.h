@@ -7,25 +7,27 @@
 /* SUM_IN_ORDER's running sums, added by halves until they fit one vector. A `later` row is
  * prefetched in step, so that memory and arithmetic overlap. */
 INLINE vd squares_in_place(const char *x, const char *later, const double *c, int64_t d,
-                           const vl in_row[STRANDS], kf_dtype dtype) {
-    vd sums[STRANDS] = {{0}};
+                           const vl in_row[SUM_VECTORS], kf_dtype dtype) {
+    vd sums[SUM_VECTORS] = {{0}};
     int64_t at = 0, size = item_size(dtype);
     for (; at + 8 <= d; at += 8) {
         __builtin_prefetch(later + at * size);
-        UNROLLED(s, STRANDS) {
-            vd gap = elements(x + (at + s * DOUBLES) * size, dtype) - dload(c + at + s * DOUBLES);
-            sums[s] += gap * gap;
+        UNROLLED(s, SUM_VECTORS) {
+            vd difference =
+                elements(x + (at + s * DOUBLES) * size, dtype) - dload(c + at + s * DOUBLES);
+            sums[s] += difference * difference;
         }
     }
     __builtin_prefetch(later + at * size);
     __builtin_prefetch(later + d * size - 1);
-    UNROLLED(s, STRANDS)
+    UNROLLED(s, SUM_VECTORS)
         if (at + s * DOUBLES < d) {
-            vd gap = elements(x + (at + s * DOUBLES) * size, dtype) - dload(c + at + s * DOUBLES);
-            gap = (vd)((vl)gap & in_row[s]);
-            sums[s] += gap * gap;
+            vd difference =
+                elements(x + (at + s * DOUBLES) * size, dtype) - dload(c + at + s * DOUBLES);
+            difference = (vd)((vl)difference & in_row[s]);
+            sums[s] += difference * difference;
         }
-    return add_by_halves(sums, STRANDS);
+    return add_by_halves(sums, SUM_VECTORS);
 }
 
 /* Takes DOUBLES rows at a time from where they lie, and returns how many it took. */
@@ -33,8 +35,8 @@ INLINE int64_t costs_in_place(reader r, kf_centres centres, const int32_t *label
                               double *out, int64_t d, kf_dtype dtype) {
     kf_rows rows = *r.rows;
     int64_t count = rows_in_place(&r, r.width) / DOUBLES * DOUBLES, bytes = d * item_size(dtype);
-    vl in_row[STRANDS];
-    UNROLLED(s, STRANDS)
+    vl in_row[SUM_VECTORS];
+    UNROLLED(s, SUM_VECTORS)
         in_row[s] = double_lane_numbers() < (double)(d % 8 - s * DOUBLES);
     r.rows = &rows;
     int64_t ahead = start_prefetching(&r, bytes);

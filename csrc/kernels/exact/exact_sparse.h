@@ -11,10 +11,10 @@ struct kf_centre_norm {
 
 /* Eight running sums, added in one order on every instruction set. */
 static struct kf_centre_norm norm_of(row c) {
-    double_double sums[STRANDS] = {0}, total = {0};
+    double_double sums[SUM_VECTORS] = {0}, total = {0};
     vl zeros = {0};
     for (int64_t j = 0; j < c.length; j += 8)
-        UNROLLED(s, STRANDS)
+        UNROLLED(s, SUM_VECTORS)
             if (j + s * DOUBLES < c.length) {
                 vd values = dload(c.values + j + s * DOUBLES);
                 sums[s] = add_exactly(sums[s], values * values);
@@ -23,7 +23,7 @@ static struct kf_centre_norm norm_of(row c) {
     int64_t nonzeros = c.length;
     UNROLLED(lane, DOUBLES)
         nonzeros -= zeros[lane];
-    UNROLLED(s, STRANDS)
+    UNROLLED(s, SUM_VECTORS)
         UNROLLED(lane, DOUBLES) {
             total = add_exactly(total, dall(sums[s].high[lane]));
             total.low += sums[s].low[lane];
@@ -40,8 +40,8 @@ static double sparse_cost(row x, const kf_centres *centres, int64_t j) {
     double cost = 0;
     for (int64_t at = 0; at < x.count; at++) {
         vd value = dall(c[x.columns[at]]);
-        double gap = x.values[at] - value[0];
-        cost += gap * gap;
+        double difference = x.values[at] - value[0];
+        cost += difference * difference;
         norm.nonzeros -= value[0] != 0;
         rest = add_exactly(rest, -(value * value));
     }
@@ -64,11 +64,11 @@ static double rescaled_sparse_distance(row x, const kf_centres *centres, int64_t
         at = 0;
         for (int64_t column = 0; column < centres->width; column++) {
             double value = at < x.count && x.columns[at] == column ? x.values[at++] : 0;
-            double gap = fabs(value * before - c[column] * before);
+            double difference = fabs(value * before - c[column] * before);
             if (pass == 0)
-                unit = gap > unit ? gap : unit;
-            else if (gap != 0)
-                sum += (gap / unit) * (gap / unit);
+                unit = difference > unit ? difference : unit;
+            else if (difference != 0)
+                sum += (difference / unit) * (difference / unit);
         }
     }
     return isinf(unit) ? unit : unit * (zoom / before) * sqrt(sum);

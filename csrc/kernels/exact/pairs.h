@@ -22,9 +22,9 @@ INLINE void pair_costs(const double *rows, int64_t width, const double *strip, i
     for (int64_t j = 0; j < d; j++, strip += PAIR_POINTS)
         UNROLLED(r, PAIR_ROWS)
             UNROLLED(v, PAIR_VECTORS) {
-                vd gap = rows[r * width + j] - dload(strip + v * DOUBLES);
-                sums[r][v] =
-                    kind == SQUARES ? dfma(gap, gap, sums[r][v]) : sums[r][v] + term(gap, p, kind);
+                vd difference = rows[r * width + j] - dload(strip + v * DOUBLES);
+                sums[r][v] = kind == SQUARES ? dfma(difference, difference, sums[r][v])
+                                             : sums[r][v] + term(difference, p, kind);
             }
 }
 

@@ -13,7 +13,7 @@ typedef struct {
  * and no loop depends on a row's length. */
 static bool canonical_part(const kf_csr csr, span part) {
     const int32_t *starts = csr.starts + part.first, *columns = csr.columns;
-    int64_t first = starts[0], end = starts[part.count], falls = 0, at = first + 1;
+    int64_t first = starts[0], end = starts[part.count], descents = 0, at = first + 1;
     bool ordered = 0 <= first && end <= csr.stored;
     for (int64_t i = 0; i < part.count; i++)
         ordered &= starts[i] <= starts[i + 1];
@@ -26,15 +26,15 @@ static bool canonical_part(const kf_csr csr, span part) {
     }
     bool inside = !bits_of(outside) && (uint32_t)columns[first] < csr.d;
     for (; at < end; at++) {
-        falls += columns[at] <= columns[at - 1];
+        descents += columns[at] <= columns[at - 1];
         inside &= (uint32_t)columns[at] < csr.d;
     }
     UNROLLED(lane, LANES)
-        falls += counts[lane];
+        descents += counts[lane];
     for (int64_t i = 1; i < part.count; i++)
         if (first < starts[i] && starts[i] < starts[i + 1])
-            falls -= columns[starts[i]] <= columns[starts[i] - 1];
-    return inside && falls == 0;
+            descents -= columns[starts[i]] <= columns[starts[i] - 1];
+    return inside && descents == 0;
 }
 
 static void canonical_task(void *context, int64_t task, int thread) {

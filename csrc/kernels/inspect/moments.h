@@ -33,11 +33,12 @@ INLINE void add_values(const kf_moments *m, int64_t width, const double *values,
         return;
     }
     /* Halved, so that the difference cannot overflow. */
-    vd gap = (value / 2 - load_lanes(m->origin + j, one) / 2) * load_lanes(m->stretch + j, one);
+    vd difference =
+        (value / 2 - load_lanes(m->origin + j, one) / 2) * load_lanes(m->stretch + j, one);
     vd term = dall(weight * m->weight_scale);
     UNROLLED(power, KF_MOMENTS) {
         vd rest = term;
-        term *= gap;
+        term *= difference;
         /* Dense rows weigh the same in every column. */
         if (power == 0 && !one && j > 0)
             continue;

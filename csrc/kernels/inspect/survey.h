@@ -4,7 +4,7 @@
 #include "../base/in_place.h"
 
 typedef struct {
-    vd largest, finest, poison;
+    vd largest, finest, saw_nan;
 } bit_range;
 
 typedef struct {
@@ -20,7 +20,7 @@ INLINE void widen_range(bit_range *range, vd values) {
     vd lowest = size - (vd)((vul)size & ((vul)size - 1));
     range->finest = dmin((vd)((vl)lowest | (size == 0)), range->finest);
     range->largest = dmax(size, range->largest);
-    range->poison = (vd)((vl)range->poison | (size != size));
+    range->saw_nan = (vd)((vl)range->saw_nan | (size != size));
 }
 
 /* Rows with no space between them are one run of values. Returns how many rows it took. */
@@ -67,7 +67,7 @@ static void range(kf_job *job, const kf_rows *rows, double *largest, double *fin
             *largest = fmax(*largest, found->largest[lane]);
             *finest = fmin(*finest, found->finest[lane]);
         }
-        if (dany((vl)found->poison) || isinf(*largest))
+        if (dany((vl)found->saw_nan) || isinf(*largest))
             kf_fail(job, KF_NOT_FINITE);
     }
 }

@@ -93,20 +93,21 @@ INLINE vf upper_bound(const margins *m, vf score, vf slack, vf norm) {
 
 /* A centre that scores above this is farther than `distance`. */
 INLINE vf score_limit(const margins *m, vf distance, vf slack) {
-    vf reach = (distance + slack) * (1 / m->shrink);
-    vf limit = m->term == SQUARES      ? reach * reach
-               : m->term == MAGNITUDES ? reach
-                                       : rough_power(reach, m->p);
-    return vselect(reach < m->far, limit, vall(INFINITY));
+    vf packed_distance = (distance + slack) * (1 / m->shrink);
+    vf limit = m->term == SQUARES      ? packed_distance * packed_distance
+               : m->term == MAGNITUDES ? packed_distance
+                                       : rough_power(packed_distance, m->p);
+    return vselect(packed_distance < m->far, limit, vall(INFINITY));
 }
 
 /* Two scores of one row that differ by more than this are in the true order. The row's own length
  * is in both, so its rounding counts only against the centres' lengths. That is the tighter test
  * where the centres are much shorter than the rows, as in many noisy columns. */
-INLINE vf order_doubt(const margins *m, vf error, vf norm) {
+INLINE vf order_margin(const margins *m, vf error, vf norm) {
     float longest = m->centres.longest + 0x1p-30f, most = m->centres.most + 0x1p-30f;
     vf span = vsqrt(norm) * (1 + 2 * m->norm_rounding) + longest;
-    vf doubt = 2 * ((error + 0x1p-30f) * longest + span * most) +
-               2 * m->norm_rounding * longest * longest + m->score_rounding * span * span;
-    return vselect((span < NEAR) & (vall(m->score_rounding) > 0), 2.05f * doubt, vall(INFINITY));
+    vf uncertainty = 2 * ((error + 0x1p-30f) * longest + span * most) +
+                     2 * m->norm_rounding * longest * longest + m->score_rounding * span * span;
+    return vselect((span < NEAR) & (vall(m->score_rounding) > 0), 2.05f * uncertainty,
+                   vall(INFINITY));
 }

@@ -21,8 +21,8 @@ INLINE vf bundle_values(frame f, const char *x, int64_t d, int64_t j, bundle_sou
 }
 
 /* Turns LANES rows into one vector of each line of a bundle. */
-INLINE void turn_rows(frame f, const char *from, int64_t stride, int64_t d, float *to,
-                      bundle_source source) {
+INLINE void transpose_rows(frame f, const char *from, int64_t stride, int64_t d, float *to,
+                           bundle_source source) {
     vf squares[2] = {{0}};
     for (int64_t j = 0; j < d; j += LANES) {
         vf square[LANES];
@@ -54,7 +54,7 @@ INLINE void copy_columns(frame f, const char *from, int64_t stride, int64_t d, f
 }
 
 /* Whether row-major rows lie so far apart that each must be prefetched by itself. */
-INLINE bool has_gaps(const kf_rows *rows) {
+INLINE bool rows_lie_apart(const kf_rows *rows) {
     return rows->row_stride >= rows->d * rows->column_stride + 64;
 }
 
@@ -82,16 +82,16 @@ static void pack_bundle(bundler *b, float *bundle) {
     for (float *to = bundle; to < bundle + BUNDLE_ROWS; to += LANES, b->done += LANES) {
         if (b->done < b->in_place) {
             const char *from = address(&b->reader, b->done);
-            for (int i = 0; i < LANES && row_major(rows) && has_gaps(rows); i++)
+            for (int i = 0; i < LANES && row_major(rows) && rows_lie_apart(rows); i++)
                 prefetch_row(from + (PREFETCH_ROWS + i) * stride, d * rows->column_stride);
             if (!row_major(rows) && rows->dtype == KF_FLOAT64)
                 copy_columns(f, from, rows->column_stride, d, to, KF_FLOAT64);
             else if (!row_major(rows))
                 copy_columns(f, from, rows->column_stride, d, to, KF_FLOAT32);
             else if (rows->dtype == KF_FLOAT64)
-                turn_rows(f, from, stride, d, to, DOUBLES_IN_PLACE);
+                transpose_rows(f, from, stride, d, to, DOUBLES_IN_PLACE);
             else
-                turn_rows(f, from, stride, d, to, FLOATS_IN_PLACE);
+                transpose_rows(f, from, stride, d, to, FLOATS_IN_PLACE);
             continue;
         }
         reader r = b->done == b->in_place ? rest_of(b->reader, b->done) : b->reader;
@@ -104,7 +104,7 @@ static void pack_bundle(bundler *b, float *bundle) {
         }
         if (count < LANES)
             memset(stage + count * width, 0, (size_t)((LANES - count) * width) * sizeof(float));
-        turn_rows(f, (const char *)stage, 4 * width, d, to, STAGED);
+        transpose_rows(f, (const char *)stage, 4 * width, d, to, STAGED);
         b->reader = r;
     }
 }

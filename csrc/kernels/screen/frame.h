@@ -44,11 +44,11 @@ INLINE vf floats_in_frame(frame f, const float *x, int64_t d, int64_t j) {
     return clamp((values - vload(f.float_origin + j)) * (float)f.scale);
 }
 
-static double largest_gap(row x, const double *origin) {
-    vd gaps = {0};
+static double largest_difference(row x, const double *origin) {
+    vd differences = {0};
     for (int64_t j = 0; j < x.length; j += DOUBLES)
-        gaps = dmax(dabs(dload(x.values + j) - dload(origin + j)), gaps);
-    return greatest_double(gaps);
+        differences = dmax(dabs(dload(x.values + j) - dload(origin + j)), differences);
+    return greatest_double(differences);
 }
 
 /* The origin is the mean of a sample less its farthest eighth, so that outliers do not move it. The
@@ -61,12 +61,12 @@ static frame find_frame(kf_job *job, kf_arena *arena, const kf_rows *rows) {
     double *buffer = SCRATCH(job, double, buffer_length(rows));
     if (failed(job))
         return f;
-    double gaps[FRAME_SAMPLE] = {0}, sorted[FRAME_SAMPLE], cut = INFINITY;
+    double differences[FRAME_SAMPLE] = {0}, sorted[FRAME_SAMPLE], cut = INFINITY;
     for (int round = 0; round < 2; round++) {
         double kept = 0;
         memset(f.origin, 0, (size_t)width * sizeof(double));
         for (int64_t i = 0; i < count; i++) {
-            if (gaps[i] > cut || rows->row_starts)
+            if (differences[i] > cut || rows->row_starts)
                 continue;
             row x = read_one(rows, buffer, sampled_row(i, count, rows->n));
             kept++;
@@ -79,16 +79,16 @@ static frame find_frame(kf_job *job, kf_arena *arena, const kf_rows *rows) {
         }
         for (int64_t i = 0; i < count; i++) {
             row x = read_one(rows, buffer, sampled_row(i, count, rows->n));
-            gaps[i] = largest_gap(x, f.origin);
-            sorted[i] = gaps[i];
+            differences[i] = largest_difference(x, f.origin);
+            sorted[i] = differences[i];
         }
         qsort(sorted, (size_t)count, sizeof(double), compare_doubles);
         cut = sorted[count - 1 - count / 8];
     }
-    double gap = sorted[count / 2] > 0 ? sorted[count / 2] : sorted[count - 1];
+    double difference = sorted[count / 2] > 0 ? sorted[count / 2] : sorted[count - 1];
     /* Within this range, a difference that overflows is also past the clamp. */
-    if (gap > 0)
-        f.scale = ldexp(1, -ilogb(fmin(fmax(gap, 0x1p-900), 0x1p900)));
+    if (difference > 0)
+        f.scale = ldexp(1, -ilogb(fmin(fmax(difference, 0x1p-900), 0x1p900)));
     if (plain_rows(rows) && rows->dtype == KF_FLOAT32 && f.scale >= 0x1p-60 && f.scale <= 0x1p60) {
         f.float_origin = TAKE(job, arena, float, width);
         for (int64_t j = 0; j < width && f.float_origin; j++) {
@@ -100,4 +100,6 @@ static frame find_frame(kf_job *job, kf_arena *arena, const kf_rows *rows) {
 }
 
 /* A distance in the frame, and a little under. */
-INLINE float limit_in(frame f, double floor) { return (float)(floor * f.scale * (1 - 0x1p-20)); }
+INLINE float limit_in(frame f, double min_distance) {
+    return (float)(min_distance * f.scale * (1 - 0x1p-20));
+}

@@ -69,9 +69,9 @@ static pack_space new_pack_space(kf_job *job, const kf_screen *s) {
 }
 
 /* Rounds one row of floats to integers, and returns the sums of their squares by lane. */
-INLINE vf quantise(const float *floats, int64_t d, float inverse_step, int32_t *words, vf *misses,
-                   kf_precision precision) {
-    vf squares = {0}, missed = {0};
+INLINE vf quantise(const float *floats, int64_t d, float inverse_step, int32_t *words,
+                   vf *residuals, kf_precision precision) {
+    vf squares = {0}, residual_squares = {0};
     for (int64_t j = 0; j < d; j += LANES) {
         vf scaled = vload(floats + j) * inverse_step, shifted = scaled + FLOAT_ROUNDER;
         vf rounded = shifted - FLOAT_ROUNDER;
@@ -81,9 +81,9 @@ INLINE vf quantise(const float *floats, int64_t d, float inverse_step, int32_t *
             store_shorts((char *)words + 2 * j, integers);
         else
             store_bytes((char *)words + j, integers + BYTE_BIAS);
-        missed = vfma(scaled - rounded, scaled - rounded, missed);
+        residual_squares = vfma(scaled - rounded, scaled - rounded, residual_squares);
     }
-    *misses = missed;
+    *residuals = residual_squares;
     return squares;
 }
 

@@ -152,7 +152,7 @@ typedef struct {
     int64_t count;
     bool cold;
     span slots;
-} bout;
+} rows_to_score;
 
 /* Rows whose lane-wise results wait in the L1 cache to be folded. Folding them at once would leave
  * the processor waiting on a long chain after every few rows. */
@@ -179,8 +179,8 @@ INLINE void keep_best_two(operands o, const int32_t *list, int64_t count, bool c
 
 /* Each row's two least scores. A score carries its place among the slots in the bits of
  * `index_mask`, so that a plain minimum finds both. Fills whole vectors of `best` and `second`. */
-INLINE void best_scores_as(operands o, bout b, int32_t index_mask, float *best, float *second,
-                           score_kind kind, int vectors) {
+INLINE void best_scores_as(operands o, rows_to_score b, int32_t index_mask, float *best,
+                           float *second, score_kind kind, int vectors) {
     best_two found[FOLD_ROWS];
     for (int64_t first = 0; first < b.count; first += FOLD_ROWS) {
         int64_t count = lesser(FOLD_ROWS, b.count - first);
@@ -200,7 +200,7 @@ INLINE void best_scores_as(operands o, bout b, int32_t index_mask, float *best, 
 }
 
 /* Every score, row after row. Fills whole groups of MAX_ROWS rows unless there is only one row. */
-INLINE void all_scores_as(operands o, bout b, float *out, score_kind kind, int vectors) {
+INLINE void all_scores_as(operands o, rows_to_score b, float *out, score_kind kind, int vectors) {
     vf scores[MAX_ROWS][TILE_VECTORS];
     for (int64_t at = 0; at < b.slots.count; at += vectors * LANES) {
         if (b.count == 1) {

@@ -30,7 +30,7 @@ INLINE void add_line_words(vi sums[LANES], const int32_t *x[LINE_ROWS], const in
 
 /* The scores of the rows from `first`, one row after another. Where the list ends, its last row
  * repeats. */
-INLINE vf score_lines(operands o, bout b, int64_t first, int64_t slot, score_kind kind) {
+INLINE vf score_lines(operands o, rows_to_score b, int64_t first, int64_t slot, score_kind kind) {
     if (o.start[slot] == NO_SCORE)
         return vall(NO_SCORE);
     int64_t length = round_up(o.words, LANES), last = length - LANES,
@@ -81,8 +81,8 @@ INLINE vf score_lines(operands o, bout b, int64_t first, int64_t slot, score_kin
 }
 
 /* As best_scores_as. */
-INLINE void best_by_lines(operands o, bout b, int32_t index_mask, float *best, float *second,
-                          score_kind kind) {
+INLINE void best_by_lines(operands o, rows_to_score b, int32_t index_mask, float *best,
+                          float *second, score_kind kind) {
     for (int64_t first = 0; first < b.count; first += LINE_ROWS) {
         best_two two = {vall(NO_SCORE), vall(NO_SCORE)};
         for (int32_t at = 0; at < b.slots.count; at += LINES_AT_ONCE) {
@@ -104,7 +104,7 @@ INLINE void best_by_lines(operands o, bout b, int32_t index_mask, float *best, f
 }
 
 /* As all_scores_as. */
-INLINE void all_by_lines(operands o, bout b, float *out, score_kind kind) {
+INLINE void all_by_lines(operands o, rows_to_score b, float *out, score_kind kind) {
     for (int64_t first = 0; first < b.count; first += LINE_ROWS)
         for (int64_t at = 0; at < b.slots.count; at += LINES_AT_ONCE) {
             vf scores = score_lines(o, b, first, b.slots.first + at, kind);

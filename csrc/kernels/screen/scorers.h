@@ -4,17 +4,18 @@
 #include "score_lines.h"
 
 typedef struct {
-    void (*best)(const operands *, const bout *, int32_t index_mask, float *best, float *second);
-    void (*all)(const operands *, const bout *, float *out);
+    void (*best)(const operands *, const rows_to_score *, int32_t index_mask, float *best,
+                 float *second);
+    void (*all)(const operands *, const rows_to_score *, float *out);
 } scorer;
 
 /* Each kind and layout gets functions of its own, and so all the registers. */
 #define SCORER(name, as, ...)                                                                      \
-    static void best_##name(const operands *o, const bout *b, int32_t mask, float *best,           \
+    static void best_##name(const operands *o, const rows_to_score *b, int32_t mask, float *best,  \
                             float *second) {                                                       \
         best_##as(*o, *b, mask, best, second, __VA_ARGS__);                                        \
     }                                                                                              \
-    static void all_##name(const operands *o, const bout *b, float *out) {                         \
+    static void all_##name(const operands *o, const rows_to_score *b, float *out) {                \
         all_##as(*o, *b, out, __VA_ARGS__);                                                        \
     }
 #define SCORERS(kind)                                                                              \

@@ -66,8 +66,8 @@ static double distance_by_merging(const sparse_space *s, row x, int64_t query) {
         int32_t others = other < end ? s->queries->columns[other] : INT32_MAX;
         double value = column <= others ? x.values[at++] : 0;
         double other_value = others <= column ? s->values[other++] : 0;
-        double gap = value - other_value;
-        distance = gap == 0 ? distance : hypot(distance, gap);
+        double difference = value - other_value;
+        distance = difference == 0 ? distance : hypot(distance, difference);
     }
     return distance;
 }

@@ -6,7 +6,7 @@
 typedef struct {
     const kf_centres *centres;
     const kf_rows *rows;
-    double *strips, *lightness;
+    double *strips, *inverse_weights;
     double *costs;
     int64_t *partners;
     per_thread copies;
@@ -28,8 +28,8 @@ INLINE void find_partners(const partner_pass *pass, span part, double *copies, t
         UNROLLED(r, PAIR_ROWS)
             UNROLLED(v, PAIR_VECTORS) {
                 vd other = double_lane_numbers() + (double)(first + v * DOUBLES);
-                vd cost = sums[r][v] / (dload(pass->lightness + first + v * DOUBLES) +
-                                        pass->lightness[part.first + r]);
+                vd cost = sums[r][v] / (dload(pass->inverse_weights + first + v * DOUBLES) +
+                                        pass->inverse_weights[part.first + r]);
                 vl cheaper =
                     (cost < least[r]) & (other != (double)(part.first + r)) & (other < (double)k);
                 least[r] = dselect(cheaper, cost, least[r]);
@@ -64,6 +64,6 @@ static void partners(kf_job *job, const kf_rows *rows, const kf_centres *centres
                          found,
                          take_per_thread(job, PAIR_ROWS * centres->width, sizeof(double))};
     for (int64_t j = 0; j < k && !failed(job); j++)
-        pass.lightness[j] = 1 / weights[j];
+        pass.inverse_weights[j] = 1 / weights[j];
     kf_parallel(job, parts_of(k, PAIR_ROWS), partner_task, &pass);
 }

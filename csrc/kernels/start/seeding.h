@@ -14,7 +14,7 @@ typedef struct {
 } hit;
 
 typedef struct {
-    float gains[KF_MAX_TRIALS], doubts[KF_MAX_TRIALS];
+    float gains[KF_MAX_TRIALS], uncertainties[KF_MAX_TRIALS];
     double exact_gains[KF_MAX_TRIALS];
     double mass, summed_mass; /* weight times cost: now, and when last summed afresh */
     int hits;
@@ -150,7 +150,7 @@ static void safe_radii_task(void *context, int64_t task, int thread) {
     for (int i = 0; i < seeds.count; i += LANES)
         istore(list + i, lane_numbers() + i + (int32_t)seeds.first);
     operands o = operands_of(s->screen, s->packed_seeds, pass->panels);
-    pass->scorer.best(&o, &(bout){list, seeds.count, false, {0, pass->panels->slots}},
+    pass->scorer.best(&o, &(rows_to_score){list, seeds.count, false, {0, pass->panels->slots}},
                       (1 << TRIAL_BITS) - 1, best, second);
     for (int64_t i = 0, j = seeds.first; i < seeds.count; i += LANES, j += LANES) {
         vf slack = slack_of(&pass->margins, vload(o.rows.error + j), vload(o.rows.norm + j));
@@ -159,8 +159,8 @@ static void safe_radii_task(void *context, int64_t task, int thread) {
 }
 
 /* Finds which of some scored rows a trial may win, and the score below which it may. */
-INLINE int find_hits(const trial_pass *pass, int64_t base, packed rows, bout b, const float *scores,
-                     float *limits, int32_t *places, int vectors) {
+INLINE int find_hits(const trial_pass *pass, int64_t base, packed rows, rows_to_score b,
+                     const float *scores, float *limits, int32_t *places, int vectors) {
     const margins m = pass->margins;
     const float *radii = pass->seeder->radii + base;
     int count = 0;
@@ -197,25 +197,26 @@ INLINE void screen_trials(const trial_pass *pass, int64_t block, packed rows, co
     operands o = operands_of(s->screen, rows, pass->panels);
     int64_t base = block * s->screen->block;
     hit *hits = s->hits + base;
-    vf gains[TRIAL_VECTORS] = {{0}}, doubts[TRIAL_VECTORS] = {{0}};
+    vf gains[TRIAL_VECTORS] = {{0}}, uncertainties[TRIAL_VECTORS] = {{0}};
     for (int first = 0; first < count; first += TRIAL_ROWS) {
         float scores[TRIAL_ROWS * KF_MAX_TRIALS], limits[TRIAL_ROWS];
         int32_t places[TRIAL_ROWS + LANES];
-        bout b = {list + first, lesser(TRIAL_ROWS, count - first), true, {0, pass->panels->slots}};
-        bout whole = {b.list, round_up(b.count, LANES), b.cold, b.slots};
-        pass->scorer.all(&o, &whole, scores);
+        rows_to_score b = {
+            list + first, lesser(TRIAL_ROWS, count - first), true, {0, pass->panels->slots}};
+        rows_to_score padded = {b.list, round_up(b.count, LANES), b.cold, b.slots};
+        pass->scorer.all(&o, &padded, scores);
         int found = find_hits(pass, base, rows, b, scores, limits, places, vectors);
         for (int h = 0; h < found; h++) {
             int32_t place = places[h], i = b.list[place];
             float cost = (float)s->costs[base + i], weight = (float)mass_of(s, base + i, 1);
             /* The score's error, and that of summing a block in float32. */
-            vf doubt = vall(weight * (limits[place] - cost * (1 - 0x1p-13f)));
+            vf uncertainty = vall(weight * (limits[place] - cost * (1 - 0x1p-13f)));
             unsigned trials = 0;
             UNROLLED(v, vectors) {
                 vf score = vload(scores + place * b.slots.count + v * LANES);
                 vi may_win = score <= limits[place];
                 gains[v] = vfma(vmax(cost - score, vall(0)), vall(weight), gains[v]);
-                doubts[v] += (vf)(may_win & (vi)doubt);
+                uncertainties[v] += (vf)(may_win & (vi)uncertainty);
                 trials |= bits_of(may_win) << v * LANES;
             }
             *hits++ = (hit){(uint16_t)i, (uint16_t)trials};
@@ -224,7 +225,7 @@ INLINE void screen_trials(const trial_pass *pass, int64_t block, packed rows, co
     seed_block *summary = &s->summary[block];
     summary->hits = (int)(hits - (s->hits + base));
     memcpy(summary->gains, gains, sizeof gains);
-    memcpy(summary->doubts, doubts, sizeof doubts);
+    memcpy(summary->uncertainties, uncertainties, sizeof uncertainties);
 }
 
 static void screen_trials_task(void *context, int64_t block, int thread) {
@@ -261,7 +262,7 @@ static double rescaled_cost(const trial_pass *pass, row x, int trial) {
                screen->rows->p);
 }
 
-INLINE void adopt(const kf_seeder *s, int64_t i, double cost) {
+INLINE void assign_to_new_seed(const kf_seeder *s, int64_t i, double cost) {
     s->costs[i] = cost;
     s->nearest[i] = (int32_t)s->seeds;
     double radius = root(cost, s->screen->rows->p) * (1 + 0x1p-20);
@@ -295,7 +296,7 @@ static double measure_trial(const trial_pass *pass, int64_t block, int32_t trial
             continue;
         gain += mass_of(&s, i, s.costs[i] - cost);
         if (accept)
-            adopt(&s, i, cost);
+            assign_to_new_seed(&s, i, cost);
     }
     return gain;
 }
@@ -321,18 +322,19 @@ static void measure_task(void *context, int64_t block, int thread) {
 
 /* The trials whose gain may be the greatest. */
 static unsigned contenders(const kf_seeder *s, int64_t count) {
-    double gains[KF_MAX_TRIALS] = {0}, doubts[KF_MAX_TRIALS] = {0}, assured = -INFINITY;
+    double gains[KF_MAX_TRIALS] = {0}, uncertainties[KF_MAX_TRIALS] = {0},
+           best_lower_bound = -INFINITY;
     for (int64_t block = 0; block < s->blocks; block++)
         for (int t = 0; t < KF_MAX_TRIALS; t++) {
             gains[t] += s->summary[block].gains[t];
-            doubts[t] += s->summary[block].doubts[t];
+            uncertainties[t] += s->summary[block].uncertainties[t];
         }
     for (int t = 0; t < count; t++)
-        if (isfinite(gains[t] - doubts[t]))
-            assured = fmax(assured, gains[t] - doubts[t]);
+        if (isfinite(gains[t] - uncertainties[t]))
+            best_lower_bound = fmax(best_lower_bound, gains[t] - uncertainties[t]);
     unsigned chosen = 0;
     for (int t = 0; t < count; t++)
-        chosen |= (unsigned)!(gains[t] + fabs(doubts[t]) < assured) << t;
+        chosen |= (unsigned)!(gains[t] + fabs(uncertainties[t]) < best_lower_bound) << t;
     return chosen;
 }
 

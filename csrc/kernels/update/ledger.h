@@ -42,8 +42,8 @@ INLINE void note_changes(moves *m, int32_t *from, const int32_t *to, int64_t cou
 }
 
 /* Books the first moves of plain rows without weights, and returns how many. */
-INLINE int64_t book_in_place(reader r, kf_binning binning, double *records, moves m, kf_dtype dtype,
-                             int bins) {
+INLINE int64_t apply_in_place(reader r, kf_binning binning, double *records, moves m,
+                              kf_dtype dtype, int bins) {
     kf_rows rows = *r.rows;
     int64_t size = item_size(dtype), count = rows_in_place(&r, r.width),
             last = binning.width - DOUBLES;
@@ -63,8 +63,8 @@ INLINE int64_t book_in_place(reader r, kf_binning binning, double *records, move
     return count;
 }
 
-static void book_moves(const kf_rows *rows, const kf_ledger *ledger, int thread, double *buffer,
-                       int64_t first, moves *m) {
+static void apply_moves(const kf_rows *rows, const kf_ledger *ledger, int thread, double *buffer,
+                        int64_t first, moves *m) {
     int64_t count = m->count;
     m->count = 0;
     if (!ledger->totals)
@@ -74,8 +74,8 @@ static void book_moves(const kf_rows *rows, const kf_ledger *ledger, int thread,
     reader r = read_list(rows, buffer, first, m->offsets, count);
     int64_t done = 0;
 #define IN_PLACE(bins)                                                                             \
-    (rows->dtype == KF_FLOAT32 ? book_in_place(r, binning, records, *m, KF_FLOAT32, bins)          \
-                               : book_in_place(r, binning, records, *m, KF_FLOAT64, bins))
+    (rows->dtype == KF_FLOAT32 ? apply_in_place(r, binning, records, *m, KF_FLOAT32, bins)         \
+                               : apply_in_place(r, binning, records, *m, KF_FLOAT64, bins))
     if (plain_rows(rows) && binning.columns && !rows->weights && !rows->copies)
         done = binning.bins == 1   ? IN_PLACE(1)
                : binning.bins == 2 ? IN_PLACE(2)
@@ -159,7 +159,7 @@ static void follow_task(void *context, int64_t task, int thread) {
     span part = span_of(task, pass->size, pass->rows->n);
     moves m = pass->moves[thread];
     note_changes(&m, pass->ledger->labels + part.first, pass->labels + part.first, part.count);
-    book_moves(pass->rows, pass->ledger, thread, own(pass->buffers, thread), part.first, &m);
+    apply_moves(pass->rows, pass->ledger, thread, own(pass->buffers, thread), part.first, &m);
 }
 
 static void follow(kf_job *job, const kf_rows *rows, kf_ledger *ledger, const int32_t *labels) {

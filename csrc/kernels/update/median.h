@@ -9,14 +9,14 @@
 
 typedef struct {
     double value, weight;
-} weighed;
+} weighted_value;
 
 /* Moves the items under the pivot to the front, without branches, and adds up their weight. */
-INLINE int64_t move_forward(weighed *items, int64_t count, double pivot, bool or_equal,
+INLINE int64_t move_forward(weighted_value *items, int64_t count, double pivot, bool or_equal,
                             double *weight) {
     int64_t front = 0;
     for (int64_t i = 0; i < count; i++) {
-        weighed item = items[i];
+        weighted_value item = items[i];
         items[i] = items[front];
         items[front] = item;
         front += or_equal ? item.value <= pivot : item.value < pivot;
@@ -31,7 +31,8 @@ INLINE int64_t move_forward(weighed *items, int64_t count, double pivot, bool or
 }
 
 /* The least value with more than `target` weight at or below it, and in `reached` that weight. */
-static double select_by_weight(weighed *items, int64_t count, double target, double *reached) {
+static double select_by_weight(weighted_value *items, int64_t count, double target,
+                               double *reached) {
     double before = 0;
     for (uint64_t random = 1;; random = random * 6364136223846793005u + 1442695040888963407u) {
         double a = items[(random >> 20) % (uint64_t)count].value, b = items[count / 2].value;
@@ -57,10 +58,11 @@ static double select_by_weight(weighed *items, int64_t count, double target, dou
 }
 
 typedef struct {
-    double low[BAND], high[BAND];
-    double under_low[BAND], to_low[BAND], at_high[BAND], to_high[BAND]; /* weights */
-    weighed *inside;                                                    /* `room` for each column */
-    int64_t room, counts[BAND];
+    double low[SLICE_COLUMNS], high[SLICE_COLUMNS];
+    double under_low[SLICE_COLUMNS], to_low[SLICE_COLUMNS], at_high[SLICE_COLUMNS],
+        to_high[SLICE_COLUMNS]; /* weights */
+    weighted_value *inside;     /* `room` for each column */
+    int64_t room, counts[SLICE_COLUMNS];
 } brackets;
 
 /* Samples by weight, and takes the ranks 3.5 standard deviations either side of the middle. */
@@ -75,9 +77,9 @@ static void place_brackets(const members *m, double total, int64_t size, int64_t
     members drawn = *m;
     drawn.indices = sample;
     drawn.count = taken;
-    weighed *next = b->inside;
+    weighted_value *next = b->inside;
     FOR_MEMBERS(&drawn, (void)i; for (int64_t j = 0; j < m->rows->d; j++) next[j * b->room] =
-                                     (weighed){x.values[j], 1};
+                                     (weighted_value){x.values[j], 1};
                 next++;)
     double middle = (double)taken / 2, margin = 1.75 * sqrt((double)taken), reached;
     for (int64_t j = 0; j < m->rows->d && taken > 0 && next == b->inside + taken; j++) {
@@ -105,7 +107,7 @@ INLINE void bracket_row(brackets *b, row x, double weight) {
         int j = __builtin_ctz(inside) / 2;
         int64_t count = b->counts[j];
         b->counts[j]++;
-        b->inside[j * b->room + lesser(count, b->room - 1)] = (weighed){x.values[j], weight};
+        b->inside[j * b->room + lesser(count, b->room - 1)] = (weighted_value){x.values[j], weight};
     }
 }
 
@@ -122,11 +124,11 @@ static bool median_inside(brackets *b, int64_t j, double total, double *median) 
     if (count > b->room - 2 || b->under_low[j] >= half - tolerance ||
         b->to_high[j] <= half + tolerance)
         return false;
-    weighed *items = b->inside + j * b->room;
+    weighted_value *items = b->inside + j * b->room;
     if (b->to_low[j] > b->under_low[j])
-        items[count++] = (weighed){b->low[j], b->to_low[j] - b->under_low[j]};
+        items[count++] = (weighted_value){b->low[j], b->to_low[j] - b->under_low[j]};
     if (b->at_high[j] > 0)
-        items[count++] = (weighed){b->high[j], b->at_high[j]};
+        items[count++] = (weighted_value){b->high[j], b->at_high[j]};
     double target = half - b->under_low[j], reached, next = INFINITY;
     *median = select_by_weight(items, count, target - tolerance, &reached);
     for (int64_t i = 0; i < count && reached <= target + tolerance; i++)
@@ -149,7 +151,7 @@ static void find_medians(const members *m, bool sampled, double *medians) {
     }
     kf_arena arena = {0};
     int64_t *sample = TAKE(m->job, &arena, int64_t, size);
-    b.inside = TAKE(m->job, &arena, weighed, d * b.room);
+    b.inside = TAKE(m->job, &arena, weighted_value, d * b.room);
     unsigned missed = 0;
     if (sample && b.inside) {
         if (sampled)

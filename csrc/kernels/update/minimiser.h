@@ -7,13 +7,14 @@
 #include "members.h"
 
 typedef struct {
-    double least[BAND], most[BAND]; /* of the values */
-    double low[BAND], high[BAND];   /* the bracket */
-    double at[BAND], unit[BAND];    /* gaps from `at` are measured in units of the largest */
-    double stretch[BAND];           /* 1 / unit */
-    double slope[BAND], pull[BAND],
-        curve[BAND];       /* sums of w * gap^(p - 1): signed, not, over gap */
-    double steps[2][BAND]; /* the last two */
+    double least[SLICE_COLUMNS], most[SLICE_COLUMNS]; /* of the values */
+    double low[SLICE_COLUMNS], high[SLICE_COLUMNS];   /* the bracket */
+    double at[SLICE_COLUMNS],
+        unit[SLICE_COLUMNS];       /* gaps from `at` are measured in units of the largest */
+    double stretch[SLICE_COLUMNS]; /* 1 / unit */
+    double slope[SLICE_COLUMNS], abs_slope[SLICE_COLUMNS],
+        curvature[SLICE_COLUMNS];   /* sums of w * gap^(p - 1): signed, not, over gap */
+    double steps[2][SLICE_COLUMNS]; /* the last two */
 } newton_state;
 
 INLINE void add_range(newton_state *s, row x) {
@@ -24,41 +25,42 @@ INLINE void add_range(newton_state *s, row x) {
 }
 
 /* Rows' gaps, waiting for their powers. */
-enum { WAITING_ROWS = 32, BAND_VECTORS = BAND / DOUBLES };
+enum { DIFFERENCE_ROWS = 32, SLICE_VECTORS = SLICE_COLUMNS / DOUBLES };
 typedef struct {
-    vd gaps[WAITING_ROWS * BAND_VECTORS], sizes[WAITING_ROWS * BAND_VECTORS];
-    double weights[WAITING_ROWS];
+    vd differences[DIFFERENCE_ROWS * SLICE_VECTORS], sizes[DIFFERENCE_ROWS * SLICE_VECTORS];
+    double weights[DIFFERENCE_ROWS];
     int64_t rows, vectors; /* in a row */
-} waiting;
+} difference_batch;
 
-static void add_slopes(newton_state *s, waiting *w, double p) {
-    vd pulls[WAITING_ROWS * BAND_VECTORS];
+static void add_slopes(newton_state *s, difference_batch *w, double p) {
+    vd powered[DIFFERENCE_ROWS * SLICE_VECTORS];
     /* From p = 2, taking the lower power spares a division. */
     bool smooth = p > 2;
-    powers(w->sizes, pulls, w->rows * w->vectors, smooth ? p - 2 : p - 1);
+    powers(w->sizes, powered, w->rows * w->vectors, smooth ? p - 2 : p - 1);
     for (int64_t v = 0, j = 0; v < w->vectors; v++, j += DOUBLES) {
-        vd slope = {0}, total = {0}, curve = {0};
+        vd slope = {0}, total = {0}, curvature = {0};
         for (int64_t i = 0, at = v; i < w->rows; i++, at += w->vectors) {
-            vd term = w->weights[i] * pulls[at], pull = smooth ? term * w->sizes[at] : term;
-            slope += (vd)((vl)pull | ((vl)w->gaps[at] & INT64_MIN));
-            total += pull;
-            curve += smooth ? term : pull / dmax(w->sizes[at], dall(0x1p-60));
+            vd term = w->weights[i] * powered[at], abs_slope = smooth ? term * w->sizes[at] : term;
+            slope += (vd)((vl)abs_slope | ((vl)w->differences[at] & INT64_MIN));
+            total += abs_slope;
+            curvature += smooth ? term : abs_slope / dmax(w->sizes[at], dall(0x1p-60));
         }
         dstore(s->slope + j, dload(s->slope + j) + slope);
-        dstore(s->pull + j, dload(s->pull + j) + total);
-        dstore(s->curve + j, dload(s->curve + j) + curve);
+        dstore(s->abs_slope + j, dload(s->abs_slope + j) + total);
+        dstore(s->curvature + j, dload(s->curvature + j) + curvature);
     }
     w->rows = 0;
 }
 
-INLINE void add_gaps(newton_state *s, waiting *w, row x, double weight, double p) {
+INLINE void add_differences(newton_state *s, difference_batch *w, row x, double weight, double p) {
     for (int64_t j = 0, at = w->rows * w->vectors; j < x.length; j += DOUBLES, at++) {
         /* Halved, so that the difference cannot overflow. */
-        w->gaps[at] = (dload(s->at + j) / 2 - dload(x.values + j) / 2) * dload(s->stretch + j);
-        w->sizes[at] = dabs(w->gaps[at]);
+        w->differences[at] =
+            (dload(s->at + j) / 2 - dload(x.values + j) / 2) * dload(s->stretch + j);
+        w->sizes[at] = dabs(w->differences[at]);
     }
     w->weights[w->rows++] = weight;
-    if (w->rows == WAITING_ROWS)
+    if (w->rows == DIFFERENCE_ROWS)
         add_slopes(s, w, p);
 }
 
@@ -66,9 +68,9 @@ INLINE void add_gaps(newton_state *s, waiting *w, row x, double weight, double p
 static bool newton_step(newton_state *s, int64_t j, double p, double tolerance) {
     double at = s->at[j], slope = s->slope[j];
     *(slope > 0 ? &s->high[j] : &s->low[j]) = at;
-    double next = at - 2 * (s->unit[j] * (slope / ((p - 1) * s->curve[j])));
+    double next = at - 2 * (s->unit[j] * (slope / ((p - 1) * s->curvature[j])));
     bool inside = next > s->low[j] && next < s->high[j];
-    if (!(fabs(slope) > tolerance * s->pull[j])) {
+    if (!(fabs(slope) > tolerance * s->abs_slope[j])) {
         s->at[j] = inside ? next : at;
         return true;
     }
@@ -91,10 +93,10 @@ static void find_minimisers(const members *m, bool floats, double *centre) {
     /* From p = 2 the derivative is smooth, and the last step squares the error. */
     double tolerance = p >= 2 ? (floats ? 1e-4 : 3e-8) : (floats ? 1e-8 : 1e-12) * (p - 1);
     newton_state s = {0};
-    waiting w;
+    difference_batch w;
     w.rows = 0;
     w.vectors = parts_of(d, DOUBLES);
-    for (int64_t j = 0; j < BAND; j++) {
+    for (int64_t j = 0; j < SLICE_COLUMNS; j++) {
         s.steps[1][j] = INFINITY;
         s.steps[0][j] = INFINITY;
         s.least[j] = INFINITY;
@@ -113,14 +115,14 @@ static void find_minimisers(const members *m, bool floats, double *centre) {
     }
     while (open && !kf_stopped(m->job, m->thread)) {
         for (int64_t j = 0; j < d; j++) {
-            double reach = fmax(s.at[j] / 2 - s.least[j] / 2, s.most[j] / 2 - s.at[j] / 2);
-            s.unit[j] = fmax(reach, 0x1p-1020);
+            double largest = fmax(s.at[j] / 2 - s.least[j] / 2, s.most[j] / 2 - s.at[j] / 2);
+            s.unit[j] = fmax(largest, 0x1p-1020);
             s.stretch[j] = 1 / s.unit[j];
-            s.curve[j] = 0;
-            s.pull[j] = 0;
+            s.curvature[j] = 0;
+            s.abs_slope[j] = 0;
             s.slope[j] = 0;
         }
-        FOR_MEMBERS(m, add_gaps(&s, &w, x, weight_of(m->rows, i) / heaviest, p);)
+        FOR_MEMBERS(m, add_differences(&s, &w, x, weight_of(m->rows, i) / heaviest, p);)
         add_slopes(&s, &w, p);
         for (int64_t j = 0; j < d; j++)
             if (open >> j & 1 && newton_step(&s, j, p, tolerance))

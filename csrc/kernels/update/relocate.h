@@ -39,28 +39,28 @@ static void mean_task(void *context, int64_t cluster, int thread) {
     store_mean(rows, pass->binning, record, m.buffer, pass->centres, cluster, pass->floats);
 }
 
-static void band_task(void *context, int64_t task, int thread) {
+static void slice_task(void *context, int64_t task, int thread) {
     const relocation *pass = context;
-    int64_t d = pass->rows->d, bands = parts_of(d, BAND), cluster = task / bands;
+    int64_t d = pass->rows->d, slices = parts_of(d, SLICE_COLUMNS), cluster = task / slices;
     members m = members_of(pass, cluster, thread);
     if (m.count == 0)
         return;
-    span columns = span_of(task % bands, BAND, d);
-    kf_rows band = *pass->rows;
-    band.data += columns.first * band.column_stride;
-    band.d = columns.count;
-    m.rows = &band;
-    double centre[BAND] = {0};
+    span columns = span_of(task % slices, SLICE_COLUMNS, d);
+    kf_rows slice = *pass->rows;
+    slice.data += columns.first * slice.column_stride;
+    slice.d = columns.count;
+    m.rows = &slice;
+    double centre[SLICE_COLUMNS] = {0};
     int64_t at = cluster * d + columns.first;
-    for (int64_t j = 0; j < band.d; j++)
+    for (int64_t j = 0; j < slice.d; j++)
         centre[j] =
             pass->floats ? ((float *)pass->centres)[at + j] : ((double *)pass->centres)[at + j];
-    if (band.p == 1)
+    if (slice.p == 1)
         find_medians(&m, true, centre);
     else
         find_minimisers(&m, pass->floats, centre);
-    for (int64_t j = 0; j < band.d; j += DOUBLES)
-        store_result(pass->centres, at + j, dload(centre + j), band.d - j, pass->floats);
+    for (int64_t j = 0; j < slice.d; j += DOUBLES)
+        store_result(pass->centres, at + j, dload(centre + j), slice.d - j, pass->floats);
 }
 
 static void relocate(kf_job *job, const kf_rows *rows, const kf_members *listed,
@@ -72,8 +72,8 @@ static void relocate(kf_job *job, const kf_rows *rows, const kf_members *listed,
         pass.records = take_per_thread(job, binning->record, sizeof(double));
         kf_parallel(job, k, mean_task, &pass);
     } else {
-        pass.buffers =
-            take_per_thread(job, greater(BATCH_VALUES, COLUMN_BATCH_ROWS * BAND), sizeof(double));
-        kf_parallel(job, k * parts_of(rows->d, BAND), band_task, &pass);
+        pass.buffers = take_per_thread(
+            job, greater(BATCH_VALUES, COLUMN_BATCH_ROWS * SLICE_COLUMNS), sizeof(double));
+        kf_parallel(job, k * parts_of(rows->d, SLICE_COLUMNS), slice_task, &pass);
     }
 }

@@ -1,4 +1,4 @@
-/* Marks every row that may lie `floor` or more from its centre, by the boxes' corners. */
+/* Marks every row that may lie `min_distance` or more from its centre, by the boxes' corners. */
 #pragma once
 
 #include "box_tree.h"
@@ -12,23 +12,23 @@ typedef struct {
     int64_t k;
 } box_outlier_pass;
 
-INLINE vi may_reach(const box_outlier_pass *pass, const box *bounds, vf score) {
+INLINE vi may_be_outlier(const box_outlier_pass *pass, const box *bounds, vf score) {
     return upper_bound(&pass->boxes->margins, score, vall(bounds->slack), vall(0)) >= pass->limit;
 }
 
 /* Whether a box with one owner may hold such a row: its farthest corner tells. */
-INLINE bool box_may_reach(const box_outlier_pass *pass, const box *bounds, term_kind kind) {
+INLINE bool box_may_hold_outlier(const box_outlier_pass *pass, const box *bounds, term_kind kind) {
     const kf_boxes *b = pass->boxes;
     vf score = farthest_corner(bounds, pass->centres + bounds->owner, pass->k, (int)b->rows->d,
                                b->margins.p, kind);
-    return may_reach(pass, bounds, score)[0];
+    return may_be_outlier(pass, bounds, score)[0];
 }
 
 INLINE void mark_leaf(const box_outlier_pass *pass, int64_t leaf, term_kind kind) {
     const kf_boxes *b = pass->boxes;
     const box *bounds = &b->levels[0][leaf];
     int32_t owner = bounds->owner;
-    if (owner != MIXED && !box_may_reach(pass, bounds, kind))
+    if (owner != MIXED && !box_may_hold_outlier(pass, bounds, kind))
         return;
     span places = leaf_rows(b, leaf);
     const float *points = b->points + places.first * b->rows->d;
@@ -42,7 +42,7 @@ INLINE void mark_leaf(const box_outlier_pass *pass, int64_t leaf, term_kind kind
             score =
                 add_rough_term(score, vload(points + j * LEAF_ROWS + i) - at, b->margins.p, kind);
         }
-        found |= (uint64_t)bits_of(may_reach(pass, bounds, score)) << i;
+        found |= (uint64_t)bits_of(may_be_outlier(pass, bounds, score)) << i;
     }
     for (found &= ~0ULL >> (64 - places.count); found; found &= found - 1) {
         int i = __builtin_ctzll(found);
@@ -60,11 +60,11 @@ static void box_outliers_task(void *context, int64_t task, int thread) {
 }
 
 static void mark_by_boxes(kf_job *job, const kf_boxes *b, const kf_centres *centres,
-                          kf_ledger *ledger, double floor, bool *marks) {
+                          kf_ledger *ledger, double min_distance, bool *marks) {
     float *columns = SCRATCH(job, float, centres->k * b->rows->d);
     for (int64_t c = 0; c < centres->k && !failed(job); c++)
         put_in_columns(b, centres, c, columns + c, centres->k);
-    box_outlier_pass pass = {b,     ledger->labels, limit_in(b->frame, floor),
+    box_outlier_pass pass = {b,     ledger->labels, limit_in(b->frame, min_distance),
                              marks, columns,        centres->k};
     kf_parallel(job, b->counts[TASK_LEVEL], box_outliers_task, &pass);
 }

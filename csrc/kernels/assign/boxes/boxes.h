@@ -26,7 +26,7 @@ typedef struct {
 } box_worker;
 
 /* The highest score of a centre that may be as near as one that scores `score`. */
-INLINE vf rival_limit(const margins *m, vf score, float slack) {
+INLINE vf candidate_limit(const margins *m, vf score, float slack) {
     return score_limit(m, upper_bound(m, score, vall(slack), vall(0)), vall(slack));
 }
 
@@ -37,8 +37,9 @@ INLINE int nearest_to_middle(const box_worker *w, const box *bounds, shortlist f
     for (int c = 0; c < from.count; c += LANES) {
         vf score = {0};
         for (int j = 0; j < d; j++) {
-            vf gap = vload(from.columns + j * w->room + c) - (bounds->low[j] + bounds->high[j]) / 2;
-            score = add_rough_term(score, gap, 2, kind == POWERS ? SQUARES : kind);
+            vf difference =
+                vload(from.columns + j * w->room + c) - (bounds->low[j] + bounds->high[j]) / 2;
+            score = add_rough_term(score, difference, 2, kind == POWERS ? SQUARES : kind);
         }
         vi better = (score < least) & (lane_numbers() + c < from.count);
         least = vselect(better, score, least);
@@ -52,21 +53,21 @@ INLINE int nearest_to_middle(const box_worker *w, const box *bounds, shortlist f
 INLINE shortlist filter(const box_worker *w, const box *bounds, shortlist from, shortlist to, int d,
                         term_kind kind) {
     const margins *m = &w->boxes->margins;
-    const float *favourite = from.columns + nearest_to_middle(w, bounds, from, d, kind);
-    vf farthest = farthest_corner(bounds, favourite, w->room, d, m->p, kind);
+    const float *reference = from.columns + nearest_to_middle(w, bounds, from, d, kind);
+    vf farthest = farthest_corner(bounds, reference, w->room, d, m->p, kind);
     /* The errors at the row, and again at the corner, are at most those at the farthest point. */
-    vf margin = 2 * (rival_limit(m, farthest, bounds->slack) - farthest);
+    vf margin = 2 * (candidate_limit(m, farthest, bounds->slack) - farthest);
     to.count = 0;
     for (int c = 0; c < from.count; c += LANES) {
-        vf theirs = {0}, favourites = {0};
+        vf candidate_score = {0}, reference_score = {0};
         for (int j = 0; j < d; j++) {
-            vf at = vload(from.columns + j * w->room + c), best = vall(favourite[j * w->room]);
+            vf at = vload(from.columns + j * w->room + c), best = vall(reference[j * w->room]);
             vf corner = vselect(at > best, vall(bounds->high[j]), vall(bounds->low[j]));
-            theirs = add_rough_term(theirs, at - corner, m->p, kind);
-            favourites = add_rough_term(favourites, best - corner, m->p, kind);
+            candidate_score = add_rough_term(candidate_score, at - corner, m->p, kind);
+            reference_score = add_rough_term(reference_score, best - corner, m->p, kind);
         }
-        vi keep =
-            ~(theirs * m->score_shrink > favourites + margin) & (lane_numbers() + c < from.count);
+        vi keep = ~(candidate_score * m->score_shrink > reference_score + margin) &
+                  (lane_numbers() + c < from.count);
         for (int j = 0; j < d; j++)
             compress((int32_t *)to.columns + j * w->room + to.count,
                      (vi)vload(from.columns + j * w->room + c), keep);
@@ -96,7 +97,7 @@ static void relabel_leaf(box_worker *w, int64_t leaf, const int32_t *labels) {
 _Static_assert(LEAF_ROWS == 64, "a leaf's rows are the bits of one word");
 
 /* Gives everything under a node to one centre. */
-static void hand_over(box_worker *w, int level, int64_t node, int32_t label) {
+static void assign_subtree(box_worker *w, int level, int64_t node, int32_t label) {
     const kf_boxes *b = w->boxes;
     box *bounds = &b->levels[level][node];
     if (bounds->owner == label)
@@ -104,7 +105,7 @@ static void hand_over(box_worker *w, int level, int64_t node, int32_t label) {
     if (level > 0) {
         span below = children(b, level, node);
         for (int64_t child = below.first; child < below.first + below.count; child++)
-            hand_over(w, level - 1, child, label);
+            assign_subtree(w, level - 1, child, label);
     } else if (bounds->owner == MIXED) {
         int32_t labels[LEAF_ROWS];
         for (int i = 0; i < LEAF_ROWS; i++)
@@ -150,9 +151,9 @@ INLINE void score_leaf(box_worker *w, int64_t leaf, shortlist list, int d, term_
             UNROLLED(v, 2) {
                 vf score = {0};
                 for (int j = 0; j < d; j++) {
-                    vf gap = vload(points + j * LEAF_ROWS + i + v * LANES) -
-                             list.columns[j * w->room + c];
-                    score = add_rough_term(score, gap, b->margins.p, kind);
+                    vf difference = vload(points + j * LEAF_ROWS + i + v * LANES) -
+                                    list.columns[j * w->room + c];
+                    score = add_rough_term(score, difference, b->margins.p, kind);
                 }
                 label[v] = iselect(score < best[v], iall(list.ids[c]), label[v]);
                 second[v] = vmin(second[v], vmax(best[v], score));
@@ -160,7 +161,7 @@ INLINE void score_leaf(box_worker *w, int64_t leaf, shortlist list, int d, term_
             }
         UNROLLED(v, 2) {
             istore(labels + i + v * LANES, label[v]);
-            vi close = second[v] <= rival_limit(&b->margins, best[v], bounds->slack);
+            vi close = second[v] <= candidate_limit(&b->margins, best[v], bounds->slack);
             unsure |= (uint64_t)bits_of(close) << (i + v * LANES);
         }
     }
@@ -193,7 +194,7 @@ static shortlist visit(box_worker *w, int level, int64_t node, shortlist from) {
 static void descend(box_worker *w, int level, int64_t node, shortlist from) {
     shortlist list = visit(w, level, node, from);
     if (list.count == 1)
-        hand_over(w, level, node, list.ids[0]);
+        assign_subtree(w, level, node, list.ids[0]);
     else if (level > 0) {
         w->boxes->levels[level][node].owner = MIXED;
         span below = children(w->boxes, level, node);
@@ -222,7 +223,7 @@ static void boxes_task(void *context, int64_t node, int thread) {
     if (pass->fresh)
         clear_owners(w->boxes, node);
     descend(w, TASK_LEVEL, node, pass->all);
-    book_moves(w->boxes->rows, w->ledger, thread, w->buffer, 0, &w->moves);
+    apply_moves(w->boxes->rows, w->ledger, thread, w->buffer, 0, &w->moves);
 }
 
 static shortlist new_shortlist(kf_job *job, int64_t room, int64_t d) {
@@ -232,7 +233,8 @@ static shortlist new_shortlist(kf_job *job, int64_t room, int64_t d) {
 
 /* A later twin never wins, but would send all its twin's rows to the arbiter. `seen` is a hash
  * table of centres, each plus 1. */
-static bool has_earlier_twin(const kf_centres *centres, int32_t c, int32_t *seen, int64_t cells) {
+static bool has_earlier_duplicate(const kf_centres *centres, int32_t c, int32_t *seen,
+                                  int64_t cells) {
     row centre = centre_row(centres, c);
     uint64_t cell = hash_row(centre) % (uint64_t)cells;
     for (; seen[cell]; cell = (cell + 1) % (uint64_t)cells)
@@ -249,7 +251,7 @@ static void assign_by_boxes(kf_job *job, kf_boxes *b, const kf_centres *centres,
     int64_t cells = 2 * centres->k + 1;
     int32_t *seen = TAKE_ZEROED(job, &job->scratch, int32_t, cells);
     for (int32_t c = 0; c < centres->k && !failed(job); c++) {
-        if (has_earlier_twin(centres, c, seen, cells))
+        if (has_earlier_duplicate(centres, c, seen, cells))
             continue;
         put_in_columns(b, centres, c, pass.all.columns + pass.all.count, room);
         pass.all.ids[pass.all.count++] = c;

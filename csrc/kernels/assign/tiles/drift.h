@@ -17,9 +17,9 @@ typedef struct {
     float *steps;     /* by centre: the last move, in the frame */
     float *tile_step; /* the greatest in each tile */
     /* Kept only where they repay their cost. */
-    double *history;       /* STAMPS past sets of centres */
-    int64_t passes;        /* since the history began */
-    float *charged, *dues; /* by tile and stamp: in all so far, and in this pass */
+    double *history;          /* STAMPS past sets of centres */
+    int64_t passes;           /* since the history began */
+    float *applied, *pending; /* by tile and stamp: in all so far, and in this pass */
 } drift;
 
 static drift new_drift(kf_job *job, kf_arena *arena, const kf_centres *centres, double scale,
@@ -28,8 +28,8 @@ static drift new_drift(kf_job *job, kf_arena *arena, const kf_centres *centres, 
     d.tile_step = TAKE(job, arena, float, tiles);
     if (with_history) {
         d.history = TAKE(job, arena, double, STAMPS * centres->k * centres->width);
-        d.charged = TAKE_ZEROED(job, arena, float, tiles *STAMPS);
-        d.dues = TAKE_ZEROED(job, arena, float, tiles *STAMPS + LANES);
+        d.applied = TAKE_ZEROED(job, arena, float, tiles *STAMPS);
+        d.pending = TAKE_ZEROED(job, arena, float, tiles *STAMPS + LANES);
     }
     return d;
 }
@@ -47,7 +47,7 @@ typedef struct {
 } drift_pass;
 
 /* One tile's drift since the pass with one stamp. */
-static void charge_task(void *context, int64_t task, int thread) {
+static void drift_task(void *context, int64_t task, int thread) {
     (void)thread;
     const drift_pass *pass = context;
     const drift *d = pass->drift;
@@ -56,7 +56,7 @@ static void charge_task(void *context, int64_t task, int thread) {
     span slots = span_of(task / STAMPS, pass->tile_size, now->k);
     kf_centres then = *now;
     then.values = d->history + stamp * now->k * now->width;
-    float charged = d->charged[task], farthest = charged;
+    float applied = d->applied[task], farthest = applied;
     for (int64_t slot = slots.first; slot < slots.first + slots.count; slot++) {
         int32_t j = pass->members[slot];
         row c = centre_row(now, j);
@@ -65,8 +65,8 @@ static void charge_task(void *context, int64_t task, int thread) {
         if (stamp == d->stamp)
             memcpy(then.values + j * now->width, c.values, (size_t)c.length * sizeof(double));
     }
-    d->dues[task] = farthest > charged ? (farthest - charged) * (1 + 0x1p-22f) : 0;
-    d->charged[task] = stamp == d->stamp ? 0 : farthest;
+    d->pending[task] = farthest > applied ? (farthest - applied) * (1 + 0x1p-22f) : 0;
+    d->applied[task] = stamp == d->stamp ? 0 : farthest;
 }
 
 /* Call before each pass. `fresh` says that the pass will set every bound anew. */
@@ -87,7 +87,7 @@ static void measure_drift(kf_job *job, drift *d, const kf_rows *rows, const int3
     }
     drift_pass pass = {d, rows, members, tile_size};
     if (d->history)
-        kf_parallel(job, tiles * STAMPS, charge_task, &pass);
+        kf_parallel(job, tiles * STAMPS, drift_task, &pass);
 }
 
 /* The factor outweighs the rounding of a subtraction and the stamp's bits. */
@@ -99,5 +99,5 @@ INLINE vf loosened(const drift *d, int64_t tile, vf bound, bool with_history) {
     if (!with_history)
         return (bound - d->tile_step[tile]) * (1 - 0x1p-22f);
     vi stamp = (vi)bound & (STAMPS - 1);
-    return stamped(bound - lookup(d->dues + tile * STAMPS, stamp), stamp);
+    return stamped(bound - lookup(d->pending + tile * STAMPS, stamp), stamp);
 }

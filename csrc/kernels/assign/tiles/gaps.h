@@ -26,7 +26,7 @@ static void gap_task(void *context, int64_t task, int thread) {
     int32_t mask = (1 << t->index_bits) - 1;
     for (int64_t tile = 0; tile < t->count; tile++) {
         float best[PACKED_CENTRES], second[PACKED_CENTRES];
-        bout b = {list, part.count, false, tile_slots(t, tile)};
+        rows_to_score b = {list, part.count, false, tile_slots(t, tile)};
         scorer_for(t->screen, &t->panels).best(&o, &b, mask, best, second);
         for (int32_t i = 0; i < part.count; i += LANES) {
             vf score = vload(best + i);
@@ -41,7 +41,7 @@ static void gap_task(void *context, int64_t task, int thread) {
         float least = INFINITY;
         for (int64_t tile = 0; tile < t->count; tile++)
             least = fminf(least, gaps_to(t, tile)[part.first + i]);
-        t->territory[members[i]] = least / 2;
+        t->safe_radii[members[i]] = least / 2;
     }
 }
 

@@ -7,25 +7,25 @@
 
 /* What the tiles scored so far say about a row. */
 typedef struct {
-    float best[BLOCK_ROOM];   /* the least score, with its slot in the tile */
-    float second[BLOCK_ROOM]; /* the next in the same tile */
-    float rival[BLOCK_ROOM];  /* the least in any other tile */
+    float best[BLOCK_ROOM];           /* the least score, with its slot in the tile */
+    float second[BLOCK_ROOM];         /* the next in the same tile */
+    float best_elsewhere[BLOCK_ROOM]; /* the least in any other tile */
     int32_t tile[BLOCK_ROOM];
-} standings;
+} top_scores;
 
 /* One thread's state while it assigns a block. Arrays are indexed by the row within the block. */
 typedef struct {
-    _Alignas(64) standings lead;
+    _Alignas(64) top_scores top;
     float slack[BLOCK_ROOM];
-    float reach[BLOCK_ROOM]; /* a tile whose lower bound is under this may win */
+    float radius[BLOCK_ROOM]; /* a tile whose lower bound is under this may win */
     int32_t home[BLOCK_ROOM];
-    int32_t anchor[BLOCK_ROOM];            /* the slot that `reach` is the distance to */
+    int32_t anchor[BLOCK_ROOM];            /* the slot that `radius` is the distance to */
     int32_t active[MAX_BLOCK + LIST_ROOM]; /* the rows whose bounds do not settle them */
     int32_t list[MAX_BLOCK + LIST_ROOM];
     int32_t live[MAX_BLOCK / LANES]; /* where the vectors with active rows start */
     int64_t active_count, live_count;
-    int64_t scored;         /* pairs of a row and a tile */
-    int64_t tested, spared; /* such pairs, by the gaps */
+    int64_t scored;          /* pairs of a row and a tile */
+    int64_t tested, skipped; /* such pairs, by the gaps */
     bool with_gaps;
     bool cold; /* until the active rows have been scored once */
 
@@ -52,7 +52,7 @@ INLINE void activate(worker *w, int i, vi mask) {
     w->active_count = append(w->active, w->active_count, lane_numbers() + i, mask);
     w->live[w->live_count] = i;
     w->live_count += bits_of(mask) != 0;
-    vstore(w->reach + i, vselect(mask, vall(INFINITY), vall(-INFINITY)));
+    vstore(w->radius + i, vselect(mask, vall(INFINITY), vall(-INFINITY)));
 }
 
 static void activate_all(worker *w) {
@@ -65,9 +65,9 @@ static void activate_all(worker *w) {
         vstore(lower_bounds(w, tile) + (w->part.count - 1) / LANES * LANES, vall(0));
 }
 
-/* Also keeps each row's least lower bound in `reach`. */
+/* Also keeps each row's least lower bound in `radius`. */
 INLINE void loosen_tile(worker *w, int64_t tile, bool moved, bool with_history) {
-    float *restrict lower = lower_bounds(w, tile), *restrict least = w->reach;
+    float *restrict lower = lower_bounds(w, tile), *restrict least = w->radius;
     const drift d = w->tiles->drift;
     for (int64_t i = 0; i < w->part.count; i += LANES) {
         vf bound = vload(lower + i);
@@ -83,12 +83,12 @@ INLINE void loosen_tile(worker *w, int64_t tile, bool moved, bool with_history) 
 /* The factor outweighs the rounding of the sum. */
 static void loosen_bounds(worker *w) {
     const kf_tiles *t = w->tiles;
-    int count = (int)w->part.count, whole = count / LANES * LANES;
-    float *upper = w->upper, *least = w->reach;
-    for (int i = 0; i < whole; i += LANES)
+    int count = (int)w->part.count, vector_end = count / LANES * LANES;
+    float *upper = w->upper, *least = w->radius;
+    for (int i = 0; i < vector_end; i += LANES)
         vstore(upper + i,
                (vload(upper + i) + gather(t->drift.steps, w->labels + i)) * (1 + 0x1p-22f));
-    for (int i = whole; i < count; i++)
+    for (int i = vector_end; i < count; i++)
         upper[i] = (upper[i] + t->drift.steps[w->labels[i]]) * (1 + 0x1p-22f);
     for (int i = 0; i < count; i += LANES)
         vstore(least + i, vall(INFINITY));
@@ -101,35 +101,36 @@ static void loosen_bounds(worker *w) {
             loosen_tile(w, tile, true, false);
     }
     for (int i = 0; i < count; i += LANES) {
-        vi doubtful = vload(least + i) < vload(upper + i);
-        if (w->with_gaps && i < whole && bits_of(doubtful)) {
-            vi safe = doubtful & (vload(upper + i) <= gather(t->territory, w->labels + i));
+        vi unsettled = vload(least + i) < vload(upper + i);
+        if (w->with_gaps && i < vector_end && bits_of(unsettled)) {
+            vi safe = unsettled & (vload(upper + i) <= gather(t->safe_radii, w->labels + i));
             w->tested += LANES / 4;
-            w->spared += __builtin_popcount(bits_of(safe));
-            doubtful &= ~safe;
+            w->skipped += __builtin_popcount(bits_of(safe));
+            unsettled &= ~safe;
         }
-        activate(w, i, doubtful);
+        activate(w, i, unsettled);
     }
 }
 
 /* Enters a tile's two best scores for LANES consecutive rows. */
-INLINE void enter_scores(standings *lead, int32_t i, int32_t tile, vf best, vf second) {
-    vf before = vload(lead->best + i);
-    vi leads = best < before;
-    vstore(lead->rival + i, vselect(leads, before, vmin(best, vload(lead->rival + i))));
-    vstore(lead->best + i, vmin(best, before));
-    vstore(lead->second + i, vselect(leads, second, vload(lead->second + i)));
-    istore(lead->tile + i, iselect(leads, iall(tile), iload(lead->tile + i)));
+INLINE void enter_scores(top_scores *top, int32_t i, int32_t tile, vf best, vf second) {
+    vf before = vload(top->best + i);
+    vi improves = best < before;
+    vstore(top->best_elsewhere + i,
+           vselect(improves, before, vmin(best, vload(top->best_elsewhere + i))));
+    vstore(top->best + i, vmin(best, before));
+    vstore(top->second + i, vselect(improves, second, vload(top->second + i)));
+    istore(top->tile + i, iselect(improves, iall(tile), iload(top->tile + i)));
 }
 
-INLINE void enter_score(standings *lead, int32_t i, int32_t tile, float best, float second) {
-    if (best < lead->best[i]) {
-        lead->rival[i] = lead->best[i];
-        lead->best[i] = best;
-        lead->second[i] = second;
-        lead->tile[i] = tile;
+INLINE void enter_score(top_scores *top, int32_t i, int32_t tile, float best, float second) {
+    if (best < top->best[i]) {
+        top->best_elsewhere[i] = top->best[i];
+        top->best[i] = best;
+        top->second[i] = second;
+        top->tile[i] = tile;
     } else
-        lead->rival[i] = best < lead->rival[i] ? best : lead->rival[i];
+        top->best_elsewhere[i] = best < top->best_elsewhere[i] ? best : top->best_elsewhere[i];
 }
 
 /* Scores rows, listed in ascending order, against a tile. LANES valid entries follow the list. */
@@ -139,7 +140,7 @@ static void score_list(worker *w, int32_t tile, const int32_t *list, int64_t cou
     float *lower = lower_bounds(w, tile), best[BLOCK_ROOM], second[BLOCK_ROOM], bounds[BLOCK_ROOM];
     vi stamp = iall(t->drift.stamp);
     w->scored += count;
-    bout b = {list, count, w->cold, tile_slots(t, tile)};
+    rows_to_score b = {list, count, w->cold, tile_slots(t, tile)};
     w->scorer.best(&w->operands, &b, (1 << t->index_bits) - 1, best, second);
     /* Where the list starts with consecutive rows, they go a vector at a time. */
     int64_t done = 0;
@@ -147,14 +148,14 @@ static void score_list(worker *w, int32_t tile, const int32_t *list, int64_t cou
          done += LANES) {
         int32_t i = list[done];
         vstore(lower + i, stamped(lower_bound(&m, vload(best + done), vload(w->slack + i)), stamp));
-        enter_scores(&w->lead, i, tile, vload(best + done), vload(second + done));
+        enter_scores(&w->top, i, tile, vload(best + done), vload(second + done));
     }
     for (int64_t at = done; at < count; at += LANES)
         vstore(bounds + at,
                stamped(lower_bound(&m, vload(best + at), gather(w->slack, list + at)), stamp));
     for (int64_t at = done; at < count; at++) {
         lower[list[at]] = bounds[at];
-        enter_score(&w->lead, list[at], tile, best[at], second[at]);
+        enter_score(&w->top, list[at], tile, best[at], second[at]);
     }
 }
 
@@ -165,7 +166,7 @@ static void sweep_home_tiles(worker *w) {
         int count = 0;
         for (int v = 0, live = w->live_count; v < live; v++) {
             int i = w->live[v];
-            vi wanted = (vload(w->reach + i) > 0) & (iload(w->home + i) == tile);
+            vi wanted = (vload(w->radius + i) > 0) & (iload(w->home + i) == tile);
             count = append(w->list, count, lane_numbers() + i, wanted);
         }
         if (count) {
@@ -207,7 +208,7 @@ static void score_home_tiles(worker *w) {
 }
 
 INLINE vf best_upper_bound(const worker *w, int i) {
-    return upper_bound(&w->margins, vload(w->lead.best + i), vload(w->slack + i),
+    return upper_bound(&w->margins, vload(w->top.best + i), vload(w->slack + i),
                        vload(w->operands.rows.norm + i));
 }
 
@@ -221,15 +222,15 @@ static int apply_gaps(worker *w, int32_t tile, int count) {
     for (int at = 0; at < count; at += LANES) {
         int32_t rows[LANES];
         istore(rows, iload(w->list + at));
-        vf gap = {0}, reach = gather(w->reach, rows);
+        vf gap = {0}, radius = gather(w->radius, rows);
         UNROLLED(lane, LANES)
             gap[lane] = gaps[w->anchor[rows[lane]]];
-        vf bound = stamped(gap - reach, stamp);
+        vf bound = stamped(gap - radius, stamp);
         scatter(lower, 0, rows, LANES, bound);
-        kept = append(w->list, kept, iload(rows), (bound < reach) & (lane_numbers() + at < count));
+        kept = append(w->list, kept, iload(rows), (bound < radius) & (lane_numbers() + at < count));
     }
     w->tested += count;
-    w->spared += count - kept;
+    w->skipped += count - kept;
     return kept;
 }
 
@@ -237,16 +238,16 @@ static void score_other_tiles(worker *w) {
     int32_t index_mask = (1 << w->tiles->index_bits) - 1, size = (int32_t)w->tiles->size;
     for (int v = 0; v < w->live_count; v++) {
         int i = w->live[v];
-        vstore(w->reach + i, vmin(best_upper_bound(w, i), vload(w->reach + i)));
+        vstore(w->radius + i, vmin(best_upper_bound(w, i), vload(w->radius + i)));
         istore(w->anchor + i,
-               iload(w->home + i) * size + ((vi)vload(w->lead.best + i) & index_mask));
+               iload(w->home + i) * size + ((vi)vload(w->top.best + i) & index_mask));
     }
     for (int32_t tile = 0; tile < w->tiles->count; tile++) {
         const float *lower = lower_bounds(w, tile);
         int count = 0;
         for (int v = 0, live = w->live_count; v < live; v++) {
             int i = w->live[v];
-            vi wanted = (vload(lower + i) < vload(w->reach + i)) & (iload(w->home + i) != tile);
+            vi wanted = (vload(lower + i) < vload(w->radius + i)) & (iload(w->home + i) != tile);
             count = append(w->list, count, lane_numbers() + i, wanted);
         }
         if (count && w->with_gaps)
@@ -266,7 +267,7 @@ static int32_t recheck(worker *w, int32_t i, row x) {
     for (int64_t tile = 0; tile < t->count; tile++) {
         if (lower_bounds(w, tile)[i] >= w->upper[i])
             continue;
-        bout b = {&i, 1, false, tile_slots(t, tile)};
+        rows_to_score b = {&i, 1, false, tile_slots(t, tile)};
         w->scorer.all(&w->operands, &b, w->scores);
         int32_t end = (int32_t)lesser(t->centres->k, b.slots.first + b.slots.count);
         for (int32_t at = 0; at < b.slots.count; at += LANES) {
@@ -282,27 +283,27 @@ static int32_t recheck(worker *w, int32_t i, row x) {
 
 /* Sets the active rows' upper bounds and winning slots, and lists those that are too close to call.
  * Each row's second score becomes its lower bound for its best tile. */
-static int call_winners(worker *w, int32_t *slots, int32_t *unsure) {
+static int pick_nearest(worker *w, int32_t *slots, int32_t *unsure) {
     const margins m = w->margins;
-    standings *lead = &w->lead;
+    top_scores *top = &w->top;
     int32_t index_mask = (1 << w->tiles->index_bits) - 1, size = (int32_t)w->tiles->size;
     int count = 0;
     for (int64_t v = 0; v < w->live_count; v++) {
         int i = w->live[v];
-        vi active = vload(w->reach + i) > -INFINITY;
-        vf best = vload(lead->best + i), slack = vload(w->slack + i);
+        vi active = vload(w->radius + i) > -INFINITY;
+        vf best = vload(top->best + i), slack = vload(w->slack + i);
         vf upper = upper_bound(&m, best, slack, vload(w->operands.rows.norm + i));
-        vf second = vload(lead->second + i);
-        vf next = vmin(second, vload(lead->rival + i));
+        vf second = vload(top->second + i);
+        vf next = vmin(second, vload(top->best_elsewhere + i));
         vi close = active & (next <= score_limit(&m, upper, slack));
         vstore(w->upper + i, vselect(active, upper, vload(w->upper + i)));
-        vstore(lead->second + i,
+        vstore(top->second + i,
                stamped(lower_bound(&m, second, slack), iall(w->tiles->drift.stamp)));
-        istore(slots + i, iload(lead->tile + i) * size + ((vi)best & index_mask));
+        istore(slots + i, iload(top->tile + i) * size + ((vi)best & index_mask));
         if (!bits_of(close))
             continue;
         packed rows = w->operands.rows;
-        close &= ~(next - best > order_doubt(&m, vload(rows.error + i), vload(rows.norm + i)));
+        close &= ~(next - best > order_margin(&m, vload(rows.error + i), vload(rows.norm + i)));
         count = append(unsure, count, lane_numbers() + i, close);
     }
     return count;
@@ -310,16 +311,16 @@ static int call_winners(worker *w, int32_t *slots, int32_t *unsure) {
 
 static void settle_rows(worker *w, bool summing) {
     const kf_tiles *t = w->tiles;
-    standings *lead = &w->lead;
+    top_scores *top = &w->top;
     int32_t *slots = w->home, *unsure = w->list, *moved = w->moves.offsets, *labels = w->labels;
-    int unsure_count = call_winners(w, slots, unsure);
+    int unsure_count = pick_nearest(w, slots, unsure);
     reader r =
         read_list(t->screen->rows, w->space.space.buffer, w->part.first, unsure, unsure_count);
     for (int u = 0; u < unsure_count; u++) {
         int32_t i = unsure[u];
         slots[i] = t->slot_of[recheck(w, i, next_row(&r))];
         /* A lower bound that covers the whole tile is safe whoever has won. */
-        lead->second[i] = lower_bounds(w, lead->tile[i])[i];
+        top->second[i] = lower_bounds(w, top->tile[i])[i];
     }
     /* Without bounds every row is active, and the centres keep their order. */
     if (!t->bounds && !summing) {
@@ -330,7 +331,7 @@ static void settle_rows(worker *w, bool summing) {
     int count = 0;
     for (int64_t a = 0; a < w->active_count; a++) {
         int32_t i = w->active[a];
-        lower_bounds(w, lead->tile[i])[i] = lead->second[i];
+        lower_bounds(w, top->tile[i])[i] = top->second[i];
         moved[count] = i;
         count += members[slots[i]] != labels[i];
     }

@@ -1,4 +1,4 @@
-/* Marks every row that may lie `floor` or more from its centre, by the tiles' bounds. */
+/* Marks every row that may lie `min_distance` or more from its centre, by the tiles' bounds. */
 #pragma once
 
 #include "tile_set.h"
@@ -6,7 +6,7 @@
 typedef struct {
     const kf_tiles *tiles;
     const int32_t *labels;
-    double floor;
+    double min_distance;
     float limit; /* in the frame */
     bool *marks;
     per_thread buffers;
@@ -30,15 +30,18 @@ static void tile_outliers_task(void *context, int64_t block, int thread) {
         double distance = exact_distance(rows, next_row(&r), t->centres, pass->labels[i]);
         float tight = in_frame_above(&t->drift, distance) + 0x1p-30f;
         upper[list[c]] = tight < upper[list[c]] ? tight : upper[list[c]];
-        pass->marks[i] = distance >= pass->floor;
+        pass->marks[i] = distance >= pass->min_distance;
     }
 }
 
-static void mark_by_tiles(kf_job *job, const kf_tiles *t, const kf_ledger *ledger, double floor,
-                          bool *marks) {
+static void mark_by_tiles(kf_job *job, const kf_tiles *t, const kf_ledger *ledger,
+                          double min_distance, bool *marks) {
     const kf_screen *s = t->screen;
-    tile_outlier_pass pass = {t,     ledger->labels,
-                              floor, limit_in(s->frame, floor),
-                              marks, .buffers = take_buffers(job, s->rows)};
+    tile_outlier_pass pass = {t,
+                              ledger->labels,
+                              min_distance,
+                              limit_in(s->frame, min_distance),
+                              marks,
+                              .buffers = take_buffers(job, s->rows)};
     kf_parallel(job, parts_of(s->rows->n, s->block), tile_outliers_task, &pass);
 }

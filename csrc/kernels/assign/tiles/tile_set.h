@@ -13,10 +13,10 @@ struct kf_tiles {
     int index_bits;
     int32_t *slot_of, *tile_of; /* by centre */
     drift drift;
-    float *bounds;    /* NULL, or for each block: upper bounds, then each tile's lower bounds */
-    float *gaps;      /* NULL, or by tile and slot */
-    float *territory; /* by centre: a row nearer than this is nearer to no other */
-    int gap_rest;     /* passes until gaps are next used */
+    float *bounds;     /* NULL, or for each block: upper bounds, then each tile's lower bounds */
+    float *gaps;       /* NULL, or by tile and slot */
+    float *safe_radii; /* by centre: a row nearer than this is nearer to no other */
+    int gap_pause;     /* passes until gaps are next used */
     bool started;
     bool regroup; /* the last pass found its bounds of little use */
 };
@@ -57,7 +57,7 @@ static kf_tiles *new_tiles(kf_job *job, kf_arena *arena, kf_screen *screen,
     if (bounded && !screen->values && t->count > 1 && rows->n >= GAP_ROWS_PER_CENTRE * k &&
         t->count * k <= rows->n) {
         t->gaps = TAKE(job, arena, float, t->count *round_up(k, LANES));
-        t->territory = TAKE(job, arena, float, k);
+        t->safe_radii = TAKE(job, arena, float, k);
     }
     if (bounded) {
         t->bounds =

@@ -6,7 +6,7 @@
  * whose two best scores are too close to call go to the arbiter. */
 #pragma once
 
-#include "../patience.h"
+#include "../recheck_budget.h"
 #include "tile_block.h"
 
 typedef struct {
@@ -14,7 +14,7 @@ typedef struct {
     const kf_tiles *tiles;
     const kf_ledger *ledger;
     worker *workers;
-    patience patience;
+    recheck_budget budget;
 } tiles_pass;
 
 static void tiles_task(void *context, int64_t block, int thread) {
@@ -41,7 +41,7 @@ static void tiles_task(void *context, int64_t block, int thread) {
         int i = w->live[v];
         vstore(w->slack + i, slack_of(&w->margins, vload(w->operands.rows.error + i),
                                       vload(w->operands.rows.norm + i)));
-        vstore(w->lead.best + i, vall(2 * NO_SCORE));
+        vstore(w->top.best + i, vall(2 * NO_SCORE));
         __builtin_prefetch(w->operands.rows.step + i);
     }
     pad_list(w->active, w->active_count);
@@ -60,12 +60,12 @@ static void tiles_task(void *context, int64_t block, int thread) {
             w->cold = false;
         }
     settle_rows(w, pass->ledger->totals);
-    book_moves(s->rows, pass->ledger, thread, w->space.space.buffer, w->part.first, &w->moves);
-    check_patience(&pass->patience, &w->arbiter, w->part);
+    apply_moves(s->rows, pass->ledger, thread, w->space.space.buffer, w->part.first, &w->moves);
+    enforce_budget(&pass->budget, &w->arbiter, w->part);
 }
 
 static void assign_by_tiles(kf_job *job, kf_tiles *t, kf_ledger *ledger, bool random_ties,
-                            double allowed) {
+                            double max_rechecks) {
     const kf_screen *s = t->screen;
     if (t->regroup) {
         group_by_shift(job, t->centres, t->panels.members);
@@ -77,12 +77,12 @@ static void assign_by_tiles(kf_job *job, kf_tiles *t, kf_ledger *ledger, bool ra
         measure_drift(job, &t->drift, s->rows, t->panels.members, t->size, !t->started);
     bool with_gaps = false;
     if (t->gaps && t->started) {
-        with_gaps = t->gap_rest <= 0;
-        t->gap_rest--;
+        with_gaps = t->gap_pause <= 0;
+        t->gap_pause--;
     }
     if (with_gaps)
         measure_gaps(job, t);
-    tiles_pass pass = {job, t, ledger, .patience = {.allowed = allowed}};
+    tiles_pass pass = {job, t, ledger, .budget = {.max_rechecks = max_rechecks}};
     pass.workers = TAKE_ZEROED(job, &job->scratch, worker, job->threads);
     for (int thread = 0; thread < job->threads && !failed(job); thread++) {
         worker *w = &pass.workers[thread];
@@ -100,15 +100,15 @@ static void assign_by_tiles(kf_job *job, kf_tiles *t, kf_ledger *ledger, bool ra
         w->moves = new_moves(job, s->block);
     }
     kf_parallel(job, parts_of(s->rows->n, s->block), tiles_task, &pass);
-    int64_t scored = 0, tested = 0, spared = 0, k = t->centres->k;
+    int64_t scored = 0, tested = 0, skipped = 0, k = t->centres->k;
     for (worker *w = pass.workers; !failed(job) && w < pass.workers + job->threads; w++) {
         scored += w->scored;
         tested += w->tested;
-        spared += w->spared;
+        skipped += w->skipped;
     }
     /* In cycles, about: a test takes 3, and scoring a row in a tile 10 and one for each vector. */
-    if (with_gaps && (spared - k * t->count) * (10 + s->words * t->size / LANES) < 3 * tested)
-        t->gap_rest = GAP_REST;
+    if (with_gaps && (skipped - k * t->count) * (10 + s->words * t->size / LANES) < 3 * tested)
+        t->gap_pause = GAP_PAUSE;
     t->regroup = t->bounds && t->started && t->count >= REGROUP_TILES &&
                  100 * scored > REGROUP_PERCENT * s->rows->n * t->count;
     t->started = true;

@@ -5,19 +5,19 @@
 #include "../update/ledger.h"
 
 typedef struct {
-    double allowed; /* wasted exact distances a row */
+    double max_rechecks; /* wasted exact distances a row */
     _Alignas(64) int64_t wasted;
-} patience;
+} recheck_budget;
 
 /* Call once a block is booked. Blocks start in order, so about as many rows have been seen as come
  * before its end. A bad stretch of rows is forgiven in proportion to the whole. */
-static void check_patience(patience *p, arbiter *a, span block) {
+static void enforce_budget(recheck_budget *budget, arbiter *a, span block) {
     if (a->wasted == 0)
         return;
-    int64_t wasted = __atomic_add_fetch(&p->wasted, a->wasted, __ATOMIC_RELAXED);
+    int64_t wasted = __atomic_add_fetch(&budget->wasted, a->wasted, __ATOMIC_RELAXED);
     int64_t seen = block.first + block.count;
     a->wasted = 0;
-    if ((double)wasted > p->allowed * (double)(seen + a->rows->n / 8 + MAX_BLOCK))
+    if ((double)wasted > budget->max_rechecks * (double)(seen + a->rows->n / 8 + MAX_BLOCK))
         kf_fail(a->job, KF_TOO_COARSE);
 }
 

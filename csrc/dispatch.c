@@ -1,4 +1,4 @@
-/* Picks the builds of the kernels that this CPU runs. Each check names every feature that
+/* This file picks the builds of the kernels that this CPU runs. Each check names every feature that
  * meson.build compiles that build with. */
 #include "kmeans.h"
 

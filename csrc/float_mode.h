@@ -1,4 +1,5 @@
-/* A thread's floating-point mode: how it rounds, and whether it flushes tiny numbers to zero.
+/* This file sets a thread's floating-point mode: how it rounds, and whether it flushes tiny numbers
+ * to zero.
  *
  * The kernels' error bounds and exact sums hold only in IEEE 754's default mode, but a caller may
  * have set another. These functions use the control register directly, because fesetenv also
@@ -9,7 +10,7 @@
 
 typedef uint64_t kf_float_mode;
 
-/* Sets the calling thread's mode, and returns the one that it had. */
+/* `kf_swap_float_mode` sets the calling thread's mode, and returns the one that it had. */
 static inline kf_float_mode kf_swap_float_mode(kf_float_mode mode) {
 #if defined(__x86_64__)
     /* The low six bits record past exceptions, and are no part of the mode. */

@@ -1,7 +1,9 @@
-/* What the kernels offer. Each instruction set's build exports one kf_kernels table.
+/* This file is the interface of the kernels. Each instruction set's build exports one kf_kernels
+ * table.
  *
- * Functions report failure through the job. Objects live in the arena they were made in, and keep
- * pointers to the rows, centres and arrays they were made from. */
+ * A function reports failure through its job (see job.h). An object lives in the arena that it was
+ * made in. It keeps pointers to the rows, centres and arrays that it was made from, so the caller
+ * must keep those alive. Throughout, there are n rows, d columns and k clusters. */
 #pragma once
 
 #include "job.h"
@@ -21,61 +23,69 @@ typedef enum {
     KF_UINT64,
 } kf_dtype;
 
-/* A matrix as the user laid it out, and how to measure it. Never written to. */
+/* `kf_rows` describes a matrix as the user laid it out, and says how to measure distances in it.
+ * The kernels never write to the matrix. */
 typedef struct {
     const char *data;
     int64_t n, d;
     int64_t row_stride, column_stride; /* in bytes, of any sign and alignment */
     kf_dtype dtype;
-    bool swapped;          /* bytes are in the other order */
-    const double *weights; /* NULL: every row weighs 1 */
-    const double *copies;  /* NULL, or how often each row counts; in sums, only without weights */
-    double p;              /* a row's cost is the sum of |difference|^p */
-    bool unit;             /* rows are scaled to length 1 as they are read; zero rows stay zero */
-    /* NULL, or by column and padded with zeros to a multiple of 8. Before any scaling to length 1,
-     * NaN is read as `fill`, and x as (x - shift) * stretch. Sparse rows are only stretched. */
+    bool swapped;          /* whether the byte order is not the machine's */
+    const double *weights; /* by row, or NULL if every row weighs 1 */
+    /* This is NULL, or says how often each row counts. It sums cannot combine it with weights. */
+    const double *copies;
+    double p;  /* A row's cost is the sum of |difference|^p. */
+    bool unit; /* Rows are scaled to length 1 as they are read. Zero rows stay zero. */
+    /* These three arrays are NULL, or hold a value for each column and are padded with zeros to a
+     * multiple of 8. Before any scaling to length 1, NaN is read as `fill`, and any value x is read
+     * as (x - shift) * stretch. Sparse rows are only stretched. */
     const double *fill, *shift, *stretch;
-    /* Sparse rows, in CSR form with sorted, distinct columns. `data` holds their values. */
+    /* Sparse rows are in CSR form, with sorted, distinct columns. `data` holds their values. */
     const int64_t *row_starts; /* NULL for dense rows */
     const int32_t *columns;
     int64_t longest; /* the most values in a row */
 } kf_rows;
 
-/* The indices of a CSR matrix, not yet checked. n > 0 and d < 2^31. */
+/* `kf_csr` holds the indices of a CSR matrix that has not been checked yet. The caller must ensure
+ * that n > 0 and d < 2^31. */
 typedef struct {
     int64_t n, d, stored;
-    const int32_t *starts, *columns; /* n + 1, and `stored` */
+    const int32_t *starts, *columns; /* of lengths n + 1 and `stored` */
 } kf_csr;
 
-/* k centres as the arbiter sees them. */
+/* `kf_centres` holds k centres in the form that the arbiter reads. */
 typedef struct {
     int64_t k, width;
     double *values;               /* k x width, padded with zeros */
     double *shifts;               /* how far each moved in the last update */
-    struct kf_centre_norm *norms; /* only against sparse rows */
+    struct kf_centre_norm *norms; /* squared lengths, kept only if the rows are sparse */
 } kf_centres;
 
-/* Exact per-cluster totals. Each cluster has a record of `record` doubles: its rows, how many rows
- * came or went, padding, then `bins` partial sums of `width` columns. Records add exactly. */
+/* `kf_binning` gives the layout of the clusters' exact totals. Each cluster has a record of
+ * `record` doubles. The record holds the number of its rows, the number of rows that came or went,
+ * some padding, and then `bins` partial sums of `width` columns each. Records can be added without
+ * rounding. */
 enum { KF_ROWS_FIELD, KF_TRAFFIC_FIELD };
 typedef struct {
-    int64_t columns; /* summed: d or none. With weights, the weight follows as one more column */
+    int64_t columns; /* how many are summed: d or 0. Any weight follows as one more column. */
     int64_t bins, width, record;
     const double *splitters; /* 1.5 * 2^52 * each bin's grid, coarsest first */
     double weight_scale;     /* a power of two that keeps weighted sums in range */
     double weight_unit;      /* a power of two: the value of the weight's column */
 } kf_binning;
 
-/* Who is in which cluster. */
+/* `kf_ledger` records which cluster each row is in, and each cluster's totals. */
 typedef struct {
     int64_t k;
     int32_t *labels; /* -1 until assigned */
     const kf_binning *binning;
-    double *totals; /* NULL to keep labels only. Else threads x (k + 1) records; the first k hold
-                       the totals between calls, and the others zeros */
+    /* This is NULL if only labels are kept. Otherwise it has threads x (k + 1) records. Between
+     * calls, the first k hold the totals and the others hold zeros. */
+    double *totals;
 } kf_ledger;
 
-/* Cluster j's rows are order[starts[j]] up to order[starts[j + 1]], ascending. */
+/* `kf_members` lists the rows of each cluster. Those of cluster j run from order[starts[j]] up to
+ * order[starts[j + 1]], in ascending order. */
 typedef struct {
     int64_t k, *order, *starts;
 } kf_members;
@@ -88,8 +98,8 @@ typedef struct {
     int32_t *labels;      /* that the counts are of; -1 at first */
 } kf_histograms;
 
-/* How to sum weight * weight_scale * ((x - origin) / 2 * stretch)^power for powers from 0. The
- * arrays are by column, padded as those of kf_rows. */
+/* `kf_moments` says how to sum weight * weight_scale * ((x - origin) / 2 * stretch)^power for each
+ * power from 0. The arrays have a value for each column, and are padded like those of kf_rows. */
 enum { KF_MOMENTS = 3, KF_MOMENT_BINS = 3 };
 typedef struct {
     const double *origin, *stretch;
@@ -97,18 +107,20 @@ typedef struct {
     double weight_scale;
 } kf_moments;
 
-/* Pairs of a query row and a cluster. Cluster j's queries are list[list_starts[j]] and on. */
+/* `kf_queries` lists pairs of a query row and a cluster. The queries of cluster j start at
+ * list[list_starts[j]]. */
 typedef struct {
     const kf_rows *queries;
     const int32_t *list;
     const int64_t *list_starts;
     kf_members members;
-    bool floats;               /* Euclidean distances in float32, without weights */
-    const kf_centres *origins; /* NULL, or by cluster: taken off rows before they are rounded */
-    double least_safe;         /* a mean distance under this may have underflowed */
+    bool floats;               /* whether to use float32 (Euclidean, without weights) */
+    const kf_centres *origins; /* NULL, or by cluster: subtracted from rows before rounding */
+    double least_safe;         /* A mean distance under this may have underflowed. */
 } kf_queries;
 
-/* One column in ascending order, with the label and the row at each place. */
+/* `kf_sorted_column` holds one column in ascending order, with the label and the row at each
+ * place. */
 typedef struct {
     int64_t n;
     const double *values;
@@ -117,13 +129,14 @@ typedef struct {
     const double *weights; /* by row, or NULL */
 } kf_sorted_column;
 
-/* Each column's weight, and its group from 0 to k - 1. */
+/* `kf_column_groups` gives each column's weight, and its group from 0 to k - 1. */
 typedef struct {
     int64_t k;
     const int32_t *groups;
     const double *weights;
 } kf_column_groups;
 
+/* A screen packs each value as an int8, an int16 or a float32. */
 typedef enum { KF_BYTES, KF_SHORTS, KF_FLOATS } kf_precision;
 
 typedef struct kf_bundles kf_bundles;
@@ -136,55 +149,60 @@ enum { KF_MAX_TRIALS = 16 };
 
 typedef struct {
     const char *name;
-    int lanes, panel; /* centres in a vector, and in a register tile */
-    bool fast_bytes;
+    int lanes, panel; /* the number of centres in a vector, and in a register tile */
+    bool fast_bytes;  /* whether screens score faster in int8 than in int16 */
 
-    /* Whether the rows cover all that is stored, each with ascending columns from 0 to d - 1. */
+    /* `is_canonical` returns whether the rows cover all the stored values, and each row's columns
+     * ascend and lie between 0 and d - 1. */
     bool (*is_canonical)(kf_job *, const kf_csr *);
 
-    /* The largest magnitude, and a number no greater than any value's lowest set bit. */
+    /* `range` finds the largest magnitude among the values, and a number `finest` that is no
+     * greater than any value's lowest set bit. */
     void (*range)(kf_job *, const kf_rows *, double *largest, double *finest);
 
-    /* With `moments`, KF_MOMENTS x KF_MOMENT_BINS x d sums over the stored values; of power 0,
-     * dense rows fill only the first column. Without, each column's least and greatest stored
-     * value. */
+    /* If it is given `moments`, `measure_columns` writes KF_MOMENTS x KF_MOMENT_BINS x d sums over
+     * the stored values. For power 0, dense rows fill only the first column. Without `moments`, it
+     * writes each column's least and greatest stored value. */
     void (*measure_columns)(kf_job *, const kf_rows *, const kf_moments *, double *out);
 
-    /* Gives each dense row of up to 8 columns a group of identical rows, and each group its size
-     * and first row. Returns how many there are, some maybe empty, or 0 if over `limit`. n < 2^31.
-     */
+    /* `group_identical` puts identical rows in one group, and writes each group's size and first
+     * row. It returns the number of groups, some of which may be empty, or 0 if there are more than
+     * `limit`. The rows must be dense, with d <= 8 and n < 2^31. */
     int64_t (*group_identical)(kf_job *, const kf_rows *, int64_t limit, int32_t *groups,
                                int32_t *firsts, double *counts);
-    /* out[i] = by_group[groups[i]]. */
+    /* `spread` gives each row the value of its group: out[i] = by_group[groups[i]]. */
     void (*spread)(kf_job *, int64_t n, const int32_t *by_group, const int32_t *groups,
                    int32_t *out);
 
-    /* Centres start as zeros, and take their values from a k x d matrix. */
+    /* `new_centres` makes centres that are all zero. `update_centres` then loads their values from
+     * a k x d matrix. */
     kf_centres *(*new_centres)(kf_job *, kf_arena *, const kf_rows *, int64_t k);
     void (*update_centres)(kf_job *, kf_centres *, const kf_rows *matrix);
 
-    /* Fills in width and record. */
+    /* `lay_out` fills in the binning's `width` and `record`. */
     void (*lay_out)(const kf_rows *, kf_binning *);
+    /* `cluster_weights` reads each cluster's weight from the ledger's totals. */
     void (*cluster_weights)(const kf_rows *, const kf_ledger *, double *weights);
-    /* Overwrites the mean of each cluster that has traffic and weight. `means` is k x d, of floats
-     * or doubles. */
+    /* `means` overwrites the mean of each cluster that has weight, and that rows have entered or
+     * left. The array `means` is k x d, and holds floats or doubles. */
     void (*means)(kf_job *, const kf_rows *, const kf_ledger *, void *means, bool floats);
 
-    /* The weighted mean of min(shift^2 / spread, 1). A cluster that has more than twice the weight
-     * at which its spread was measured counts as 0. */
+    /* `moved_share` returns the weighted mean of min(shift^2 / spread, 1). A cluster that has more
+     * than twice the weight at which its spread was measured counts as 0. */
     double (*moved_share)(int64_t k, const double *shifts, const double *weights,
                           const double *spreads, const double *measured_weights);
 
-    /* Sets every label to -1. */
+    /* `unassign` sets every label to -1. */
     void (*unassign)(kf_job *, int64_t n, int32_t *labels);
-    /* Moves each row to the cluster that `labels` gives it. */
+    /* `follow` moves each row to the cluster that `labels` gives it. */
     void (*follow)(kf_job *, const kf_rows *, kf_ledger *, const int32_t *labels);
-    /* Lists the rows of positive weight in the wanted clusters. Label -1 leaves a row out. */
+    /* `list_members` lists the rows of positive weight in the wanted clusters. Label -1 leaves a
+     * row out. */
     void (*list_members)(kf_job *, const kf_rows *, const int32_t *labels, const bool *wanted,
                          kf_members *);
-    /* Overwrites each centre that has members with the best for them: their mean on the given
-     * binning, or without one the minimiser of their cost. The minimiser takes dense rows as they
-     * are stored: with no fill, shift or stretch. */
+    /* `relocate` overwrites each centre that has members with the best centre for them. With a
+     * binning, that is their mean. Without one, it is the point that minimises their cost, and the
+     * rows must be dense and are taken as stored, with no fill, shift or stretch. */
     void (*relocate)(kf_job *, const kf_rows *, const kf_members *, const kf_binning *,
                      void *centres, bool floats);
 
@@ -193,30 +211,32 @@ typedef struct {
     void (*counted_medians)(kf_job *, const kf_rows *, const kf_histograms *, const int32_t *labels,
                             const int64_t *sizes, bool *wanted, void *centres, bool floats);
 
-    /* Adds to `out`, pair by pair, the weighted sum of the query's distances to the members. */
+    /* For each pair, `distance_sums` adds to `out` the weighted sum of the query's distances to the
+     * members. */
     void (*distance_sums)(kf_job *, const kf_rows *, const kf_queries *, double *out);
-    /* Adds the same in one column, under the 1-norm, for every row and each cluster from 0 to
-     * width - 1. `sums` is n x width, and width a multiple of 8. */
+    /* `sweep_column` adds the same in one column, under the 1-norm, for every row and each cluster
+     * from 0 to width - 1. `sums` is n x width, and width a multiple of 8. */
     void (*sweep_column)(kf_job *, const kf_sorted_column *, int64_t width, double *sums);
 
-    /* n x k weighted sums of the values by their column's group. A row that holds a negative value
-     * gets a NaN. */
+    /* `group_sums` sums each row's weighted values by the group of their column, into n x k
+     * results. A row that holds a negative value gets a NaN. */
     void (*group_sums)(kf_job *, const kf_rows *, const kf_column_groups *, double *out);
 
-    /* Exact measures against each row's labelled centre, or against all. */
+    /* These three measure exactly. `costs` sums each cluster's cost, `distances` gives each row's
+     * distance to its own centre, and `transform` gives its distances to all the centres. */
     void (*costs)(kf_job *, const kf_rows *, const kf_centres *, const int32_t *labels,
                   double *per_cluster);
     void (*distances)(kf_job *, const kf_rows *, const kf_centres *, const int32_t *labels,
                       double *per_row);
     void (*transform)(kf_job *, const kf_rows *, const kf_centres *, void *out, bool floats);
 
-    /* From n x k finite distances, fills in `count` centres a row and their distances,
-     * nearest first. The distances are spoilt. */
+    /* `rank_nearest` takes n x k finite distances, and writes each row's `count` nearest centres
+     * and their distances, nearest first. It overwrites some of `distances`. */
     void (*rank_nearest)(kf_job *, int64_t n, int64_t k, double *distances, int64_t count,
                          int32_t *ranked, double *picked);
 
-    /* For each centre, the other with the least cost * w1 * w2 / (w1 + w2), or itself if all
-     * overflow. */
+    /* For each centre, `partners` finds the other centre with the least cost * w1 * w2 / (w1 + w2),
+     * where w1 and w2 are their weights. A centre is its own partner if all of these overflow. */
     void (*partners)(kf_job *, const kf_rows *, const kf_centres *, const double *weights,
                      double *costs, int64_t *partners);
 
@@ -226,48 +246,53 @@ typedef struct {
     bool (*search_few_rows)(kf_job *, const kf_rows *, int64_t k, int32_t *labels, uint64_t seed,
                             int64_t swaps, int64_t misses_allowed);
 
-    /* Four ways to move every row to its nearest centre, with identical results. Tiles must see
-     * every update of the centres. */
+    /* The four `assign_` functions move every row to its nearest centre, and give identical
+     * results. Tiles must be assigned after every update of the centres, because their bounds
+     * follow each move. */
     void (*assign_plainly)(kf_job *, const kf_rows *, const kf_centres *, kf_ledger *,
                            bool random_ties);
 
-    /* Needs dense rows, p = 2, d <= 2^16 and k from 2 to 2^14. Patience is as for tiles. Unless
-     * `costs` is NULL it gets those of the clusters, while their rows are still in the cache. */
+    /* Bundles need dense rows, p = 2, d <= 2^16 and k from 2 to 2^14. `max_rechecks` is as for
+     * `assign_by_tiles`. Unless `costs` is NULL, it receives each cluster's cost, which is measured
+     * while the rows are still in the cache. */
     kf_bundles *(*new_bundles)(kf_job *, kf_arena *, const kf_rows *, bool cached, bool bounded);
     void (*assign_by_bundles)(kf_job *, kf_bundles *, const kf_centres *, kf_ledger *,
                               bool random_ties, double max_rechecks, double *costs);
 
-    /* The first `cached` rows, in whole blocks, stay packed. Sparse rows need KF_FLOATS, all
-     * cached. */
+    /* A screen keeps its first `cached` rows packed, in whole blocks. Sparse rows need KF_FLOATS,
+     * and must all be cached. */
     kf_screen *(*new_screen)(kf_job *, kf_arena *, const kf_rows *, kf_precision, int64_t cached);
-    /* tile_size is a multiple of `lanes`, or for dense rows of 4. With `bounded`, bounds are kept
-     * between calls. */
+    /* `tile_size` must be a multiple of `lanes`, or for dense rows a multiple of 4. With `bounded`,
+     * the tiles keep distance bounds between calls. */
     kf_tiles *(*new_tiles)(kf_job *, kf_arena *, kf_screen *, const kf_centres *, int64_t tile_size,
                            bool bounded);
-    /* Fails with KF_TOO_COARSE past `max_rechecks` wasted exact distances a row. The ledger stays
-     * consistent, but these tiles are spent. */
+    /* `assign_by_tiles` fails with KF_TOO_COARSE once the screen has wasted more than
+     * `max_rechecks` exact distances a row. The ledger then stays consistent, but the caller must
+     * not use these tiles again. */
     void (*assign_by_tiles)(kf_job *, kf_tiles *, kf_ledger *, bool random_ties,
                             double max_rechecks);
 
-    /* Needs dense rows, n < 2^31 and d <= 8. The binning may be NULL. */
+    /* Boxes need dense rows, n < 2^31 and d <= 8. The binning may be NULL. */
     kf_boxes *(*new_boxes)(kf_job *, kf_arena *, const kf_rows *, const kf_binning *);
-    /* `fresh` marks the first call with this ledger. Labels reach it only in publish_labels. */
+    /* `fresh` must be true on the first call with this ledger. The ledger gets its labels only when
+     * `publish_labels` is called. */
     void (*assign_by_boxes)(kf_job *, kf_boxes *, const kf_centres *, kf_ledger *, bool random_ties,
                             bool fresh);
     void (*publish_labels)(kf_job *, kf_boxes *, kf_ledger *);
 
-    /* Among marks that start false, sets at least those of the rows that lie `min_distance` or more
-     * from their centres. Bundles and tiles must be bounded. Boxes publish the marked rows' labels.
-     */
+    /* These three mark at least every row that lies `min_distance` or more from its centre. The
+     * marks must start false. Bundles and tiles must have been made with `bounded`. Boxes also
+     * write the marked rows' labels to the ledger. */
     void (*mark_by_bundles)(kf_job *, const kf_bundles *, double min_distance, bool *marks);
     void (*mark_by_tiles)(kf_job *, const kf_tiles *, const kf_ledger *, double min_distance,
                           bool *marks);
     void (*mark_by_boxes)(kf_job *, const kf_boxes *, const kf_centres *, kf_ledger *,
                           double min_distance, bool *marks);
 
-    /* k-means++. draw maps uniform numbers to rows by weight times cost, and returns the total of
-     * that; best_trial finds which of up to KF_MAX_TRIALS centres would lower the cost most; and
-     * add_seed accepts one of the trials last judged. */
+    /* A seeder runs k-means++. `draw` turns uniform numbers into rows, with chances in proportion
+     * to weight times cost, and returns the total of those products. `best_trial` finds which of up
+     * to KF_MAX_TRIALS centres would lower the cost most. `add_seed` accepts one of the trials that
+     * `best_trial` last compared. */
     kf_seeder *(*new_seeder)(kf_job *, kf_arena *, kf_screen *, int64_t k);
     double (*draw)(kf_seeder *, const double *uniform, int64_t count, int64_t *drawn);
     int (*best_trial)(kf_job *, kf_seeder *, const kf_centres *trials);
@@ -276,5 +301,6 @@ typedef struct {
 
 enum { KF_MAX_BUILDS = 4 };
 
-/* Lists the builds that this CPU runs, fastest first, and returns how many there are. */
+/* `kf_supported` lists the builds that this CPU runs, fastest first, and returns how many there
+ * are. */
 int kf_supported(const kf_kernels *found[KF_MAX_BUILDS]);

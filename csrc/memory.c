@@ -16,7 +16,7 @@ static void *take(kf_job *job, kf_arena *arena, int64_t count, size_t size, bool
         return NULL;
     }
 #ifdef MADV_HUGEPAGE
-    /* First touch of huge pages is about nine times faster. */
+    /* The first touch of memory is about nine times faster with huge pages. */
     size_t to_page = -(uintptr_t)block % PAGE;
     if (bytes >= HUGE_FROM)
         madvise(block + to_page, bytes - to_page, MADV_HUGEPAGE);

@@ -1,4 +1,4 @@
-/* The only file that uses OpenMP. */
+/* This is the only file that uses OpenMP. */
 #define _POSIX_C_SOURCE 200809L
 #include "job.h"
 
@@ -65,7 +65,8 @@ static void drain(queue *q, int thread, int threads) {
 }
 
 #ifdef _OPENMP
-/* The bytes of stack that the environment asks OpenMP to give a thread, or 0. */
+/* `requested_stack` returns the bytes of stack that the environment asks OpenMP to give a thread,
+ * or 0. */
 static size_t requested_stack(void) {
     const char *text = getenv(getenv("OMP_STACKSIZE") ? "OMP_STACKSIZE" : "GOMP_STACKSIZE");
     if (!text)
@@ -84,7 +85,8 @@ static void *wait_at(void *gate) {
     return NULL;
 }
 
-/* Starts up to `wanted` threads like OpenMP's, ends them, and returns how many ran at once. */
+/* `startable_threads` starts up to `wanted` threads like OpenMP's, ends them, and returns how many
+ * ran at once. */
 static int startable_threads(int wanted) {
     pthread_t *threads = calloc((size_t)wanted, sizeof(pthread_t));
     pthread_mutex_t gate = PTHREAD_MUTEX_INITIALIZER;
@@ -124,7 +126,8 @@ static int team_for(int wanted) {
 void kf_parallel(kf_job *job, int64_t count, kf_task task, void *context) {
     queue q = {job, task, context, count, 0};
 #ifdef _OPENMP
-    /* Always the whole team: libgomp ends and restarts threads when the team's size changes. */
+    /* The whole team always runs, because libgomp ends and restarts threads when the team's size
+     * changes. */
     int threads = job->threads > 1 && count > 1 ? team_for(job->threads) : 1;
     if (threads > 1) {
 #pragma omp parallel num_threads(threads)

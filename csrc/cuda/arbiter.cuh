@@ -1,5 +1,5 @@
-/* The rule of kernels/exact/arbiter.h, for the rows that the screen could not label. Four teams
- * share a row, each with one quarter of its candidates. */
+/* This file applies the rule of kernels/exact/arbiter.h, for the rows that the screen could not
+ * label. Four teams share a row, each with one quarter of its candidates. */
 #pragma once
 
 #include "candidates.cuh"
@@ -66,7 +66,8 @@ INLINE int judge(const matrix &m, const arbiter &a, shortlist list) {
     return a.nearest(list, [&](const double *c) { return rescaled_distance(a.x, c, zoom); }).centre;
 }
 
-/* Settles `found` for the rows from `first`, a thread to a row, and counts those that will move. */
+/* `judge_rows` settles `found` for the rows from `first`, a thread to a row, and counts those that
+ * will move. */
 KERNEL judge_rows(matrix m, int64_t first, int64_t count, centre_set set, const bool *duplicates,
                   int64_t random_ties, int32_t *found, const shortlist *shortlists, buckets b) {
     __shared__ int labels[THREADS], waiting[THREADS], waiting_count;

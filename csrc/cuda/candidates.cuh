@@ -1,4 +1,4 @@
-/* What the screen's scores prove about a row. docs/gpu.md has the proof.
+/* This file says what the screen's scores prove about a row. docs/gpu.md has the proof.
  *
  * Four threads share a row, and each sees 16 scores from every group of 64 centres. A thread keeps
  * the least score in each of the 16 places, and the three groups with the least scores. That takes
@@ -9,10 +9,11 @@
 #include "pack.cuh"
 
 enum { PLACES = 16, GROUP = 4 * PLACES };
-/* What the screen says of a row that it cannot label. */
+/* The screen gives one of these to a row that it cannot label. */
 enum { SOME_CANDIDATES = -2, ALL_CANDIDATES = -3 };
 
-/* One thread's share of a row's candidates: the marked places of up to two groups, or of all. */
+/* A shortlist is one thread's share of a row's candidates: the marked places of up to two groups,
+ * or of all. */
 struct __align__(8) shortlist {
     uint16_t places, groups, group[2];
 };
@@ -21,7 +22,8 @@ INLINE int centre_at(int group, int place, int quarter) {
     return group * GROUP + place / 2 * 8 + quarter * 2 + place % 2;
 }
 
-/* Any centre that is nearest, or ties, scores at most this. Infinite if the screen cannot say. */
+/* Any centre that is nearest, or ties, scores at most `score_limit`. The limit is infinite if the
+ * screen cannot say. */
 INLINE float score_limit(float best, uint32_t sizes, const float (&extremes)[2], int steps) {
     float length = __uint_as_float(sizes & 0xffff0000), error = __uint_as_float(sizes << 16);
     float radius = 1.25f * (length + rough_root(best)) + 0x1p-4f;
@@ -70,7 +72,8 @@ struct top_scores {
         }
     }
 
-    /* At least the row's best score, and 0. The whole warp asks. */
+    /* `best` returns a number that is at least the row's best score, and at least 0. The whole warp
+     * must call it. */
     __device__ __forceinline__ float best(int number_mask) const {
         int least = lesser(groups[0], exchange<WARP>(groups[0], 1));
         least = lesser(least, exchange<WARP>(least, 2));

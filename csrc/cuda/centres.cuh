@@ -1,4 +1,4 @@
-/* Loads centres as the rows are read, and measures how far each has moved. */
+/* This file loads centres as the rows are read, and measures how far each has moved. */
 #pragma once
 
 #include "exact.cuh"
@@ -38,7 +38,7 @@ INLINE void load_centre(const matrix &m, centre_set set, int64_t j, const double
         set.extremes[threadIdx.x] = 0;
 }
 
-/* A block a centre. */
+/* `load_centres` runs one block for each centre. */
 KERNEL load_centres(matrix m, centre_set set, const double *before, const void *from,
                     int64_t floats) {
     int64_t j = blockIdx.x;

@@ -1,4 +1,5 @@
-/* Rows against their own centres, as in kernels/exact/costs.h, and against all. */
+/* This file measures rows against their own centres, as in kernels/exact/costs.h, and against
+ * all. */
 #pragma once
 
 #include "exact.cuh"
@@ -23,7 +24,7 @@ KERNEL tally_costs(matrix m, const double *centres, const int32_t *labels, int64
     }
 }
 
-/* A block a cluster. */
+/* `total_costs` runs one block for each cluster. */
 KERNEL total_costs(const uint64_t *counters, int64_t copies, double *out) {
     __shared__ uint64_t sums[BANDS][DIGITS];
     if (threadIdx.x < COUNTERS) {
@@ -48,7 +49,8 @@ KERNEL total_costs(const uint64_t *counters, int64_t copies, double *out) {
 
 enum { NORMS, NORMS_WITH_WEIGHT, WEIGHTED_COSTS };
 
-/* One figure for each row from `first`. Both later kinds give 0 for a row without weight. */
+/* `measure_rows` writes one figure for each row from `first`. The last two kinds give 0 for a row
+ * without weight. */
 KERNEL measure_rows(matrix m, int64_t first, int64_t count, const double *centres,
                     const int32_t *labels, int64_t kind, double *out) {
     FOR_EACH(at, count, TEAM) {

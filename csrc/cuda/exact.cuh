@@ -1,4 +1,4 @@
-/* The exact Euclidean distance of kernels/exact/exact.h, measured by a team. */
+/* A team of threads measures the exact Euclidean distance of kernels/exact/exact.h. */
 #pragma once
 
 #include "reader.cuh"
@@ -34,8 +34,8 @@ template <class T> INLINE double exact_distance(vector<T> x, const double *c) {
 
 enum { AT_ONCE = 16 };
 
-/* The costs of (x - c) * scale for `count` consecutive centres, in one reading of the row. These
- * are not the arbiter's bits. */
+/* `costs_at_once` finds the costs of (x - c) * scale for `count` consecutive centres, in one
+ * reading of the row. These are not the arbiter's bits. */
 INLINE void costs_at_once(row x, const double *c, int count, double scale,
                           double (&costs)[AT_ONCE]) {
     UNROLLED(t, AT_ONCE)

@@ -1,5 +1,5 @@
-/* The instructions that CUDA C++ has no words for: float16, barriers in shared memory, copies that
- * run on their own, and the tensor cores. Needs compute capability 8.0. */
+/* This file wraps the instructions that CUDA C++ has no words for: float16, barriers in shared
+ * memory, copies that run on their own, and the tensor cores. They need compute capability 8.0. */
 #pragma once
 
 #define INSTRUCTION static __device__ __forceinline__
@@ -16,7 +16,7 @@ INSTRUCTION float from_half(uint16_t half) {
     return value;
 }
 
-/* Within 2^-22 of the root. */
+/* `rough_root` is within 2^-22 of the square root. */
 INSTRUCTION float rough_root(float value) {
     asm("sqrt.approx.f32 %0, %0;" : "+f"(value));
     return value;
@@ -114,7 +114,7 @@ INSTRUCTION void multiply(float (&sums)[64], bool onto, uint32_t rows, int row_s
                  : ALL_SUMS::"memory");
 }
 #else
-/* Sixteen vectors' 16 columns, as four squares of 8 x 8. */
+/* `load_squares` loads 16 columns of sixteen vectors, as four squares of 8 x 8. */
 INSTRUCTION void load_squares(uint32_t (&squares)[4], uint32_t from) {
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
                  : "=r"(squares[0]), "=r"(squares[1]), "=r"(squares[2]), "=r"(squares[3])

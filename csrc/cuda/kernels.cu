@@ -1,4 +1,5 @@
-/* Every GPU kernel. kmeans_fast/_cuda/compiler.py builds them for one kind of rows:
+/* This file includes every GPU kernel. kmeans_fast/_cuda/compiler.py builds them for one kind of
+ * rows, which three macros describe:
  *
  *   KF_VALUE    their type
  *   KF_TEAM     the threads that read a row: 8, or 1 for rows of up to 8 columns

@@ -1,11 +1,11 @@
-/* The exact sums of kernels/update/records.h, in the same records. No addition rounds, so atomic
- * ones give the same bits in any order. */
+/* This file keeps the exact sums of kernels/update/records.h, in the same records. No addition
+ * rounds, so atomic ones give the same bits in any order. */
 #pragma once
 
 #include "centres.cuh"
 #include "moves.cuh"
 
-/* As kf_binning. A record starts with its number of rows. */
+/* `ledger` mirrors kf_binning. A record starts with its number of rows. */
 struct ledger {
     double *totals;
     int64_t bins, width, record;
@@ -20,7 +20,7 @@ struct ledger {
 /* A thread sums one column over a run of moves. It loads a batch before using any. */
 enum { RUN = 32, BATCH = 8, BINS_AT_ONCE = 3 };
 
-/* Sums one column's parts in the bins from `first_bin`. */
+/* `add_run` sums one column's parts in the bins from `first_bin`. */
 template <bool WEIGHTED>
 INLINE void add_run(const matrix &m, int64_t first, const ledger &l, const move *moves, int count,
                     int j, int first_bin) {
@@ -87,8 +87,9 @@ extern "C" __global__ void __launch_bounds__(THREADS, 3)
     }
 }
 
-/* A block a centre. It loads the cluster's mean into `next`, and gives the host that and the
- * cluster's weight. A cluster without weight, or of unit rows that cancel, keeps its centre. */
+/* `find_means` runs one block for each centre. The block loads the cluster's mean into `next`, and
+ * gives the host that and the cluster's weight. A cluster without weight, or of unit rows that
+ * cancel, keeps its centre. */
 KERNEL find_means(matrix m, ledger l, centre_set now, centre_set next, int64_t floats, void *means,
                   double *weights) {
     __shared__ unit_factors unit;

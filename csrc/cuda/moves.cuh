@@ -1,4 +1,5 @@
-/* Sorts by cluster the rows that come and go, so that their sums need few atomic additions. */
+/* This file sorts by cluster the rows that come and go, so that their sums need few atomic
+ * additions. */
 #pragma once
 
 #include "threads.cuh"
@@ -12,8 +13,8 @@ struct buckets {
 };
 
 struct __align__(8) move {
-    int32_t row;     /* inverted if it goes */
-    int32_t cluster; /* that it comes to or goes from */
+    int32_t row;     /* with its bits inverted if it leaves the cluster */
+    int32_t cluster; /* the cluster that it enters or leaves */
 
     __device__ int place() const { return greater(row, ~row); }
 };

@@ -1,16 +1,18 @@
-/* Rounds rows and centres to float16, so that a row's dot product with a centre is their cost.
+/* This file rounds rows and centres to float16, so that a row's dot product with a centre is their
+ * cost.
  *
  * A row x becomes (x, |x|^2, 1) and a centre c becomes (-2 c, 1, |c|^2), where each norm takes two
  * of the last four columns. Vectors are stored in blocks, a step of 16 columns after another. A
- * step holds each 8 vectors' first 8 columns and then their others, as the tensor cores read them.
- */
+ * step holds each 8 vectors' first 8 columns and then their others, as the tensor cores read
+ * them. */
 #pragma once
 
 #include "centres.cuh"
 
 enum { BLOCK_ROWS = 192, TILE_CENTRES = 128, STEP_BYTES = 32 };
 
-/* Only vectors shorter than this are screened. Their costs stay under that of no centre. */
+/* Only vectors shorter than this are screened. Their costs stay under the cost that stands for no
+ * centre. */
 #define LONGEST 0x1p14f
 /* A norm is stored as multiples of these. */
 #define COARSE 0x1p15f
@@ -27,7 +29,7 @@ struct __align__(16) piece {
 };
 
 struct rounding {
-    double norm; /* of the rounded vector */
+    double norm; /* the rounded vector's squared length */
     float error; /* at least its distance from the true one */
 };
 
@@ -63,7 +65,7 @@ INLINE rounding pack_vector(vector<T> x, frame f, float factor, piece *packed, i
             1.01f * sqrtf(sum_over<SIZE>(residual_squares)) + 0x1p-22f * sqrtf(norm) + 0x1p-40f};
 }
 
-/* Called by the thread that wrote the last piece. A row's norm comes first. */
+/* In `pack_norm`, the thread that wrote the last piece adds the norm. A row's norm comes first. */
 template <int SIZE, int BLOCK>
 INLINE void pack_norm(float norm, bool first, int64_t steps, piece *packed, int64_t i) {
     if (threadIdx.x % SIZE != (2 * steps - 1) % SIZE)
@@ -76,7 +78,7 @@ INLINE void pack_norm(float norm, bool first, int64_t steps, piece *packed, int6
     memcpy(piece_at<BLOCK>(packed, steps, i, 2 * steps - 1)->halves + 4, &last, sizeof last);
 }
 
-/* The upper half of a float that is no less. */
+/* `upper_half` returns the upper 16 bits of a float that is no less than `value`. */
 INLINE uint32_t upper_half(float value) { return (__float_as_uint(value) >> 16) + 1; }
 
 /* `sizes` get each row's length and error. The length is infinite if the screen cannot judge it. */
@@ -92,7 +94,8 @@ KERNEL pack_rows(matrix m, int64_t first, int64_t count, frame f, piece *packed,
     }
 }
 
-/* Whether a centre of lower index is the same. A warp asks. */
+/* `has_earlier_duplicate` returns whether a centre of lower index is the same. A whole warp must
+ * call it. */
 INLINE bool has_earlier_duplicate(centre_set set, int64_t d, int64_t j) {
     int duplicates = 0;
     uint64_t hash = set.hashes[j];
@@ -106,8 +109,9 @@ INLINE bool has_earlier_duplicate(centre_set set, int64_t d, int64_t j) {
     return sum_over<WARP>(duplicates) > 0;
 }
 
-/* Twins count once, so the later ones are marked. They, far centres and padding get the cost of no
- * centre. The others' greatest length and error go to the set's extremes. `packed` may be NULL. */
+/* Duplicate centres count once, so the later ones are marked. They, far centres and padding get the
+ * cost that stands for no centre. The others' greatest length and error go to the set's extremes.
+ * `packed` may be NULL. */
 KERNEL pack_centres(centre_set set, int64_t d, frame f, piece *packed, bool *duplicates) {
     FOR_EACH(j, (set.k + TILE_CENTRES - 1) / TILE_CENTRES * TILE_CENTRES, WARP) {
         bool real = j < set.k && !has_earlier_duplicate(set, d, j);

@@ -1,4 +1,5 @@
-/* Reads rows as doubles, with the same bits as the CPU's reader. Nothing else touches X. */
+/* This file reads rows as doubles, with the same bits as the CPU's reader. Nothing else touches
+ * X. */
 #pragma once
 
 #include "threads.cuh"
@@ -8,13 +9,13 @@ struct float16 {
     __device__ operator double() const { return from_half(bits); }
 };
 
-/* A vector x has length 1 as x / largest * scale. A largest of 0 leaves it alone. */
+/* A vector x has length 1 as x / largest * scale. A `largest` of 0 leaves it alone. */
 struct __align__(16) unit_factors {
     double largest, scale;
 };
 
-/* As kf_rows. Every field of a kernel's argument takes 8 bytes. Only a build with KF_CHANGED looks
- * at the last two. */
+/* `matrix` mirrors kf_rows. Every field of a kernel's argument takes 8 bytes. Only a build with
+ * KF_CHANGED looks at the last two. */
 struct matrix {
     const char *data;
     int64_t n, d, row_stride, column_stride;
@@ -53,7 +54,7 @@ INLINE vector<double> doubles_at(const double *values, int64_t d) {
 
 INLINE double weight_of(const matrix &m, int64_t i) { return m.weights ? m.weights[i] : 1; }
 
-/* The rest are for a whole team to call. */
+/* A whole team must call each of the remaining functions. */
 
 template <class T> INLINE unit_factors unit_factors_of(vector<T> x) {
     double largest = 0;

@@ -1,4 +1,4 @@
-/* A ring of slots in shared memory, which one warp fills and the others read. */
+/* This file keeps a ring of slots in shared memory, which one warp fills and the others read. */
 #pragma once
 
 #include "threads.cuh"

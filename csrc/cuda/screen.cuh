@@ -1,5 +1,5 @@
-/* Scores every row against every centre on the tensor cores, and labels the rows that have only one
- * candidate. The scores never leave the registers.
+/* This file scores every row against every centre on the tensor cores, and labels the rows that
+ * have only one candidate. The scores never leave the registers.
  *
  * A block of threads takes BLOCK_ROWS rows at a time. Its last warp copies rows and tiles of
  * centres into two rings, a run of steps to a slot. Every four of the other warps score 64 of the
@@ -14,7 +14,7 @@ enum { ROW_STEP = BLOCK_ROWS * STEP_BYTES, CENTRE_STEP = TILE_CENTRES * STEP_BYT
 
 struct screen_plan {
     int64_t steps, run, tiles, row_slots, centre_slots;
-    int64_t rows_stay; /* in their ring, while all the tiles pass */
+    int64_t rows_stay; /* whether rows stay in their ring while all the tiles pass */
     int64_t number_mask;
     const char *centres;
 };
@@ -65,7 +65,7 @@ INLINE void score_block(const screen_plan &plan, int warp, ring &rows, ring &cen
     }
 }
 
-/* Gives each of `count` rows a label, or says where the arbiter must look. */
+/* `screen_rows` gives each of `count` rows a label, or says where the arbiter must look. */
 extern "C" __global__ void __launch_bounds__((SCORING_WARPS + 1) * WARP, 1)
     screen_rows(screen_plan plan, const uint32_t *centre_extremes, const char *packed,
                 const uint32_t *sizes, int64_t count, int32_t *found, shortlist *shortlists) {

@@ -1,5 +1,5 @@
-/* The passes of greedy k-means++. Each block of threads has a fixed span of rows and sums it in a
- * fixed order, so the seeds are the same on every GPU. */
+/* These are the passes of greedy k-means++. Each block of threads has a fixed span of rows and sums
+ * it in a fixed order, so the seeds are the same on every GPU. */
 #pragma once
 
 #include "exact.cuh"
@@ -8,8 +8,8 @@
 
 struct seeder {
     int64_t span, blocks;
-    double scale, weight_scale; /* of differences and weights, against overflow */
-    double *costs;              /* by row, to the nearest seed */
+    double scale, weight_scale; /* factors that keep differences and weights from overflow */
+    double *costs;              /* each row's cost to its nearest seed */
     uint16_t *wins;             /* by row, the trials that are nearer than that */
     double *masses;             /* by block, the sum of weight times cost */
 };
@@ -44,8 +44,8 @@ KERNEL try_seeds(matrix m, seeder s, const double *trials, int64_t count, double
         }
 }
 
-/* Gives a seed the rows that its `bit` has won. With no bit it is the first, and takes all. With no
- * seed either, every cost becomes 1. */
+/* `add_seed` gives a seed the rows that its `bit` has won. With no bit it is the first, and takes
+ * all. With no seed either, every cost becomes 1. */
 KERNEL add_seed(matrix m, seeder s, const double *seed, int64_t bit) {
     double mass = 0;
     FOR_SPAN(i, s, m.n) {
@@ -67,7 +67,7 @@ KERNEL add_seed(matrix m, seeder s, const double *seed, int64_t bit) {
         s.masses[blockIdx.x] = mass;
 }
 
-/* Walks up to the item that takes `*target` below 0, or else to the last with any mass. */
+/* `walk` walks up to the item that takes `*target` below 0, or else to the last with any mass. */
 template <class Mass> INLINE int64_t walk(int64_t first, int64_t end, double *target, Mass mass) {
     int64_t found = first;
     for (double left = *target; first < end && left >= 0; left -= mass(first++))
@@ -99,7 +99,7 @@ INLINE int64_t find_item(int64_t count, double *target, double *total, Mass mass
     return walk(first, lesser(first + run, count), target, mass);
 }
 
-/* A block for each uniform number. */
+/* `draw_rows` runs one block for each uniform number. */
 KERNEL draw_rows(matrix m, seeder s, const double *uniform, int64_t *drawn, double *total) {
     __shared__ int64_t first;
     double target = threadIdx.x ? 0 : uniform[blockIdx.x];

@@ -1,4 +1,4 @@
-/* Passes that describe the rows, as kernels/inspect/survey.h and kernels/inspect/moments.h do. */
+/* These passes describe the rows, as kernels/inspect/survey.h and kernels/inspect/moments.h do. */
 #pragma once
 
 #include "reader.cuh"
@@ -17,8 +17,8 @@ KERNEL read_rows(matrix m, const int64_t *list, int64_t count, double *out) {
     out[at] = row_of(m, list[at / m.d])[at % m.d];
 }
 
-/* Into two zeros: the bits of the largest magnitude, and the inverted bits of the finest one.
- * Magnitudes order as their bits do, with NaN last. */
+/* `find_range` needs `out` to start as two zeros. It writes the bits of the largest magnitude, and
+ * the inverted bits of the finest one. Magnitudes order as their bits do, with NaN last. */
 KERNEL find_range(matrix m, uint64_t *out) {
     uint64_t largest = 0;
     double finest = INFINITY;
@@ -39,8 +39,8 @@ KERNEL find_range(matrix m, uint64_t *out) {
     }
 }
 
-/* In the next two, each of d * shares threads takes one column of every shares-th row. `out` has a
- * line of their results for each figure. */
+/* In the next two kernels, each of d * shares threads takes one column of every shares-th row.
+ * `out` has a line of their results for each figure. */
 
 KERNEL find_extents(matrix m, int64_t shares, double *out) {
     FOR_EACH(at, shares * m.d, 1) {

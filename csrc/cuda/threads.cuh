@@ -1,4 +1,4 @@
-/* How the GPU's threads share rows, and what every kernel includes. */
+/* This file says how the GPU's threads share rows. Every kernel includes it. */
 #pragma once
 
 #ifdef __CUDACC_RTC__
@@ -38,18 +38,19 @@ INLINE int64_t thread_number() { return (int64_t)blockIdx.x * THREADS + threadId
 INLINE int64_t thread_count() { return (int64_t)gridDim.x * THREADS; }
 INLINE int teammate() { return threadIdx.x % TEAM; }
 
-/* Deals out the numbers below n to groups of `size` threads. */
+/* `FOR_EACH` deals out the numbers below n to groups of `size` threads. */
 #define FOR_EACH(i, n, size)                                                                       \
     for (int64_t i = thread_number() / (size); i < (n); i += thread_count() / (size))
 #define FOR_COLUMNS(j, d) _Pragma("unroll 4") for (int j = teammate(); j < (int)(d); j += TEAM)
 
-/* The value of the thread whose number differs by `bits`, in a group of SIZE that all ask. */
+/* `exchange` returns the value of the thread whose number differs by `bits`. All SIZE threads of
+ * the group must call it. */
 template <int SIZE, class T> INLINE T exchange(T value, int bits) {
     unsigned group = (~0u >> (WARP - SIZE)) << (threadIdx.x % WARP / SIZE * SIZE);
     return __shfl_xor_sync(group, value, bits);
 }
 
-/* Combines by halves, and gives every thread of the group the result. */
+/* `fold` combines by halves, and gives every thread of the group the result. */
 template <int SIZE, class T, class Combine> INLINE T fold(T value, Combine combine) {
 #pragma unroll
     for (int bits = SIZE / 2; bits; bits /= 2)
@@ -65,7 +66,7 @@ template <int SIZE, class T> INLINE T greatest_over(T value) {
     return fold<SIZE>(value, [](T a, T b) { return greater(a, b); });
 }
 
-/* In a fixed order. Only the block's first thread gets it. */
+/* `sum_over_block` adds in a fixed order. Only the block's first thread gets the sum. */
 INLINE double sum_over_block(double value) {
     __shared__ double warps[THREADS / WARP];
     value = sum_over<WARP>(value);
@@ -78,7 +79,7 @@ INLINE double sum_over_block(double value) {
     return value;
 }
 
-/* A team's sum of term(j), in the order of the CPU's SUM_IN_ORDER. */
+/* `sum_in_order` returns a team's sum of term(j), in the order of the CPU's SUM_IN_ORDER. */
 template <class Term> INLINE double sum_in_order(int64_t d, Term term) {
     double sums[8 / TEAM] = {};
     if constexpr (TEAM == 8) {

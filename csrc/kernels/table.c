@@ -1,4 +1,4 @@
-/* Compiled once for each instruction set, as the table named by KF_BUILD. */
+/* This file is compiled once for each instruction set, as the table named by KF_BUILD. */
 #include "assign/boxes/box_outliers.h"
 #include "assign/boxes/boxes.h"
 #include "assign/bundles.h"

@@ -1,6 +1,6 @@
-/* An order-independent sum of non-negative doubles. A value belongs to the band of 32 exponents it
- * lies in, and each band is summed in integers. Of the bands that share a slot only the highest is
- * kept, which drops less than 2^-96 of the total a value. */
+/* A tally is a sum of non-negative doubles that does not depend on their order. A value belongs to
+ * the band of 32 exponents it lies in, and each band is summed in integers. Of the bands that share
+ * a slot only the highest is kept, which drops less than 2^-96 of the total for each value. */
 #pragma once
 
 enum { BANDS = 64, BAND_SLOTS = 4 };

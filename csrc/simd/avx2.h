@@ -1,7 +1,7 @@
-/* AVX2 with FMA. See vector.h for the contract. */
+/* These helpers use AVX2 with FMA. See vector.h for the contract. */
 #include <immintrin.h>
 
-/* 8 sums, 2 vectors of centres, a broadcast and a product: 12 of 16 registers. */
+/* The tile's 8 sums, 2 vectors of centres, a broadcast and a product take 12 of 16 registers. */
 enum { TILE_ROWS = 4, TILE_VECTORS = 2, BYTE_BIAS = 0, FAST_BYTES = 0 };
 
 INLINE vf vmin(vf a, vf b) { return _mm256_min_ps(a, b); }
@@ -15,7 +15,7 @@ INLINE vd dfma(vd a, vd b, vd c) { return _mm256_fmadd_pd(a, b, c); }
 INLINE vd exact_fma(vd a, vd b, vd c) { return dfma(a, b, c); }
 INLINE unsigned bits_of(vi mask) { return (unsigned)_mm256_movemask_ps((vf)mask); }
 
-/* For each mask, the numbers of its set bits, four bits each. */
+/* For each mask, LANE_ORDER holds the numbers of its set bits, four bits each. */
 #define PUSH(m, bit, rest) ((m) >> (bit) & 1 ? (rest) << 4 | (bit) : (rest))
 #define NIBBLE(m, at) PUSH(m, at, PUSH(m, at + 1, PUSH(m, at + 2, PUSH(m, at + 3, 0u))))
 #define ORDER(m) (NIBBLE(m, 0) | NIBBLE(m, 4) << 4 * __builtin_popcount((m) & 15))

@@ -1,11 +1,12 @@
-/* AVX-512 F, BW, DQ and VL, with VNNI if KF_VNNI is set. See vector.h for the contract. */
+/* These helpers use AVX-512 F, BW, DQ and VL, with VNNI if KF_VNNI is set. See vector.h for the
+ * contract. */
 #ifdef KF_EMULATE_AVX512
 #include "emulated_avx512.h"
 #else
 #include <immintrin.h>
 #endif
 
-/* 16 sums, 2 vectors of centres, a broadcast and a product: 20 of 32 registers. */
+/* The tile's 16 sums, 2 vectors of centres, a broadcast and a product take 20 of 32 registers. */
 enum { TILE_ROWS = 8, TILE_VECTORS = 2 };
 
 INLINE vf vmin(vf a, vf b) { return _mm512_min_ps(a, b); }
@@ -19,7 +20,8 @@ INLINE vd dfma(vd a, vd b, vd c) { return _mm512_fmadd_pd(a, b, c); }
 INLINE vd exact_fma(vd a, vd b, vd c) { return dfma(a, b, c); }
 INLINE unsigned bits_of(vi mask) { return _mm512_movepi32_mask((__m512i)mask); }
 
-/* Through a register: compressing straight to memory is microcoded on Zen 4. */
+/* `compress` goes through a register, because compressing straight to memory is microcoded on Zen
+ * 4. */
 INLINE void compress(int32_t *to, vi values, vi mask) {
     _mm512_storeu_si512(to, _mm512_maskz_compress_epi32((__mmask16)bits_of(mask), (__m512i)values));
 }
@@ -88,7 +90,7 @@ INLINE vf lookup(const float *table, vi index) {
 }
 INLINE vi load_word(const int32_t *from) { return *from - (vi){0}; }
 
-/* Three rounds of dealing the even and the odd lanes apart. */
+/* `transpose` separates the even lanes from the odd ones, in three rounds. */
 INLINE void transpose(vd v[8]) {
     const vl even = {0, 2, 4, 6, 8, 10, 12, 14};
     UNROLLED(round, 3) {

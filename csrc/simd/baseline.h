@@ -1,4 +1,4 @@
-/* Portable C for any CPU. See vector.h for the contract. */
+/* These helpers are portable C for any CPU. See vector.h for the contract. */
 
 enum { TILE_ROWS = 4, TILE_VECTORS = 2, BYTE_BIAS = 0, FAST_BYTES = 0 };
 

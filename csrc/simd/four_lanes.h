@@ -1,4 +1,4 @@
-/* The helpers that plain C serves well enough in any 128-bit instruction set. */
+/* Plain C serves these helpers well enough in any 128-bit instruction set. */
 
 INLINE void compress(int32_t *to, vi values, vi mask) {
     UNROLLED(lane, LANES) {

@@ -1,8 +1,9 @@
-/* NEON on 64-bit Arm, with the dot product extension if KF_DOTPROD is set. See vector.h for the
- * contract. */
+/* These helpers use NEON on 64-bit Arm, with the dot product extension if KF_DOTPROD is set. See
+ * vector.h for the contract. */
 #include <arm_neon.h>
 
-/* 16 sums, 4 vectors of centres, a broadcast and two products: 23 of 32 registers. */
+/* The tile's 16 sums, 4 vectors of centres, a broadcast and two products take 23 of 32
+ * registers. */
 enum { TILE_ROWS = 4, TILE_VECTORS = 4, BYTE_BIAS = 0, FAST_BYTES = 1 };
 
 INLINE vf vmin(vf a, vf b) { return vminnmq_f32(a, b); }

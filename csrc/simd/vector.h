@@ -1,4 +1,4 @@
-/* The vector vocabulary that every kernel is written in.
+/* Every kernel is written in this vocabulary of vector operations.
  *
  * Arithmetic and comparisons are GNU vector operators. A comparison gives a mask: all bits set in
  * the lanes where it holds. Each instruction set's header supplies the rest:
@@ -44,8 +44,8 @@ typedef uint64_t vul __attribute__((vector_size(KF_VECTOR_BYTES)));
 
 #include KF_VECTOR_HEADER
 
-/* Unaligned access. Unlike memcpy, typed stores leave the compiler sure that pointers and counts
- * have not changed. */
+/* These types allow unaligned access. Unlike memcpy, typed stores leave the compiler sure that
+ * pointers and counts have not changed. */
 typedef vf loose_vf __attribute__((aligned(1)));
 typedef vi loose_vi __attribute__((aligned(1)));
 typedef vd loose_vd __attribute__((aligned(1)));
@@ -61,8 +61,8 @@ INLINE vf vall(float x) { return x - (vf){0}; }
 INLINE vi iall(int32_t x) { return x - (vi){0}; }
 INLINE vd dall(double x) { return x - (vd){0}; }
 
-/* Keeps the compiler from loading a value again for each of its uses, which only x86 tempts it to.
- */
+/* `in_register` keeps the compiler from loading a value again for each of its uses, which it does
+ * only on x86. */
 INLINE vi in_register(vi v) {
 #if defined(__x86_64__) && !defined(KF_EMULATE_AVX512)
     __asm__("" : "+v"(v));
@@ -95,7 +95,8 @@ INLINE vf gather(const float *table, const int32_t *index) {
     return v;
 }
 
-/* Appends the masked lanes to a list with room for LANES more, and returns its new length. */
+/* `append` appends the masked lanes to a list with room for LANES more, and returns its new
+ * length. */
 INLINE int append(int32_t *list, int length, vi values, vi mask) {
     compress(list + length, values, mask);
     return length + __builtin_popcount(bits_of(mask));
@@ -103,8 +104,8 @@ INLINE int append(int32_t *list, int length, vi values, vi mask) {
 
 INLINE vf vadd(vf a, vf b) { return a + b; }
 
-/* Reduces LANES vectors at once, in place: lane r of v[0] becomes the reduction of v[r]. That costs
- * a third of the shuffles of reducing each alone. */
+/* `FOLD` reduces LANES vectors at once, in place: lane r of v[0] becomes the reduction of v[r].
+ * That costs a third of the shuffles of reducing each alone. */
 #define FOLD(v, combine)                                                                           \
     UNROLLED(level, __builtin_ctz(LANES))                                                          \
         UNROLLED(pair, LANES / 2 >> level) {                                                       \
@@ -136,7 +137,7 @@ INLINE float least_lane(vf v) {
 
 INLINE float greatest_lane(vf v) { return -least_lane(-v); }
 
-/* Of lanes that are not negative. */
+/* `greatest_double` returns the greatest lane. No lane may be negative. */
 INLINE double greatest_double(vd v) {
     double greatest = 0;
     UNROLLED(lane, DOUBLES)
@@ -144,7 +145,7 @@ INLINE double greatest_double(vd v) {
     return greatest;
 }
 
-/* Adds by halves: lane i first meets lane i + DOUBLES / 2. */
+/* `sum_lanes` adds by halves: lane i first meets lane i + DOUBLES / 2. */
 INLINE double sum_lanes(vd v) {
     typedef double pair __attribute__((vector_size(16)));
     pair part[DOUBLES / 2];
@@ -156,7 +157,8 @@ INLINE double sum_lanes(vd v) {
     return part[0][0] + part[0][1];
 }
 
-/* The same over a power of two of vectors, which are spoilt. */
+/* `add_by_halves` does the same over `count` vectors, and overwrites them. The count must be a
+ * power of two. */
 INLINE vd add_by_halves(vd *v, int count) {
     UNROLLED(level, __builtin_ctz(count))
         UNROLLED(i, count / 2 >> level)
@@ -164,8 +166,8 @@ INLINE vd add_by_halves(vd *v, int count) {
     return v[0];
 }
 
-/* Sums TERM(j) over the vectors of a padded row in one order on every instruction set: column j
- * goes to running sum j % 8, and the eight sums are added by halves. */
+/* SUM_IN_ORDER sums TERM(j) over the vectors of a padded row in one order on every instruction set:
+ * column j goes to running sum j % 8, and the eight sums are added by halves. */
 enum { SUM_VECTORS = 8 / DOUBLES };
 #define SUM_IN_ORDER(total, length, TERM)                                                          \
     if ((length) == DOUBLES)                                                                       \

@@ -1,4 +1,4 @@
-/* Euclidean assignment with rows across the lanes, for few centres.
+/* This file assigns rows to few centres by Euclidean distance, with the rows across the lanes.
  *
  * Every row is scored against every centre as |c|^2 - 2 x.c in float32. No lane idles and no sum
  * crosses the lanes, which costs less than keeping bounds would. docs/how-it-works.md has the proof
@@ -35,7 +35,7 @@ static kf_bundles *new_bundles(kf_job *job, kf_arena *arena, const kf_rows *rows
     return b;
 }
 
-/* Centres in the frame. */
+/* `factor_table` holds the centres in the frame. */
 typedef struct {
     int64_t k, d, width;
     float *factors; /* -2 c, one centre after another */
@@ -58,8 +58,8 @@ static factor_table factors_of(kf_job *job, const kf_bundles *b, const kf_centre
     return t;
 }
 
-/* Scores `count` centres from `first`, and keeps each row's least. Meanwhile it prefetches from
- * `ahead`, by `step` bytes a column. */
+/* `score_bundle` scores `count` centres from `first`, and keeps each row's least. Meanwhile it
+ * prefetches from `ahead`, by `step` bytes a column. */
 INLINE void score_bundle(factor_table t, const float *bundle, int64_t first, int count,
                          float *scores, vf least[BUNDLE_VECTORS], const char **ahead,
                          int64_t step) {
@@ -90,7 +90,8 @@ INLINE void score_bundle(factor_table t, const float *bundle, int64_t first, int
 
 INLINE float bundle_rounding(int64_t d) { return (float)(d + 8) * 0x1.1p-24f; }
 
-/* A centre that scores above this is not the nearest. Rows too far out rule out none. */
+/* A centre that scores above `bundle_limit` is not the nearest. For a row that is too far out, the
+ * limit rules out no centre. */
 INLINE vf bundle_limit(factor_table t, vf least, vf norm) {
     vf by_row = 16 * norm + 6 * least, by_centres = (4 * vsqrt(norm) + 2 * t.longest) * t.longest;
     vf uncertainty = (vmin(by_row, by_centres) + 0x1p-20f * norm) * bundle_rounding(t.d);
@@ -98,12 +99,12 @@ INLINE vf bundle_limit(factor_table t, vf least, vf norm) {
                    vall(INFINITY));
 }
 
-/* A verdict sums this and the index of each centre within the limit, which fits for k up to 2^14.
- */
+/* For each centre within the limit, a row's candidate sum gains this constant and the centre's
+ * index. The sum fits 32 bits for k up to 2^14. */
 enum { ONE_CENTRE = 1 << 16 };
 
-/* Gives each row its only candidate, or some number from ONE_CENTRE up. Returns whether any has
- * several. The scores are followed by the limits. */
+/* `screen_bundle` gives each row its only candidate, or some number from ONE_CENTRE up. It returns
+ * whether any row has several. The scores are followed by the limits. */
 static __attribute__((noinline)) bool screen_bundle(const factor_table *table, const float *bundle,
                                                     float *scores, int32_t *found,
                                                     const char *ahead, int64_t step) {
@@ -146,8 +147,8 @@ typedef struct {
     const kf_ledger *ledger;
     factor_table table;
     bundle_worker *workers;
-    int64_t packed_step, given_step; /* that prefetch one bundle while another is scored */
-    cost_pass costs;                 /* if they are wanted */
+    int64_t packed_step, given_step; /* prefetching strides, to fetch a bundle ahead */
+    cost_pass costs;                 /* used only if costs are wanted */
     recheck_budget budget;
 } bundles_pass;
 

@@ -1,4 +1,5 @@
-/* Assignment with no screen: the arbiter sees every centre. Quickest for tiny jobs. */
+/* This file assigns rows with no screen, so the arbiter sees every centre. That is quickest for
+ * tiny jobs. */
 #pragma once
 
 #include "../exact/arbiter.h"

@@ -1,16 +1,17 @@
-/* Ends a pass whose screen leaves too much to the arbiter. */
+/* This file ends a pass whose screen leaves too much to the arbiter. */
 #pragma once
 
 #include "../exact/arbiter.h"
 #include "../update/ledger.h"
 
 typedef struct {
-    double max_rechecks; /* wasted exact distances a row */
+    double max_rechecks; /* the exact distances a row that the screen may waste */
     _Alignas(64) int64_t wasted;
 } recheck_budget;
 
-/* Call once a block is booked. Blocks start in order, so about as many rows have been seen as come
- * before its end. A bad stretch of rows is forgiven in proportion to the whole. */
+/* `enforce_budget` must be called after a block's moves have been applied. Blocks start in order,
+ * so about as many rows have been seen as come before its end. A bad stretch of rows is forgiven in
+ * proportion to the number of all rows. */
 static void enforce_budget(recheck_budget *budget, arbiter *a, span block) {
     if (a->wasted == 0)
         return;
@@ -21,8 +22,8 @@ static void enforce_budget(recheck_budget *budget, arbiter *a, span block) {
         kf_fail(a->job, KF_TOO_COARSE);
 }
 
-/* Every block that changed a label has been booked, so the totals are whole even if patience ran
- * out. */
+/* Every block that changed a label has applied its moves, so the totals are complete even if the
+ * budget ran out. */
 static void end_screened_pass(kf_job *job, const kf_ledger *ledger) {
     bool too_coarse = job->status == KF_TOO_COARSE;
     if (too_coarse)

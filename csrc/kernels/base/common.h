@@ -1,4 +1,5 @@
-/* What every kernel includes. The kernels are static functions, compiled together by table.c. */
+/* Every kernel includes this file. The kernels are static functions, compiled together by
+ * table.c. */
 #pragma once
 
 #include "../../kmeans.h"
@@ -16,7 +17,8 @@
 
 INLINE bool failed(const kf_job *job) { return job->status != KF_OK; }
 
-/* One buffer a thread, far enough apart that prefetching does not share their cache lines. */
+/* `per_thread` holds one buffer for each thread. The buffers lie far enough apart that prefetching
+ * does not share their cache lines. */
 typedef struct {
     char *base;
     int64_t stride;
@@ -37,21 +39,21 @@ typedef struct {
     int64_t first, count;
 } span;
 
-/* The index-th run of `size` items among n. */
+/* `span_of` returns the index-th run of `size` items among n. */
 INLINE span span_of(int64_t index, int64_t size, int64_t n) {
     return (span){index * size, lesser(size, n - index * size)};
 }
 
-/* How many items make a task, when each takes about `work` steps. */
+/* `task_size` returns how many items make a task, when each takes about `work` steps. */
 INLINE int64_t task_size(int64_t work) { return 1 + TASK_WORK / (work + 8); }
 
-/* The same for few items, such as centres. Tasks shrink, up to a point, until every thread has one.
- */
+/* `shared_task_size` does the same for few items, such as centres. Tasks shrink, up to a point,
+ * until every thread has one. */
 INLINE int64_t shared_task_size(const kf_job *job, int64_t count, int64_t work) {
     return greater(task_size(8 * work), lesser(task_size(work), parts_of(count, job->threads)));
 }
 
-/* Stores the first `count` lanes at an index of an array of floats or doubles. */
+/* `store_result` stores the first `count` lanes at an index of an array of floats or doubles. */
 INLINE void store_result(void *array, int64_t index, vd v, int64_t count, bool floats) {
     vf narrowed = narrow(v, v);
     if (count >= DOUBLES && floats)
@@ -67,7 +69,8 @@ INLINE void store_result(void *array, int64_t index, vd v, int64_t count, bool f
         }
 }
 
-/* Evenly spread but for a jitter, so that periodic data cannot hide from it. */
+/* `sampled_row` picks the i-th of `count` rows. They are evenly spread but for a jitter, so that
+ * periodic data cannot hide from the sample. */
 INLINE int64_t sampled_row(int64_t i, int64_t count, int64_t n) {
     int64_t step = n / count;
     return i * step + (int64_t)((uint64_t)i * 2654435761u % (uint64_t)step);

@@ -16,8 +16,8 @@ INLINE bool plain_columns(const kf_rows *rows) {
     return plain_values(rows) && !row_major(rows) && rows->row_stride == item_size(rows->dtype);
 }
 
-/* How many of a new reader's rows come before any that would reach past the matrix, if `width`
- * values are read of each. */
+/* `rows_in_place` returns how many of a new reader's rows come before any that would reach past the
+ * matrix, if `width` values are read of each. */
 INLINE int64_t rows_in_place(const reader *r, int64_t width) {
     int64_t padding = (width - r->rows->d) * r->rows->column_stride, count = 0;
     int64_t end = r->rows->n - parts_of(padding, r->rows->row_stride) - r->first;
@@ -33,7 +33,7 @@ INLINE reader rest_of(reader r, int64_t done) {
                      r.count - done);
 }
 
-/* Returns how many rows ahead to prefetch. */
+/* `start_prefetching` returns how many rows ahead to prefetch. */
 INLINE int64_t start_prefetching(const reader *r, int64_t bytes) {
     int64_t ahead = lesser(1 + 2 * STREAM_BYTES / bytes, r->list ? PREFETCH_ROWS : STREAM_BYTES);
     for (int64_t i = 0; r->list && i < lesser(ahead, r->count); i++)
@@ -41,7 +41,8 @@ INLINE int64_t start_prefetching(const reader *r, int64_t bytes) {
     return ahead;
 }
 
-/* For a caller that goes through the rows in order. */
+/* `row_in_place` returns a row's address and prefetches a later row. The caller must go through the
+ * rows in order. */
 INLINE const char *row_in_place(const reader *r, int64_t position, int64_t bytes, int64_t ahead) {
     prefetch_row(row_ahead(r, position, ahead), bytes);
     return address(r, position);

@@ -1,4 +1,5 @@
-/* Powers of non-negative vectors: an accurate one for the arbiter, a quick one for the screens. */
+/* This file raises non-negative vectors to a power: accurately for the arbiter, and quickly for the
+ * screens. */
 #pragma once
 
 #include "common.h"
@@ -8,7 +9,7 @@ typedef enum { SQUARES, MAGNITUDES, POWERS } term_kind;
 
 INLINE term_kind term_of(double p) { return p == 2 ? SQUARES : p == 1 ? MAGNITUDES : POWERS; }
 
-/* Calls an inline function with the kind of term as a constant last argument. */
+/* `WITH_TERM` calls an inline function with the kind of term as a constant last argument. */
 #define WITH_TERM(p, function, ...)                                                                \
     (term_of(p) == SQUARES      ? function(__VA_ARGS__, SQUARES)                                   \
      : term_of(p) == MAGNITUDES ? function(__VA_ARGS__, MAGNITUDES)                                \
@@ -18,7 +19,8 @@ INLINE term_kind term_of(double p) { return p == 2 ? SQUARES : p == 1 ? MAGNITUD
 static const double DOUBLE_ROUNDER = 0x1.8p52;
 static const float FLOAT_ROUNDER = 0x1.8p23f;
 
-/* x = 2^e * m with m within a factor sqrt(2) of 1, and ln m = 2 atanh((m - 1) / (m + 1)). */
+/* `binary_log` writes x as 2^e * m with m within a factor sqrt(2) of 1, and uses ln m = 2 atanh((m
+ * - 1) / (m + 1)). */
 INLINE vd binary_log(vd x) {
     vl tiny = x < 0x1p-1000;
     vul bits = (vul)dselect(tiny, x * 0x1p100, x);
@@ -36,8 +38,8 @@ INLINE vd binary_log(vd x) {
 /* The series is one long chain of dependent steps, so several vectors go through it in step. */
 enum { EXP_VECTORS = 4 };
 
-/* In place. Taylor's series on the fraction. The whole part is applied in two halves, so that
- * results overflow and underflow as they should. */
+/* `binary_exps` replaces each y by 2^y. It uses Taylor's series on the fraction. The integer part
+ * is applied in two halves, so that results overflow and underflow as they should. */
 INLINE void binary_exps(vd *y, int count) {
     static const double inverse_factorial[] = {
         1.0,       1.0,        1.0 / 2,     1.0 / 6,      1.0 / 24,      1.0 / 120,
@@ -62,12 +64,12 @@ INLINE void binary_exps(vd *y, int count) {
     }
 }
 
-/* 2p if that is a small whole number, else 0. */
+/* `halves_in` returns 2p if that is a small integer, and otherwise 0. */
 INLINE int halves_in(double p) { return p <= 64 && (int)(2 * p) == 2 * p ? (int)(2 * p) : 0; }
 
-/* x^p for p > 0, with the same bits on every instruction set. Whole and half-whole powers are
- * products, so that integer data ties where it should. Others are good to about 2^-52 * |p log x|.
- */
+/* `power` returns x^p for p > 0, with the same bits on every instruction set. Integer and
+ * half-integer powers are products, so that integer data ties where it should. Others are good to
+ * about 2^-52 * |p log x|. */
 INLINE vd power(vd x, double p) {
     int halves = halves_in(p);
     if (!halves) {
@@ -82,7 +84,8 @@ INLINE vd power(vd x, double p) {
     return result;
 }
 
-/* The same for many. Two short loops keep more of them in flight than one long one. */
+/* `powers` does the same for many vectors. Two short loops keep more of them in flight than one
+ * long one. */
 static void powers(const vd *x, vd *out, int64_t count, double p) {
     if (halves_in(p)) {
         for (int64_t i = 0; i < count; i++)
@@ -109,7 +112,8 @@ INLINE vd term(vd difference, double p, term_kind kind) {
  * polynomial, 4e-6 from the exponential's, and 2e-5 from rounding exponents of up to 128. */
 static const float ROUGH_ERROR = 2e-4f;
 
-/* x^p for p > 0, clamped to between 2^-120 and 2^120. Inputs under 2^-126 count as up to that. */
+/* `rough_power` returns x^p for p > 0, clamped to between 2^-120 and 2^120. Inputs under 2^-126 may
+ * count as anything up to 2^-126. */
 INLINE vf rough_power(vf x, float p) {
     vf m = (vf)(((vi)x & 0x7fffff) | (vi)vall(1)) - 1;
     vf log = vfma(m, vall(-0.084764102f), vall(0.32558631f));

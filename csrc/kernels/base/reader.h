@@ -1,9 +1,10 @@
-/* Reads rows of any dtype and layout as doubles, a batch at a time. */
+/* This file reads rows of any dtype and layout as doubles, a batch at a time. */
 #pragma once
 
 #include "common.h"
 
-/* `length` values, padded with zeros to whole vectors. Valid until the reader's next row. */
+/* A row has `length` values, padded with zeros to whole vectors. They are valid until the reader's
+ * next row. */
 typedef struct {
     const double *values;
     int64_t length;
@@ -201,7 +202,8 @@ INLINE void load_by_columns(const reader *r, int64_t count, kf_dtype dtype, bool
     }
 }
 
-/* For rows whose values lie apart, but nearer than the next row's. */
+/* `load_spaced` loads rows whose values are not adjacent, but lie nearer to each other than to the
+ * next row's. */
 INLINE void load_spaced(const reader *r, int64_t count, kf_dtype dtype) {
     int64_t d = r->rows->d, stride = r->rows->column_stride, width = r->width;
     for (int64_t i = 0; i < count; i++) {
@@ -248,8 +250,8 @@ INLINE row centre_row(const kf_centres *centres, int64_t j) {
     return (row){.values = centre_values(centres, j), .length = centres->width};
 }
 
-/* Scales a row to length 1, or returns false if it is zero. Dividing by the largest value first
- * avoids overflow, and gives parallel rows the same bits. */
+/* `normalise` scales a row to length 1, or returns false if it is zero. Dividing by the largest
+ * value first avoids overflow, and gives parallel rows the same bits. */
 static bool normalise(double *values, int64_t length) {
     double largest = largest_magnitude(values, length);
     if (largest == 0)
@@ -330,7 +332,7 @@ static __attribute__((noinline)) row load_sparse(const kf_rows *rows, double *bu
     return x;
 }
 
-/* A row's values, and where a later one's start. */
+/* `prefetch_sparse` prefetches the values of row i, and the offset at which a later row starts. */
 INLINE void prefetch_sparse(const kf_rows *rows, int64_t i, int64_t later) {
     int64_t start = rows->row_starts[i], count = rows->row_starts[i + 1] - start;
     __builtin_prefetch(rows->row_starts + later);
@@ -338,7 +340,7 @@ INLINE void prefetch_sparse(const kf_rows *rows, int64_t i, int64_t later) {
     prefetch_row((const char *)(rows->columns + start), 4 * count);
 }
 
-/* Whether the matrix already is what a batch would be. */
+/* `readable_in_place` returns whether the matrix is already laid out as a batch would be. */
 INLINE bool readable_in_place(const kf_rows *rows) {
     return rows->dtype == KF_FLOAT64 && row_major(rows) && !rows->unit && !rows->stretch &&
            rows->row_stride == 8 * padded_width(rows) && rows->d % DOUBLES == 0 &&

@@ -1,10 +1,10 @@
-/* Decides a row's label. Every fast path only narrows the candidates that come here. */
+/* The arbiter decides a row's label. Every fast path only narrows the candidates that come here. */
 #pragma once
 
 #include "exact.h"
 
-/* One thread's arbiter. The caller lists candidates in any order, and they must include every
- * centre within rounding of the nearest. */
+/* Each thread has its own arbiter. The caller lists candidates in any order, and they must include
+ * every centre within rounding of the nearest. */
 typedef struct {
     kf_job *job;
     const kf_rows *rows;
@@ -13,7 +13,7 @@ typedef struct {
     int32_t *candidates; /* room for k + LANES */
     double *costs;
     int64_t wasted;     /* candidates that turned out strictly farther */
-    int32_t zero_label; /* of zero rows under the cosine, once known */
+    int32_t zero_label; /* the label of zero rows under the cosine, once known */
 } arbiter;
 
 static arbiter new_arbiter(kf_job *job, const kf_rows *rows, const kf_centres *centres,
@@ -35,8 +35,8 @@ static uint64_t hash_row(row x) {
     return hash;
 }
 
-/* The highest hash wins, unless it has a twin of lower index: then only the lowest twin stays in.
- */
+/* With random ties, the centre with the highest hash wins, unless it has a duplicate of lower
+ * index. Then only the lowest of its duplicates stays a candidate. */
 static int32_t break_tie(const arbiter *a, row x, int64_t tied) {
     int32_t *candidates = a->candidates, winner = candidates[0];
     if (!a->random_ties) {

@@ -1,4 +1,5 @@
-/* Loads centres through the same reader as the rows, and measures how far each has moved. */
+/* This file loads centres through the same reader as the rows, and measures how far each has
+ * moved. */
 #pragma once
 
 #include "exact.h"

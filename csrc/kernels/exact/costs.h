@@ -1,4 +1,5 @@
-/* Each row against its own centre: distances by row, and the objective by cluster. */
+/* This file measures each row against its own centre. It gives distances by row, and the objective
+ * by cluster. */
 #pragma once
 
 #include "exact_batch.h"
@@ -49,7 +50,8 @@ static void total_task(void *context, int64_t task, int thread) {
     }
 }
 
-/* Ready for cost_task on every run of `size` rows, and then total_costs. */
+/* `new_cost_pass` prepares a pass. The caller runs cost_task on every run of `size` rows, and then
+ * calls total_costs. */
 static cost_pass new_cost_pass(kf_job *job, const kf_rows *rows, const kf_centres *centres,
                                const int32_t *labels, double *per_cluster, int64_t size) {
     cost_pass pass = {rows, centres, labels, per_cluster, size, .threads = job->threads};

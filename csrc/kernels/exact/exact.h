@@ -1,11 +1,11 @@
-/* The exact distance: direct differences in float64, summed in one order on every instruction set.
- */
+/* The exact distance takes direct differences in float64, and sums them in one order on every
+ * instruction set. */
 #pragma once
 
 #include "../base/power.h"
 #include "exact_sparse.h"
 
-/* The sum of the terms of (x * zoom - c * zoom) / unit. */
+/* `sum_terms` returns the sum of the terms of (x * zoom - c * zoom) / unit. */
 INLINE double sum_terms(row x, const double *c, double p, double zoom, double unit,
                         term_kind kind) {
 #define TERM(j) term((dload(x.values + (j)) * zoom - dload(c + (j)) * zoom) / unit, p, kind)
@@ -19,7 +19,8 @@ static __attribute__((noinline)) double sum_powers(row x, const double *c, doubl
     return sum_terms(x, c, p, 1, 1, POWERS);
 }
 
-/* The distance to the power p. It may overflow or underflow: see well_scaled. */
+/* `exact_cost` returns the distance to the power p. It may overflow or underflow: see
+ * well_scaled. */
 INLINE double exact_cost(const kf_rows *rows, row x, const kf_centres *centres, int64_t j) {
     const double *c = centre_values(centres, j);
     if (x.columns)
@@ -40,8 +41,8 @@ INLINE double root(double cost, double p) {
     return p == 2 ? sqrt(cost) : p == 1 ? cost : pow(cost, 1 / p);
 }
 
-/* The distance times `zoom`, a power of two, at any magnitude: terms are taken relative to the
- * largest difference. */
+/* `rescaled_distance` returns the distance times `zoom`, a power of two, at any magnitude: terms
+ * are taken relative to the largest difference. */
 static double rescaled_distance(row x, const kf_centres *centres, int64_t centre, double p,
                                 double zoom) {
     if (x.columns)

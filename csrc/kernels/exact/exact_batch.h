@@ -1,11 +1,12 @@
-/* The exact costs of many rows, each against one centre, with the bits of exact_cost. */
+/* This file measures the exact costs of many rows, each against one centre, with the bits of
+ * exact_cost. */
 #pragma once
 
 #include "../base/in_place.h"
 #include "exact.h"
 
-/* SUM_IN_ORDER's running sums, added by halves until they fit one vector. A `later` row is
- * prefetched in step, so that memory and arithmetic overlap. */
+/* `squares_in_place` returns SUM_IN_ORDER's running sums, added by halves until they fit one
+ * vector. A `later` row is prefetched in step, so that memory and arithmetic overlap. */
 INLINE vd squares_in_place(const char *x, const char *later, const double *c, int64_t d,
                            const vl in_row[SUM_VECTORS], kf_dtype dtype) {
     vd sums[SUM_VECTORS] = {{0}};
@@ -30,7 +31,8 @@ INLINE vd squares_in_place(const char *x, const char *later, const double *c, in
     return add_by_halves(sums, SUM_VECTORS);
 }
 
-/* Takes DOUBLES rows at a time from where they lie, and returns how many it took. */
+/* `costs_in_place` takes DOUBLES rows at a time from where they lie, and returns how many it
+ * took. */
 INLINE int64_t costs_in_place(reader r, kf_centres centres, const int32_t *labels, int64_t step,
                               double *out, int64_t d, kf_dtype dtype) {
     kf_rows rows = *r.rows;
@@ -53,7 +55,8 @@ INLINE int64_t costs_in_place(reader r, kf_centres centres, const int32_t *label
     return count;
 }
 
-/* The i-th row of a new reader takes centre labels[i * step], or any if that is negative. */
+/* The i-th row of a new reader takes centre labels[i * step], or any centre if that label is
+ * negative. */
 static void exact_costs(reader r, const kf_centres *centres, const int32_t *labels, int64_t step,
                         double *out) {
     const kf_rows *rows = r.rows;

@@ -1,15 +1,16 @@
-/* The exact Euclidean distance from a sparse row to a dense centre. */
+/* This file measures the exact Euclidean distance from a sparse row to a dense centre. */
 #pragma once
 
 #include "../base/reader.h"
 
-/* A centre's squared length as an unevaluated sum, and how many of its columns are not zero. */
+/* `kf_centre_norm` holds a centre's squared length as an unevaluated sum, and how many of its
+ * columns are not zero. */
 struct kf_centre_norm {
     double high, low;
     int64_t nonzeros;
 };
 
-/* Eight running sums, added in one order on every instruction set. */
+/* `norm_of` keeps eight running sums, and adds them in one order on every instruction set. */
 static struct kf_centre_norm norm_of(row c) {
     double_double sums[SUM_VECTORS] = {0}, total = {0};
     vl zeros = {0};
@@ -31,8 +32,8 @@ static struct kf_centre_norm norm_of(row c) {
     return (struct kf_centre_norm){total.high[0], total.low[0], nonzeros};
 }
 
-/* The row's own columns by direct differences; the others from what remains of the centre's norm.
- * Returns NaN where cancellation leaves too little of that. */
+/* `sparse_cost` takes direct differences in the row's own columns. The other columns' cost is what
+ * remains of the centre's norm. It returns NaN where cancellation leaves too little of that. */
 static double sparse_cost(row x, const kf_centres *centres, int64_t j) {
     const double *c = centre_values(centres, j);
     struct kf_centre_norm norm = centres->norms[j];
@@ -51,7 +52,7 @@ static double sparse_cost(row x, const kf_centres *centres, int64_t j) {
     return cost > 0x1p-40 * norm.high ? cost : NAN;
 }
 
-/* Walks every column, with terms relative to the largest difference. */
+/* `rescaled_sparse_distance` walks every column, with terms relative to the largest difference. */
 static double rescaled_sparse_distance(row x, const kf_centres *centres, int64_t j, double zoom) {
     const double *c = centre_values(centres, j);
     int64_t shared = 0, at = 0;

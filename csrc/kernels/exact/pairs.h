@@ -1,19 +1,20 @@
-/* All distances between some rows and some points, in float64 register tiles. */
+/* This file measures all distances between some rows and some points, in float64 register tiles. */
 #pragma once
 
 #include "exact.h"
 
-/* 8 sums, 2 vectors of points, a broadcast and a difference fit 16 registers. */
+/* The tile's 8 sums, 2 vectors of points, a broadcast and a difference fit 16 registers. */
 enum { PAIR_ROWS = 4, PAIR_VECTORS = 2, PAIR_POINTS = PAIR_VECTORS * DOUBLES };
 
-/* A strip holds PAIR_POINTS points column by column. This puts one in its place. */
+/* A strip holds PAIR_POINTS points column by column. `put_in_strips` puts one point in its
+ * place. */
 INLINE void put_in_strips(double *strips, int64_t d, int64_t point, const double *values) {
     double *to = strips + point / PAIR_POINTS * PAIR_POINTS * d + point % PAIR_POINTS;
     for (int64_t j = 0; j < d; j++)
         to[j * PAIR_POINTS] = values[j];
 }
 
-/* The costs between PAIR_ROWS rows, `width` apart, and one strip. */
+/* `pair_costs` measures the costs between PAIR_ROWS rows, `width` apart, and one strip. */
 INLINE void pair_costs(const double *rows, int64_t width, const double *strip, int64_t d, double p,
                        vd sums[PAIR_ROWS][PAIR_VECTORS], term_kind kind) {
     UNROLLED(r, PAIR_ROWS)

@@ -1,4 +1,4 @@
-/* Picks each row's few nearest centres from its distances to all. */
+/* This file picks each row's few nearest centres from its distances to all. */
 #pragma once
 
 #include "../base/common.h"
@@ -9,7 +9,7 @@ typedef struct {
     int64_t n, k, count, size;
 } ranking_pass;
 
-/* The lowest index among the least. */
+/* `least_of` returns the index of the least value, and the lowest index if several tie. */
 INLINE int32_t least_of(const double *values, int64_t k) {
     if (k < DOUBLES) {
         int32_t found = 0;
@@ -32,7 +32,8 @@ INLINE int32_t least_of(const double *values, int64_t k) {
     return (int32_t)index;
 }
 
-/* A rank at a time over many rows, so that no row waits on its own last pick. */
+/* `ranking_task` fills a rank at a time over many rows, so that no row waits on its own last
+ * pick. */
 static void ranking_task(void *context, int64_t task, int thread) {
     (void)thread;
     const ranking_pass pass = *(const ranking_pass *)context;

@@ -1,4 +1,4 @@
-/* The distance from every row to every centre. */
+/* This file measures the distance from every row to every centre. */
 #pragma once
 
 #include "pairs.h"
@@ -15,7 +15,7 @@ typedef struct {
     double *norms; /* the centres' squared lengths, against sparse rows */
 } transform_pass;
 
-/* A vector of distances measured one by one, at any magnitude. */
+/* `careful_distances` measures a vector of distances one by one, at any magnitude. */
 static __attribute__((noinline)) vd careful_distances(const transform_pass *pass, row x,
                                                       int64_t first) {
     vd found = {0};
@@ -83,7 +83,8 @@ static void by_column_task(void *context, int64_t task, int thread) {
 
 enum { DOT_VECTORS = 4 };
 
-/* From norms and a dot product, unless those would cancel. */
+/* `transform_sparse_row` finds the distances from norms and a dot product, unless those would
+ * cancel. */
 INLINE void transform_sparse_row(const transform_pass *pass, row x, int64_t i, int64_t first,
                                  int vectors) {
     int64_t k = pass->centres->k, points = round_up(k, DOUBLES);

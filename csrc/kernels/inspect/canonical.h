@@ -1,4 +1,4 @@
-/* Checks a sparse matrix's indices, which every other kernel trusts. */
+/* This file checks a sparse matrix's indices, which every other kernel trusts. */
 #pragma once
 
 #include "../base/common.h"

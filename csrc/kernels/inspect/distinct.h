@@ -1,4 +1,4 @@
-/* Groups identical rows, where they are few enough for that to pay. */
+/* This file groups identical rows, where they are few enough for that to pay. */
 #pragma once
 
 #include "../base/reader.h"
@@ -34,7 +34,8 @@ INLINE uint32_t home_cell(const double *x, int64_t width, int bits) {
     return (uint32_t)((hash ^ hash >> 32) * 0xbf58476d1ce4e5b9 >> (64 - bits));
 }
 
-/* Threads that meet a new row at once each make it a group. Those that lose the cell stay empty. */
+/* Threads that meet a new row at once each make it a group. The groups of the threads that lose the
+ * race for the cell stay empty. */
 INLINE int32_t group_of(group_pass *pass, const double *x, int64_t width, uint32_t cell) {
     for (int32_t made = -1;; cell = (cell + 1) & ((1u << pass->cell_bits) - 1)) {
         int32_t found = __atomic_load_n(pass->cells + cell, __ATOMIC_ACQUIRE);
@@ -52,7 +53,8 @@ INLINE int32_t group_of(group_pass *pass, const double *x, int64_t width, uint32
     }
 }
 
-/* A batch at a time, so that the table's cells and then their keys can be fetched ahead. */
+/* `group_rows` takes a batch at a time, so that the table's cells and then their keys can be
+ * fetched ahead. */
 INLINE void group_rows(group_pass *pass, span part, double *buffer, int64_t width) {
     int64_t batch = lesser(batch_rows(pass->rows), BATCH_VALUES / KEY_WIDTH);
     for (int64_t first = part.first; first < part.first + part.count; first += batch) {

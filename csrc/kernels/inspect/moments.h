@@ -1,4 +1,5 @@
-/* Each column's extent, and its weighted sums of powers. Rows of weight 0 count for nothing.
+/* This file finds each column's extent, and its weighted sums of powers. Rows of weight 0 count for
+ * nothing.
  *
  * Terms lie within +-1 and are split over fixed grids, as in ledger.h, so that the sums do not
  * depend on the order of the rows. What is under the last grid is dropped. */
@@ -32,7 +33,7 @@ INLINE void add_values(const kf_moments *m, int64_t width, const double *values,
         store_lanes(out + width + j, dmax(value, load_lanes(out + width + j, one)), one);
         return;
     }
-    /* Halved, so that the difference cannot overflow. */
+    /* Both terms are halved, so that the difference cannot overflow. */
     vd difference =
         (value / 2 - load_lanes(m->origin + j, one) / 2) * load_lanes(m->stretch + j, one);
     vd term = dall(weight * m->weight_scale);

@@ -1,4 +1,4 @@
-/* Finds the range of bits that a matrix's values use, and whether all are finite. */
+/* This file finds the range of bits that a matrix's values use, and whether all are finite. */
 #pragma once
 
 #include "../base/in_place.h"
@@ -23,7 +23,7 @@ INLINE void widen_range(bit_range *range, vd values) {
     range->saw_nan = (vd)((vl)range->saw_nan | (size != size));
 }
 
-/* Rows with no space between them are one run of values. Returns how many rows it took. */
+/* Rows with no space between them are one run of values. It returns how many rows it took. */
 INLINE int64_t range_in_place(bit_range *range, const reader *r, kf_dtype dtype) {
     int64_t size = item_size(dtype), count = r->count / 16 * 16, bytes = count * r->rows->d * size;
     const char *from = address(r, 0);

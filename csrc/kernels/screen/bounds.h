@@ -1,4 +1,5 @@
-/* What a screen's score proves about the true distance. docs/how-it-works.md has the proofs.
+/* This file says what a screen's score proves about the true distance. docs/how-it-works.md has the
+ * proofs.
  *
  * With x' and c' the packed row and centre, |d(x, c) - d(x', c')| <= |x - x'| + |c - c'|. Every
  * centre has |c - c'| <= fixed + ratio * |c| <= fixed + ratio * (|x| + d(x, c)), so the error
@@ -7,24 +8,24 @@
 
 #include "pack.h"
 
-/* The score of padding, above any real one. */
+/* Padding gets this score, which is above any real one. */
 static const float NO_SCORE = 0x1p125f;
 /* Sums of powers saturate here. */
 static const float TOP_SCORE = 0x1p120f;
 
 typedef struct {
     float fixed, ratio;
-    float most, longest; /* of any centre: its error, and its length before or after rounding */
+    float most, longest; /* any centre's greatest error, and length before or after rounding */
 } centre_error;
 
 typedef struct {
     term_kind term;
     float p, inverse_p;
-    float shrink, grow; /* a score's root times these bounds the distance, but for the slack */
-    float score_shrink; /* a score times this is at most the packed vectors' cost */
+    float shrink, grow; /* A score's root times these bounds the distance, but for the slack. */
+    float score_shrink; /* A score times this is at most the packed vectors' cost. */
     float per_error, per_length, least_slack;
-    float cancellation; /* times a row's norm: how far a score built from norms may fall short */
-    float far;          /* no upper bound holds from here on */
+    float cancellation; /* A score from norms may fall short by this times the row's norm. */
+    float far;          /* No upper bound holds from this distance on. */
     centre_error centres;
     float score_rounding, norm_rounding; /* 0 unless scores are integer dot products */
 } margins;
@@ -35,7 +36,7 @@ static margins margins_for(const kf_rows *rows, double rounding, centre_error er
     double ratio = error.ratio, p = rows->p, stretch = pow(1 - rounding, -1 / p) * (1 + 0x1p-19);
     if (term_of(p) == POWERS)
         stretch *= 1 + 3 * ROUGH_ERROR;
-    /* Underflow, and the floor under each rough power, add at most 2^-118 a term. */
+    /* Underflow, and the lower clamp of each rough power, add at most 2^-118 a term. */
     double underflow = pow((double)rows->d * 0x1p-118, 1 / p);
     return (margins){.term = term_of(p),
                      .p = (float)p,
@@ -50,7 +51,8 @@ static margins margins_for(const kf_rows *rows, double rounding, centre_error er
                      .far = (float)fmin(2 * NEAR, exp2(118 / p))};
 }
 
-/* For direct differences in float32. Half of a row's error stands for the centre's rounding. */
+/* `float_margins` gives the margins for direct differences in float32. Half of a row's error stands
+ * for the centre's rounding. */
 static margins float_margins(const kf_rows *rows, double index_rounding) {
     return margins_for(rows, (double)(rows->d + 4) * 0x1p-24 + index_rounding, (centre_error){0},
                        0);
@@ -80,18 +82,19 @@ INLINE vf rough_root(const margins *m, vf score) {
                                    : rough_power(score, m->inverse_p);
 }
 
-/* Finite or minus infinity, so that subtracting any drift is safe. */
+/* `lower_bound` returns a finite number or minus infinity, so that subtracting any drift is
+ * safe. */
 INLINE vf lower_bound(const margins *m, vf score, vf slack) {
     return vmin(rough_root(m, score), vall(0x1p60f)) * m->shrink - slack;
 }
 
-/* Strictly above the distance, by more than the arbiter's own rounding. */
+/* `upper_bound` is strictly above the distance, by more than the arbiter's own rounding. */
 INLINE vf upper_bound(const margins *m, vf score, vf slack, vf norm) {
     vf bound = (rough_root(m, vmax(score, vall(0)) + norm * m->cancellation) + slack) * m->grow;
     return vselect(bound < m->far, bound, vall(INFINITY));
 }
 
-/* A centre that scores above this is farther than `distance`. */
+/* A centre that scores above `score_limit` is farther than `distance`. */
 INLINE vf score_limit(const margins *m, vf distance, vf slack) {
     vf packed_distance = (distance + slack) * (1 / m->shrink);
     vf limit = m->term == SQUARES      ? packed_distance * packed_distance
@@ -100,9 +103,9 @@ INLINE vf score_limit(const margins *m, vf distance, vf slack) {
     return vselect(packed_distance < m->far, limit, vall(INFINITY));
 }
 
-/* Two scores of one row that differ by more than this are in the true order. The row's own length
- * is in both, so its rounding counts only against the centres' lengths. That is the tighter test
- * where the centres are much shorter than the rows, as in many noisy columns. */
+/* Two scores of one row that differ by more than `order_margin` are in the true order. The row's
+ * own length is in both, so its rounding counts only against the centres' lengths. That is the
+ * tighter test where the centres are much shorter than the rows, as in many noisy columns. */
 INLINE vf order_margin(const margins *m, vf error, vf norm) {
     float longest = m->centres.longest + 0x1p-30f, most = m->centres.most + 0x1p-30f;
     vf span = vsqrt(norm) * (1 + 2 * m->norm_rounding) + longest;

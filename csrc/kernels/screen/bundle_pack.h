@@ -1,9 +1,10 @@
-/* Packs rows as bundles: a few vectors of rows, column by column, as floats in a frame. */
+/* This file packs rows as bundles: a few vectors of rows, column by column, as floats in a
+ * frame. */
 #pragma once
 
 #include "frame.h"
 
-/* 12 sums, 3 vectors of rows and a broadcast fill 16 registers. */
+/* The tile's 12 sums, 3 vectors of rows and a broadcast fill 16 registers. */
 enum { BUNDLE_VECTORS = 3, BUNDLE_CENTRES = 4, BUNDLE_ROWS = BUNDLE_VECTORS * LANES };
 
 /* The rows' squared lengths come first, and then each column. */
@@ -20,7 +21,7 @@ INLINE vf bundle_values(frame f, const char *x, int64_t d, int64_t j, bundle_sou
     return source == STAGED ? values : (values - vload(f.float_origin + j)) * (float)f.scale;
 }
 
-/* Turns LANES rows into one vector of each line of a bundle. */
+/* `transpose_rows` turns LANES rows into one vector of each line of a bundle. */
 INLINE void transpose_rows(frame f, const char *from, int64_t stride, int64_t d, float *to,
                            bundle_source source) {
     vf squares[2] = {{0}};
@@ -39,7 +40,7 @@ INLINE void transpose_rows(frame f, const char *from, int64_t stride, int64_t d,
     vstore(to, squares[0] + squares[1]);
 }
 
-/* The same for column-major rows, which need no turning. */
+/* `copy_columns` does the same for column-major rows, which need no transposing. */
 INLINE void copy_columns(frame f, const char *from, int64_t stride, int64_t d, float *to,
                          kf_dtype dtype) {
     vf squares = {0};
@@ -53,16 +54,17 @@ INLINE void copy_columns(frame f, const char *from, int64_t stride, int64_t d, f
     vstore(to, squares);
 }
 
-/* Whether row-major rows lie so far apart that each must be prefetched by itself. */
+/* `rows_lie_apart` returns whether row-major rows lie so far apart that each must be prefetched by
+ * itself. */
 INLINE bool rows_lie_apart(const kf_rows *rows) {
     return rows->row_stride >= rows->d * rows->column_stride + 64;
 }
 
-/* Reads a block's rows, a bundle at a time. */
+/* `bundler` reads a block's rows, a bundle at a time. */
 typedef struct {
     frame frame;
     reader reader;
-    int64_t done, in_place; /* rows */
+    int64_t done, in_place; /* rows packed so far, and rows readable in place */
     float *stage;           /* room for LANES rows, in whole vectors */
 } bundler;
 

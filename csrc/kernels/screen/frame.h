@@ -1,5 +1,6 @@
-/* The coordinates that screens work in: rows centred and scaled so that float32 suits them.
- * Any frame gives the same nearest centres. A poor one only leaves more to the arbiter. */
+/* A frame is the coordinates that screens work in. Rows are centred and scaled so that float32
+ * suits them. Any frame gives the same nearest centres. A poor one only leaves more to the
+ * arbiter. */
 #pragma once
 
 #include "../base/in_place.h"
@@ -9,7 +10,7 @@
 typedef struct {
     double *origin;      /* padded with zeros to a multiple of LANES */
     double scale;        /* a power of two */
-    float *float_origin; /* if the rows are floats that can be brought into the frame as such */
+    float *float_origin; /* NULL unless the rows can enter the frame in float32 */
 } frame;
 
 /* Coordinates are clamped to this. Clamping never lengthens a distance, so lower bounds hold. */
@@ -23,19 +24,21 @@ INLINE vd centred(frame f, const double *values, int64_t j) {
     return (dload(values + j) - dload(f.origin + j)) * f.scale;
 }
 
-/* LANES of a row's coordinates from column j, each with a relative error of about 2^-24. */
+/* `in_frame` returns LANES of a row's coordinates from column j, each with a relative error of
+ * about 2^-24. */
 INLINE vf in_frame(frame f, row x, int64_t j) {
     vd second = j + DOUBLES < x.length ? centred(f, x.values, j + DOUBLES) : dall(0);
     return clamp(narrow(centred(f, x.values, j), second));
 }
 
-/* The same straight from a row of d >= LANES floats, as the one rounding is again the difference's.
- */
+/* `floats_in_frame` does the same straight from a row of d >= LANES floats. The error is the same,
+ * because again only the difference is rounded. */
 INLINE vf floats_in_frame(frame f, const float *x, int64_t d, int64_t j) {
     vf values;
     if (j + LANES <= d)
         values = vload(x + j);
-    else { /* The row's last vector, moved down so that nothing past the row is read. */
+    else { /* This loads the row's last vector and moves it down, so that nothing past the row is
+              read. */
         float both[2 * LANES];
         vstore(both, vload(x + d - LANES));
         vstore(both + LANES, vall(0));
@@ -52,8 +55,8 @@ static double largest_difference(row x, const double *origin) {
 }
 
 /* The origin is the mean of a sample less its farthest eighth, so that outliers do not move it. The
- * scale brings the sample's median gap from the origin to about 1. Sparse rows keep their origin.
- */
+ * scale brings the sample's median `largest_difference` from the origin to about 1. Sparse rows
+ * keep their origin. */
 static frame find_frame(kf_job *job, kf_arena *arena, const kf_rows *rows) {
     int64_t count = lesser(FRAME_SAMPLE, lesser(rows->n, 16 + rows->n / 64)),
             width = round_up(rows->d, LANES);
@@ -99,7 +102,7 @@ static frame find_frame(kf_job *job, kf_arena *arena, const kf_rows *rows) {
     return f;
 }
 
-/* A distance in the frame, and a little under. */
+/* `limit_in` converts a distance to the frame, and errs a little low. */
 INLINE float limit_in(frame f, double min_distance) {
     return (float)(min_distance * f.scale * (1 - 0x1p-20));
 }

@@ -1,4 +1,4 @@
-/* Packs rows for a screen: 32-bit words of one float, two shorts or four bytes. */
+/* This file packs rows for a screen: 32-bit words of one float, two shorts or four bytes. */
 #pragma once
 
 #include "../base/power.h"
@@ -10,19 +10,19 @@ typedef struct {
     float *step;
     float *norm;               /* its squared length; for integers a little under */
     float *error;              /* at least its distance from the true row */
-    const int64_t *row_starts; /* of sparse rows */
+    const int64_t *row_starts; /* only for sparse rows */
 } packed;
 
 struct kf_screen {
     const kf_rows *rows;
     kf_precision precision;
     frame frame;
-    int64_t words;  /* in a row */
+    int64_t words;  /* words in a packed row */
     int64_t block;  /* rows in a block; never depends on the threads */
     int64_t cached; /* how many of the first blocks are kept, each packed on first use */
     char *cache;
     bool *ready;
-    float *values; /* of sparse rows, which have no words */
+    float *values; /* the values of sparse rows, which have no words */
 };
 
 /* The shorts of a row have about this length, so that every dot product fits 32 bits. */
@@ -33,8 +33,8 @@ static const float LEAST_STEP = 0x1p-50f;
 /* A sparse dot product is summed in runs of this many terms, to keep its error small. */
 enum { SPARSE_RUN = 64 };
 
-/* The relative rounding error of a norm or dot product, plus that of assembling a score from norms.
- */
+/* `norm_rounding` returns the relative rounding error of a norm or dot product, plus that of
+ * assembling a score from norms. */
 INLINE float norm_rounding(const kf_screen *s) {
     int64_t additions = s->values ? SPARSE_RUN + s->rows->longest / SPARSE_RUN : s->rows->d / LANES;
     return (float)(additions + 16) * 0x1p-24f;
@@ -55,7 +55,7 @@ INLINE packed packed_at(void *memory, int64_t count) {
     return (packed){(int32_t *)memory + 3 * room, floats, floats + room, floats + 2 * room, NULL};
 }
 
-/* The floats that packing one group of LANES rows needs. */
+/* `pack_room` returns how many floats are needed to pack one group of LANES rows. */
 INLINE int64_t pack_room(const kf_screen *s) { return LANES * round_up(s->rows->d, LANES); }
 
 typedef struct {
@@ -68,7 +68,8 @@ static pack_space new_pack_space(kf_job *job, const kf_screen *s) {
                         SCRATCH(job, float, s->precision == KF_FLOATS ? 0 : pack_room(s))};
 }
 
-/* Rounds one row of floats to integers, and returns the sums of their squares by lane. */
+/* `quantise` rounds one row of floats to integers, and returns the sums of their squares by
+ * lane. */
 INLINE vf quantise(const float *floats, int64_t d, float inverse_step, int32_t *words,
                    vf *residuals, kf_precision precision) {
     vf squares = {0}, residual_squares = {0};
@@ -153,7 +154,8 @@ INLINE void pack_rows(const kf_screen *s, reader r, const int32_t *places, float
     }
 }
 
-/* Reads up to 2 * LANES - 1 floats past the end, which the caller must have room for. */
+/* `precise_norm` returns a squared length. It reads up to 2 * LANES - 1 floats past the end, which
+ * the caller must have room for. */
 INLINE double precise_norm(const void *floats, int64_t count) {
     vd sums[4] = {{0}};
     for (int64_t j = 0; j < count; j += 4 * DOUBLES)
@@ -165,8 +167,8 @@ INLINE double precise_norm(const void *floats, int64_t count) {
     return sum_lanes((sums[0] + sums[1]) + (sums[2] + sums[3]));
 }
 
-/* Stores a vector of a block's sparse values. What spills over belongs to a later row of the block,
- * which writes it again. */
+/* `store_sparse` stores a vector of a block's sparse values. What spills over belongs to a later
+ * row of the block, which writes it again. */
 INLINE void store_sparse(const kf_screen *s, vd values, int64_t at, int64_t end) {
     vf narrowed = clamp(narrow(values * s->frame.scale, dall(0)));
     if (at + DOUBLES <= end)
@@ -205,7 +207,7 @@ static void pack_sparse(const kf_screen *s, reader r, packed out) {
     }
 }
 
-/* Packs the reader's rows at ascending places, or one after another if `places` is NULL. */
+/* `pack` packs the reader's rows at ascending places, or one after another if `places` is NULL. */
 static void pack(const kf_screen *s, reader r, const int32_t *places, float *floats, packed out) {
     if (r.rows->row_starts) {
         pack_sparse(s, r, out);
@@ -244,7 +246,7 @@ static kf_screen *new_screen(kf_job *job, kf_arena *arena, const kf_rows *rows,
     return s;
 }
 
-/* One thread's access to packed blocks. */
+/* `block_space` is one thread's access to packed blocks. */
 typedef struct {
     pack_space space;
     void *memory;
@@ -255,7 +257,7 @@ static block_space new_block_space(kf_job *job, const kf_screen *s) {
     return (block_space){new_pack_space(job, s), TAKE_ZEROED(job, &job->scratch, char, bytes)};
 }
 
-/* A block in which at least the listed rows are packed. */
+/* `packed_block` returns a block in which at least the listed rows are packed. */
 static packed packed_block(const kf_screen *s, const block_space *w, int64_t block,
                            const int32_t *list, int count) {
     span part = span_of(block, s->block, s->rows->n);

@@ -1,5 +1,5 @@
-/* Centres packed for the score kernels. A panel goes word by word, with its centres across the
- * lanes. Lines are centres one after another, each padded with zeros to whole vectors. */
+/* This file packs centres for the score kernels. A panel goes word by word, with its centres across
+ * the lanes. Lines are centres one after another, each padded with zeros to whole vectors. */
 #pragma once
 
 #include "bounds.h"
@@ -7,14 +7,14 @@
 enum { LINES = 0, LINES_AT_ONCE = 4, PACKED_CENTRES = 16 };
 
 typedef struct {
-    int vectors;      /* in a panel: 1, TILE_VECTORS or LINES */
+    int vectors;      /* vectors in a panel: 1, TILE_VECTORS or LINES */
     int64_t slots;    /* k, rounded up to whole panels */
     int32_t *members; /* the centre in each of the first k slots */
     int32_t *words;
-    int32_t *bias; /* undoes the rows' BYTE_BIAS */
+    int32_t *bias; /* the correction for the rows' BYTE_BIAS */
     float *scale;  /* -2 * step */
     float *start;  /* what a score starts from: the norm, if any, or NO_SCORE for padding */
-    float *errors, *ratios; /* from rounding to integers: as is, and over the length */
+    float *errors, *ratios; /* errors of rounding to integers: absolute, and relative */
     centre_error error;
 } panels;
 
@@ -41,7 +41,8 @@ static panels new_panels(kf_job *job, kf_arena *arena, const kf_screen *s, int64
     return p;
 }
 
-/* Each thread's room to pack up to PACKED_CENTRES centres as rows are packed. */
+/* `centre_packer` holds each thread's room to pack up to PACKED_CENTRES centres as rows are
+ * packed. */
 typedef struct {
     const kf_screen *screen;
     kf_rows matrix;
@@ -65,7 +66,7 @@ INLINE packed room_of(const centre_packer *p, int thread) {
     return packed_at(own(p->memory, thread), PACKED_CENTRES);
 }
 
-/* `places` are as for pack. */
+/* `pack_centres` takes `places` as `pack` does. */
 static void pack_centres(const centre_packer *p, int thread, const int32_t *list, int64_t count,
                          const int32_t *places, packed out) {
     reader r = read_list(&p->matrix, own(p->buffers, thread), 0, list, count);
@@ -91,7 +92,8 @@ static void put_in_panel(const kf_screen *s, const panels *p, int64_t slot, pack
     if (s->values)
         p->start[slot] = (float)precise_norm(words, s->words) * (1 - norm_rounding(s));
     else if (s->precision == KF_FLOATS)
-        p->start[slot] = 0x1p-120f; /* Keeps a score normal with an index in its low bits. */
+        /* This keeps a score normal, even with an index in its low bits. */
+        p->start[slot] = 0x1p-120f;
     else {
         p->start[slot] = from.norm[place];
         /* Errors this small are part of every row's slack. */
@@ -128,7 +130,7 @@ static void panel_task(void *context, int64_t task, int thread) {
     }
 }
 
-/* Packs all the centres, or those that moved in their last update. */
+/* `fill_panels` packs all the centres, or those that moved in their last update. */
 static void fill_panels(kf_job *job, const kf_screen *s, panels *p, const kf_centres *centres,
                         bool all) {
     /* Sixteen slots fill a cache line. */
@@ -142,7 +144,8 @@ static void fill_panels(kf_job *job, const kf_screen *s, panels *p, const kf_cen
         ratio = p->ratios[slot] > ratio ? p->ratios[slot] : ratio;
         norm = p->start[slot] > norm ? p->start[slot] : norm;
     }
-    /* One figure for all is the tighter bound, until some centre lies much farther out. */
+    /* One error for all the centres is the tighter bound, until some centre lies much farther
+     * out. */
     bool alike = most <= 8 * least;
     p->error =
         (centre_error){alike ? most : 0, alike ? 0 : ratio, most, 1.01f * sqrtf(norm) + most};

@@ -1,4 +1,4 @@
-/* The micro-kernel: approximate costs between a few packed rows and one panel of centres.
+/* This micro-kernel finds approximate costs between a few packed rows and one panel of centres.
  *
  * Each step broadcasts one word of each row against a vector of centres. Integer screens take dot
  * products and finish with |x|^2 + |c|^2 - 2 x.c; float screens sum direct differences. */
@@ -15,14 +15,15 @@ typedef enum {
     SPARSE_DOTS
 } score_kind;
 
-/* What a kernel reads. It is passed by value, so that no store can seem to change it. */
+/* `operands` is what a kernel reads. It is passed by value, so that no store can seem to change
+ * it. */
 typedef struct {
     packed rows;
     int64_t words;
     float p;
     const int32_t *panels, *bias;
     const float *scale, *start;
-    const int32_t *columns; /* of sparse rows */
+    const int32_t *columns; /* only for sparse rows */
     const float *values;
 } operands;
 
@@ -35,10 +36,10 @@ INLINE operands operands_of(const kf_screen *s, packed rows, const panels *p) {
 enum { MAX_ROWS = LANES < 8 ? LANES : 8 };
 INLINE int rows_at_once(int vectors) { return vectors == 1 ? MAX_ROWS : TILE_ROWS; }
 
-/* Lists of rows have this many entries to spare, for padding and for looking ahead. */
+/* All lists of rows have this many entries to spare, for padding and for looking ahead. */
 enum { LIST_ROOM = LOOK_AHEAD + 2 * LANES };
 
-/* Repeats a list's last entry, so that it can be taken in whole groups. */
+/* `pad_list` repeats a list's last entry, so that it can be taken in whole groups. */
 INLINE void pad_list(int32_t *list, int64_t count) { istore(list + count, iall(list[count - 1])); }
 
 INLINE vi accumulate(vi sum, vi word, vi centres, float p, score_kind kind) {
@@ -68,8 +69,8 @@ INLINE void score_sparse(operands o, int32_t i, int64_t slot, vf out[TILE_VECTOR
         out[v] = vfma(dots[v], vall(-2), vload(o.start + slot + v * LANES) + o.rows.norm[i]);
 }
 
-/* Scores `count` listed rows against the panel that starts at `slot`. If they may be `cold`, it
- * prefetches the rows that are about one trip to memory further down the list. */
+/* `score` scores `count` listed rows against the panel that starts at `slot`. If they may be
+ * `cold`, it prefetches the rows that are about one trip to memory further down the list. */
 INLINE void score(operands o, const int32_t *list, int count, bool cold, int64_t slot,
                   vf out[MAX_ROWS][TILE_VECTORS], score_kind kind, int vectors) {
     if (kind == SPARSE_DOTS) {
@@ -146,7 +147,8 @@ INLINE best_two fold_two(const best_two found[LANES]) {
     return v[0];
 }
 
-/* Some listed rows, and the slots to score them against. LANES valid entries follow the list. */
+/* `rows_to_score` holds some listed rows, and the slots to score them against. LANES valid entries
+ * follow the list. */
 typedef struct {
     const int32_t *list;
     int64_t count;
@@ -154,8 +156,8 @@ typedef struct {
     span slots;
 } rows_to_score;
 
-/* Rows whose lane-wise results wait in the L1 cache to be folded. Folding them at once would leave
- * the processor waiting on a long chain after every few rows. */
+/* The lane-wise results of this many rows wait in the L1 cache to be folded. Folding them at once
+ * would leave the processor waiting on a long chain after every few rows. */
 enum { FOLD_ROWS = 32 };
 
 INLINE void keep_best_two(operands o, const int32_t *list, int64_t count, bool cold, int64_t slot,
@@ -177,8 +179,9 @@ INLINE void keep_best_two(operands o, const int32_t *list, int64_t count, bool c
     }
 }
 
-/* Each row's two least scores. A score carries its place among the slots in the bits of
- * `index_mask`, so that a plain minimum finds both. Fills whole vectors of `best` and `second`. */
+/* `best_scores_as` finds each row's two least scores. A score carries its place among the slots in
+ * the bits of `index_mask`, so that a plain minimum finds both. It fills whole vectors of `best`
+ * and `second`. */
 INLINE void best_scores_as(operands o, rows_to_score b, int32_t index_mask, float *best,
                            float *second, score_kind kind, int vectors) {
     best_two found[FOLD_ROWS];
@@ -199,7 +202,8 @@ INLINE void best_scores_as(operands o, rows_to_score b, int32_t index_mask, floa
     }
 }
 
-/* Every score, row after row. Fills whole groups of MAX_ROWS rows unless there is only one row. */
+/* `all_scores_as` writes every score, row after row. It fills whole groups of MAX_ROWS rows unless
+ * there is only one row. */
 INLINE void all_scores_as(operands o, rows_to_score b, float *out, score_kind kind, int vectors) {
     vf scores[MAX_ROWS][TILE_VECTORS];
     for (int64_t at = 0; at < b.slots.count; at += vectors * LANES) {

@@ -1,5 +1,5 @@
-/* The micro-kernel for wide rows: it runs along a few rows and four centres, and adds up the lanes
- * at the end. So a tile can be as small as four centres, with no lane idle. */
+/* This micro-kernel is for wide rows. It runs along a few rows and four centres, and adds up the
+ * lanes at the end. So a tile can be as small as four centres, with no lane idle. */
 #pragma once
 
 #include "score.h"
@@ -28,8 +28,8 @@ INLINE void add_line_words(vi sums[LANES], const int32_t *x[LINE_ROWS], const in
     }
 }
 
-/* The scores of the rows from `first`, one row after another. Where the list ends, its last row
- * repeats. */
+/* `score_lines` returns the scores of the rows from `first`, one row after another. Where the list
+ * ends, its last row repeats. */
 INLINE vf score_lines(operands o, rows_to_score b, int64_t first, int64_t slot, score_kind kind) {
     if (o.start[slot] == NO_SCORE)
         return vall(NO_SCORE);
@@ -80,7 +80,7 @@ INLINE vf score_lines(operands o, rows_to_score b, int64_t first, int64_t slot, 
     return vfma(to_floats((vi)totals[0] + bias) * scale, step, start + norm);
 }
 
-/* As best_scores_as. */
+/* `best_by_lines` does for lines what best_scores_as does for panels. */
 INLINE void best_by_lines(operands o, rows_to_score b, int32_t index_mask, float *best,
                           float *second, score_kind kind) {
     for (int64_t first = 0; first < b.count; first += LINE_ROWS) {
@@ -103,7 +103,7 @@ INLINE void best_by_lines(operands o, rows_to_score b, int32_t index_mask, float
     }
 }
 
-/* As all_scores_as. */
+/* `all_by_lines` does for lines what all_scores_as does for panels. */
 INLINE void all_by_lines(operands o, rows_to_score b, float *out, score_kind kind) {
     for (int64_t first = 0; first < b.count; first += LINE_ROWS)
         for (int64_t at = 0; at < b.slots.count; at += LINES_AT_ONCE) {

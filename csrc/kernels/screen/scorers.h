@@ -1,4 +1,4 @@
-/* Picks the micro-kernel for a screen and a layout of centres. */
+/* This file picks the micro-kernel for a screen and a layout of centres. */
 #pragma once
 
 #include "score_lines.h"
@@ -9,7 +9,7 @@ typedef struct {
     void (*all)(const operands *, const rows_to_score *, float *out);
 } scorer;
 
-/* Each kind and layout gets functions of its own, and so all the registers. */
+/* Each kind and layout gets functions of its own, so that each has all the registers to itself. */
 #define SCORER(name, as, ...)                                                                      \
     static void best_##name(const operands *o, const rows_to_score *b, int32_t mask, float *best,  \
                             float *second) {                                                       \

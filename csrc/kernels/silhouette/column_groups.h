@@ -1,4 +1,5 @@
-/* For the silhouette of a matrix of distances: each row's weighted sum over groups of columns. */
+/* For the silhouette of a matrix of distances, this file finds each row's weighted sum over groups
+ * of columns. */
 #pragma once
 
 #include "../base/reader.h"

@@ -1,4 +1,4 @@
-/* Sums of Manhattan distances to whole clusters, without pairs.
+/* This file sums Manhattan distances to whole clusters, without pairs.
  *
  * Along a sorted column, the summed distance to the values below grows by their weight times each
  * step. So does that to the values above, going the other way. Every term is positive, so nothing
@@ -31,7 +31,8 @@ INLINE double weight_at(const kf_sorted_column *c, int64_t place) {
     return c->weights ? c->weights[place] : 1;
 }
 
-/* Leaves each segment's own rows with its neighbours, as seen from their near ends. */
+/* `segment_task` adds a segment's own rows to the sides of its two neighbours, as seen from their
+ * near ends. */
 static void segment_task(void *context, int64_t segment, int thread) {
     (void)thread;
     const sweep_pass *pass = context;
@@ -62,7 +63,8 @@ INLINE void carry(double *to, const double *from, double step, int64_t width) {
     }
 }
 
-/* Sweeps a vector of clusters over a segment, and adds what each place finds to `found`. */
+/* `sweep_vector` sweeps a vector of clusters over a segment, and adds what each place finds to
+ * `found`. */
 INLINE void sweep_vector(const sweep_pass *pass, span part, int64_t j, const double *side,
                          vd *found, bool up) {
     const kf_sorted_column *c = pass->column;
@@ -102,8 +104,8 @@ static void narrow_sweep_task(void *context, int64_t segment, int thread) {
     }
 }
 
-/* Sweeps a segment up or down. Each cluster's side is seen from its own `latest` value, so a place
- * that wants no sums costs the same for any number of clusters. */
+/* `sweep_lazily` sweeps a segment up or down. Each cluster's side is seen from its own `latest`
+ * value, so a place that wants no sums costs the same for any number of clusters. */
 INLINE void sweep_lazily(const sweep_pass *pass, span part, double *side, double *latest, bool up) {
     const kf_sorted_column c = *pass->column;
     int64_t width = pass->width;

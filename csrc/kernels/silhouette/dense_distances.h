@@ -1,11 +1,13 @@
-/* Sums of distances between dense rows. Queries lie across the lanes, so no sum crosses them. */
+/* This file sums distances between dense rows. Queries lie across the lanes, so no sum crosses
+ * them. */
 #pragma once
 
 #include "../exact/pairs.h"
 #include "../update/members.h"
 #include "request.h"
 
-/* One thread's room. A strip has PAIR_VECTORS vectors a column, of doubles or of floats. */
+/* `dense_space` is one thread's working memory. A strip has PAIR_VECTORS vectors a column, of
+ * doubles or of floats. */
 typedef struct {
     kf_job *job;
     const kf_rows *rows;
@@ -66,7 +68,7 @@ INLINE void add_double_strips(const dense_space *s, int64_t queries, int64_t cou
             UNROLLED(r, PAIR_ROWS)
                 UNROLLED(v, PAIR_VECTORS) {
                     vd distances = roots(costs[r][v], p, kind);
-                    if (kind == POWERS) /* Its root would make an overflow finite. */
+                    if (kind == POWERS) /* The root would make an overflow finite. */
                         distances = dselect(costs[r][v] < INFINITY, distances, costs[r][v]);
                     totals[v] = dfma(distances, dall(s->weights[i + r]), totals[v]);
                 }
@@ -76,7 +78,8 @@ INLINE void add_double_strips(const dense_space *s, int64_t queries, int64_t cou
     }
 }
 
-/* Euclidean, without weights but for the padding's. */
+/* `add_float_strips` sums Euclidean distances. Rows have no weights, except that padding weighs
+ * 0. */
 static void add_float_strips(const dense_space *s, int64_t queries, int64_t count) {
     int64_t d = s->rows->d, width = padded_width(s->rows);
     for (int64_t q = 0; q < queries; q += PAIR_VECTORS * LANES) {
@@ -124,7 +127,7 @@ static void add_batch(dense_space *s, int64_t queries, int64_t count) {
         WITH_TERM(s->rows->p, add_double_strips, s, queries, count);
 }
 
-/* Pair by pair, at any magnitude. */
+/* `careful_sum` measures pair by pair, and is right at any magnitude. */
 static double careful_sum(const members *m, const dense_space *s, int32_t query) {
     row values = read_one(s->pairs->queries, s->buffer, query);
     kf_centres centre = {.k = 1, .width = values.length, .values = s->batch};

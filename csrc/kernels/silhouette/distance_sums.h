@@ -1,4 +1,5 @@
-/* For the silhouette: the weighted sum of the distances from query rows to a cluster's members.
+/* For the silhouette, this file finds the weighted sum of the distances from query rows to a
+ * cluster's members.
  *
  * A task takes some of one cluster's queries against a run of its members. Runs have a fixed length
  * and their sums are added in order, so threads change no bit. */
@@ -21,7 +22,7 @@ static void sums_task(void *context, int64_t task, int thread) {
         sum_dense_distances(&pass->requests[task], &pass->dense[thread], thread);
 }
 
-/* Counts the requests and their sums, and with `requests` fills them in. */
+/* `plan_requests` counts the requests and their sums, and with `requests` fills them in. */
 static int64_t plan_requests(const kf_queries *p, const kf_rows *rows, int64_t at_once,
                              request *requests, double *sums, int64_t *sum_count) {
     int64_t count = 0, run = rows->row_starts ? SPARSE_MEMBER_RUN : DENSE_MEMBER_RUN;

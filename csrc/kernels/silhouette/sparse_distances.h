@@ -1,4 +1,4 @@
-/* Sums of Euclidean distances between sparse rows, for every query against every member.
+/* This file sums Euclidean distances between sparse rows, for every query against every member.
  *
  * The queries are listed by column, so a member meets only those that share a column with it. Costs
  * come from norms and dot products, or from direct differences where those would cancel. */
@@ -15,10 +15,10 @@ typedef struct {
 typedef struct {
     kf_job *job;
     const kf_rows *rows, *queries;
-    const double *values, *norms; /* of the queries, as read */
+    const double *values, *norms; /* the queries' values as read, and squared lengths */
     const int64_t *column_starts;
     const posting *postings;
-    double *buffer, *dots, *totals; /* one thread's */
+    double *buffer, *dots, *totals; /* one thread's working memory */
 } sparse_space;
 
 static sparse_space *new_sparse_spaces(kf_job *job, const kf_rows *rows, const kf_rows *queries) {
@@ -57,7 +57,7 @@ static sparse_space *new_sparse_spaces(kf_job *job, const kf_rows *rows, const k
     return spaces;
 }
 
-/* Walks both rows, at any magnitude. */
+/* `distance_by_merging` walks along both rows, and is right at any magnitude. */
 static double distance_by_merging(const sparse_space *s, row x, int64_t query) {
     int64_t at = 0, other = s->queries->row_starts[query], end = s->queries->row_starts[query + 1];
     double distance = 0;

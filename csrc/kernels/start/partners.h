@@ -1,4 +1,4 @@
-/* For each cluster, the other cluster that it is cheapest to merge with. */
+/* For each cluster, this file finds the other cluster that it is cheapest to merge with. */
 #pragma once
 
 #include "../exact/pairs.h"

@@ -1,4 +1,4 @@
-/* Greedy k-means++: each step scores a few trial seeds against the rows, and keeps the best.
+/* In greedy k-means++, each step scores a few trial seeds against the rows, and keeps the best.
  *
  * The screen brackets each trial's gain, and only trials whose brackets overlap the best are
  * measured exactly. A row is skipped when its seed is over twice its radius from every trial. */
@@ -8,7 +8,7 @@
 #include "../inspect/survey.h"
 #include "../screen/scorers.h"
 
-/* A row of a block, and the trials that may be nearer than its seed. */
+/* A hit is a row of a block, and the trials that may be nearer than its seed. */
 typedef struct {
     uint16_t row, trials;
 } hit;
@@ -23,20 +23,20 @@ typedef struct {
 struct kf_seeder {
     kf_screen *screen;
     int64_t blocks, seeds;
-    double weight_scale, cost_scale; /* costs are in the frame, weights at most 1 */
-    double *costs;                   /* to the nearest seed; 1 before the first */
-    float *radii;                    /* at least that distance */
+    double weight_scale, cost_scale; /* These put weights at most at 1, and costs in the frame. */
+    double *costs;                   /* costs to the nearest seed; 1 before the first */
+    float *radii;                    /* upper bounds on the distances to it */
     int32_t *nearest;
     hit *hits;
     seed_block *summary;
     packed packed_seeds;
-    float *safe_radii; /* by seed: its rows within this cannot be nearer to a trial */
+    float *safe_radii; /* A seed's rows within this radius cannot be nearer to a trial. */
     panels narrow, wide;
 };
 
 enum { TRIAL_VECTORS = KF_MAX_TRIALS / LANES, TRIAL_BITS = 4, TRIAL_ROWS = 128 };
 
-/* Keeps sums of costs finite. Rows this far out are drawn first in any case. */
+/* This cap keeps sums of costs finite. Rows this far out are drawn first in any case. */
 static const double TOP_COST = 1e250;
 
 INLINE double mass_of(const kf_seeder *s, int64_t i, double cost) {
@@ -158,7 +158,7 @@ static void safe_radii_task(void *context, int64_t task, int thread) {
     }
 }
 
-/* Finds which of some scored rows a trial may win, and the score below which it may. */
+/* `find_hits` finds which of some scored rows a trial may win, and the score below which it may. */
 INLINE int find_hits(const trial_pass *pass, int64_t base, packed rows, rows_to_score b,
                      const float *scores, float *limits, int32_t *places, int vectors) {
     const margins m = pass->margins;
@@ -209,7 +209,7 @@ INLINE void screen_trials(const trial_pass *pass, int64_t block, packed rows, co
         for (int h = 0; h < found; h++) {
             int32_t place = places[h], i = b.list[place];
             float cost = (float)s->costs[base + i], weight = (float)mass_of(s, base + i, 1);
-            /* The score's error, and that of summing a block in float32. */
+            /* The uncertainty covers the score's error, and that of summing a block in float32. */
             vf uncertainty = vall(weight * (limits[place] - cost * (1 - 0x1p-13f)));
             unsigned trials = 0;
             UNROLLED(v, vectors) {
@@ -253,7 +253,8 @@ static void screen_trials_task(void *context, int64_t block, int thread) {
         screen_trials(pass, block, rows, list, count, TRIAL_VECTORS);
 }
 
-/* For a cost that has overflowed or underflowed, or would in the frame. */
+/* `rescaled_cost` measures a cost that has overflowed or underflowed, or that would do so in the
+ * frame. */
 static double rescaled_cost(const trial_pass *pass, row x, int trial) {
     const kf_screen *screen = pass->seeder->screen;
     if (!is_finite(x))
@@ -269,7 +270,8 @@ INLINE void assign_to_new_seed(const kf_seeder *s, int64_t i, double cost) {
     s->radii[i] = cost < TOP_COST ? (float)radius : INFINITY;
 }
 
-/* A trial's exact gain on the rows of a block that it may win. With `accept` it gets them. */
+/* `measure_trial` returns a trial's exact gain on the rows of a block that it may win. With
+ * `accept`, the trial takes the rows that it wins. */
 static double measure_trial(const trial_pass *pass, int64_t block, int32_t trial, double *buffer) {
     const kf_seeder s = *pass->seeder;
     const kf_rows *rows = s.screen->rows;
@@ -320,7 +322,7 @@ static void measure_task(void *context, int64_t block, int thread) {
         sum_mass(s, block);
 }
 
-/* The trials whose gain may be the greatest. */
+/* `contenders` returns the trials whose gain may be the greatest. */
 static unsigned contenders(const kf_seeder *s, int64_t count) {
     double gains[KF_MAX_TRIALS] = {0}, uncertainties[KF_MAX_TRIALS] = {0},
            best_lower_bound = -INFINITY;

@@ -1,10 +1,11 @@
-/* Keeps the clusters' records in step with the labels, by booking the rows that move. */
+/* This file keeps the clusters' records in step with the labels, by applying the moves of rows
+ * between clusters. */
 #pragma once
 
 #include "../base/in_place.h"
 #include "records.h"
 
-/* Rows that change cluster, gathered so that they can be fetched ahead. */
+/* `moves` gathers the rows that change cluster, so that they can be fetched ahead. */
 typedef struct {
     int32_t *offsets, *from, *to;
     int64_t count;
@@ -22,7 +23,7 @@ INLINE void note_move(moves *m, int32_t offset, int32_t from, int32_t to) {
     m->count += from != to;
 }
 
-/* Notes the labels that differ, and brings `from` up to date. */
+/* `note_changes` notes the labels that differ, and brings `from` up to date. */
 INLINE void note_changes(moves *m, int32_t *from, const int32_t *to, int64_t count) {
     int32_t i = 0, noted = (int32_t)m->count;
     for (; i + LANES <= count; i += LANES)
@@ -41,7 +42,7 @@ INLINE void note_changes(moves *m, int32_t *from, const int32_t *to, int64_t cou
     m->count = noted;
 }
 
-/* Books the first moves of plain rows without weights, and returns how many. */
+/* `apply_in_place` applies the first moves of plain rows without weights, and returns how many. */
 INLINE int64_t apply_in_place(reader r, kf_binning binning, double *records, moves m,
                               kf_dtype dtype, int bins) {
     kf_rows rows = *r.rows;
@@ -119,7 +120,7 @@ static void merge_task(void *context, int64_t task, int thread) {
         }
 }
 
-/* Adds the other threads' changes to the totals. */
+/* `merge_ledger` adds the other threads' changes to the totals. */
 static void merge_ledger(kf_job *job, const kf_ledger *ledger) {
     if (!ledger->totals || job->threads == 1)
         return;
@@ -139,7 +140,7 @@ static void unassign_task(void *context, int64_t task, int thread) {
     memset(pass->labels + part.first, -1, (size_t)part.count * sizeof *pass->labels);
 }
 
-/* In parallel, as the first touch of their pages is slow. */
+/* `unassign` runs in parallel, because the first touch of the labels' pages is slow. */
 static void unassign(kf_job *job, int64_t n, int32_t *labels) {
     unassign_pass pass = {n, labels};
     kf_parallel(job, parts_of(n, TASK_WORK), unassign_task, &pass);

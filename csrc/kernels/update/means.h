@@ -1,4 +1,4 @@
-/* Turns exact sums into weights and correctly rounded means. */
+/* This file turns exact sums into weights and correctly rounded means. */
 #pragma once
 
 #include "records.h"
@@ -7,7 +7,7 @@ INLINE double_double sum_in(const kf_binning *binning, const double *record, int
     return add_bins(record + DOUBLES + j, binning->bins, binning->width);
 }
 
-/* In every lane, and still times weight_scale. */
+/* `weight_in` returns a record's weight in every lane, still multiplied by weight_scale. */
 INLINE double_double weight_in(const kf_rows *rows, const kf_binning *binning,
                                const double *record) {
     if (!rows->weights)
@@ -25,8 +25,8 @@ static void cluster_weights(const kf_rows *rows, const kf_ledger *ledger, double
                      binning->weight_scale;
 }
 
-/* Writes nothing for a record without weight. The mean of unit rows is scaled to length 1, and rows
- * that cancel leave their centre alone. `mean` is room for one padded row. */
+/* `store_mean` writes nothing for a record without weight. The mean of unit rows is scaled to
+ * length 1, and rows that cancel leave their centre alone. `mean` is room for one padded row. */
 static void store_mean(const kf_rows *rows, const kf_binning *binning, const double *record,
                        double *mean, void *means, int64_t cluster, bool floats) {
     double_double weight = weight_in(rows, binning, record);

@@ -1,4 +1,4 @@
-/* Weighted medians of a band of columns.
+/* This file finds the weighted medians of a slice of columns.
  *
  * A sample brackets each median (after Floyd and Rivest), one pass collects the few values strictly
  * inside, and selection among those is exact. Values equal to an end are only weighed, so ties cost
@@ -11,7 +11,8 @@ typedef struct {
     double value, weight;
 } weighted_value;
 
-/* Moves the items under the pivot to the front, without branches, and adds up their weight. */
+/* `move_forward` moves the items under the pivot to the front, without branches, and adds up their
+ * weight. */
 INLINE int64_t move_forward(weighted_value *items, int64_t count, double pivot, bool or_equal,
                             double *weight) {
     int64_t front = 0;
@@ -30,7 +31,8 @@ INLINE int64_t move_forward(weighted_value *items, int64_t count, double pivot, 
     return front;
 }
 
-/* The least value with more than `target` weight at or below it, and in `reached` that weight. */
+/* `select_by_weight` returns the least value with more than `target` weight at or below it, and
+ * stores that weight in `reached`. */
 static double select_by_weight(weighted_value *items, int64_t count, double target,
                                double *reached) {
     double before = 0;
@@ -59,13 +61,15 @@ static double select_by_weight(weighted_value *items, int64_t count, double targ
 
 typedef struct {
     double low[SLICE_COLUMNS], high[SLICE_COLUMNS];
+    /* These are the weights of the values < low, <= low, == high and > low, and <= high. */
     double under_low[SLICE_COLUMNS], to_low[SLICE_COLUMNS], at_high[SLICE_COLUMNS],
-        to_high[SLICE_COLUMNS]; /* weights */
-    weighted_value *inside;     /* `room` for each column */
+        to_high[SLICE_COLUMNS];
+    weighted_value *inside; /* `room` for each column */
     int64_t room, counts[SLICE_COLUMNS];
 } brackets;
 
-/* Samples by weight, and takes the ranks 3.5 standard deviations either side of the middle. */
+/* `place_brackets` samples by weight, and takes the ranks 3.5 standard deviations either side of
+ * the middle. */
 static void place_brackets(const members *m, double total, int64_t size, int64_t *sample,
                            brackets *b) {
     int64_t taken = 0;
@@ -111,12 +115,12 @@ INLINE void bracket_row(brackets *b, row x, double weight) {
     }
 }
 
-/* Never minus zero, whichever zero was picked. */
+/* `midpoint` never returns minus zero, whichever zero was picked. */
 INLINE double midpoint(double a, double b) {
     return (isinf(a + b) ? a / 2 + b / 2 : (a + b) / 2) + 0.0;
 }
 
-/* Returns false if the bracket missed the median or overflowed. */
+/* `median_inside` returns false if the bracket missed the median or overflowed. */
 static bool median_inside(brackets *b, int64_t j, double total, double *median) {
     /* Halves this close count as an even split, whatever the rounding of their weights. */
     double half = total / 2, tolerance = total * 0x1p-44;

@@ -1,4 +1,4 @@
-/* Lists each cluster's rows, and reads them back. */
+/* This file lists each cluster's rows, and reads them back. */
 #pragma once
 
 #include "../base/reader.h"
@@ -48,7 +48,7 @@ static void list_members(kf_job *job, const kf_rows *rows, const int32_t *labels
     kf_parallel(job, parts, listing_task, &pass);
 }
 
-/* Some rows of a matrix, in ascending order. */
+/* `members` lists some rows of a matrix, in ascending order. */
 typedef struct {
     kf_job *job;
     int thread;
@@ -63,8 +63,8 @@ typedef struct {
     int32_t offsets[MEMBER_RUN];
 } member_run;
 
-/* Opens a reader on the next run of members, whose offsets fit 32 bits. Returns false at the end,
- * or if the job has stopped. */
+/* `next_run` opens a reader on the next run of members, whose offsets fit 32 bits. It returns false
+ * at the end, or if the job has stopped. */
 static bool next_run(const members *m, int64_t *done, member_run *run) {
     if (*done == m->count || (*done > 0 && kf_stopped(m->job, m->thread)))
         return false;
@@ -76,7 +76,7 @@ static bool next_run(const members *m, int64_t *done, member_run *run) {
     return true;
 }
 
-/* Runs the statements that follow `m` with each member as row `x` at index `i`. */
+/* `FOR_MEMBERS` runs the statements that follow `m` with each member as row `x` at index `i`. */
 #define FOR_MEMBERS(m, ...)                                                                        \
     {                                                                                              \
         member_run run;                                                                            \

@@ -1,20 +1,20 @@
-/* For each column of a band, the t that minimises the weighted sum of |x - t|^p, for p > 1.
- * Newton's method finds the root of the derivative, inside a bracket that bisection falls back on.
- */
+/* For each column of a slice, this file finds the t that minimises the weighted sum of |x - t|^p,
+ * for p > 1. Newton's method finds the root of the derivative, inside a bracket that bisection
+ * falls back on. */
 #pragma once
 
 #include "../base/power.h"
 #include "members.h"
 
 typedef struct {
-    double least[SLICE_COLUMNS], most[SLICE_COLUMNS]; /* of the values */
+    double least[SLICE_COLUMNS], most[SLICE_COLUMNS]; /* the range of the values */
     double low[SLICE_COLUMNS], high[SLICE_COLUMNS];   /* the bracket */
-    double at[SLICE_COLUMNS],
-        unit[SLICE_COLUMNS];       /* gaps from `at` are measured in units of the largest */
+    /* Differences from `at` are measured in `unit`, which is the largest of them. */
+    double at[SLICE_COLUMNS], unit[SLICE_COLUMNS];
     double stretch[SLICE_COLUMNS]; /* 1 / unit */
-    double slope[SLICE_COLUMNS], abs_slope[SLICE_COLUMNS],
-        curvature[SLICE_COLUMNS];   /* sums of w * gap^(p - 1): signed, not, over gap */
-    double steps[2][SLICE_COLUMNS]; /* the last two */
+    /* These sum weight * |difference|^(p - 1): with its sign, without, and over |difference|. */
+    double slope[SLICE_COLUMNS], abs_slope[SLICE_COLUMNS], curvature[SLICE_COLUMNS];
+    double steps[2][SLICE_COLUMNS]; /* the sizes of the last two steps */
 } newton_state;
 
 INLINE void add_range(newton_state *s, row x) {
@@ -24,12 +24,12 @@ INLINE void add_range(newton_state *s, row x) {
     }
 }
 
-/* Rows' gaps, waiting for their powers. */
+/* `difference_batch` holds rows' differences until their powers are taken together. */
 enum { DIFFERENCE_ROWS = 32, SLICE_VECTORS = SLICE_COLUMNS / DOUBLES };
 typedef struct {
     vd differences[DIFFERENCE_ROWS * SLICE_VECTORS], sizes[DIFFERENCE_ROWS * SLICE_VECTORS];
     double weights[DIFFERENCE_ROWS];
-    int64_t rows, vectors; /* in a row */
+    int64_t rows, vectors; /* rows held, and vectors in each */
 } difference_batch;
 
 static void add_slopes(newton_state *s, difference_batch *w, double p) {
@@ -54,7 +54,7 @@ static void add_slopes(newton_state *s, difference_batch *w, double p) {
 
 INLINE void add_differences(newton_state *s, difference_batch *w, row x, double weight, double p) {
     for (int64_t j = 0, at = w->rows * w->vectors; j < x.length; j += DOUBLES, at++) {
-        /* Halved, so that the difference cannot overflow. */
+        /* Both terms are halved, so that the difference cannot overflow. */
         w->differences[at] =
             (dload(s->at + j) / 2 - dload(x.values + j) / 2) * dload(s->stretch + j);
         w->sizes[at] = dabs(w->differences[at]);
@@ -64,7 +64,7 @@ INLINE void add_differences(newton_state *s, difference_batch *w, row x, double 
         add_slopes(s, w, p);
 }
 
-/* Moves one column on, and returns whether it is done. */
+/* `newton_step` takes one step for a column, and returns whether it is done. */
 static bool newton_step(newton_state *s, int64_t j, double p, double tolerance) {
     double at = s->at[j], slope = s->slope[j];
     *(slope > 0 ? &s->high[j] : &s->low[j]) = at;

@@ -1,4 +1,4 @@
-/* Exact per-cluster sums, which a row can enter and leave.
+/* This file keeps exact per-cluster sums, which a row can enter and leave.
  *
  * Each value is split into parts that lie on fixed grids, one per bin (after Demmel and Nguyen's
  * pre-rounding). The grids leave room for every row, so no addition ever rounds: order does not
@@ -100,7 +100,7 @@ INLINE void add_sparse_terms(const kf_binning *binning, double *to, const int32_
     }
 }
 
-/* Sparse rows are only ever added: a record a cluster would be too large to keep. */
+/* Sparse rows are only ever added: keeping a record for each cluster would take too much memory. */
 static void add_sparse_row(const kf_rows *rows, const kf_binning *layout, row x, double weight,
                            double *to) {
     const kf_binning binning = *layout;
@@ -118,7 +118,7 @@ static void add_sparse_row(const kf_rows *rows, const kf_binning *layout, row x,
     }
 }
 
-/* Moves row i into the record `to`, and out of `from` unless that is NULL. */
+/* `move_row` moves row i into the record `to`, and out of `from` unless that is NULL. */
 INLINE void move_row(const kf_rows *rows, const kf_binning *binning, row x, int64_t i, double *to,
                      double *from) {
     count_rows(to, from, rows->copies ? rows->copies[i] : 1);
@@ -136,7 +136,7 @@ INLINE void move_row(const kf_rows *rows, const kf_binning *binning, row x, int6
         move_values(binning, x, to, from, binning->bins);
 }
 
-/* Moves all the rows that a record sums. */
+/* `move_group` moves all the rows that a record sums. */
 INLINE void move_group(const kf_binning *binning, const double *group, double *to, double *from) {
     count_rows(to, from, group[KF_ROWS_FIELD]);
     for (int64_t j = DOUBLES; j < binning->record; j += DOUBLES)

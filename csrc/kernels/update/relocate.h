@@ -1,4 +1,4 @@
-/* Recomputes centres from their members, where running sums cannot give them. */
+/* This file recomputes centres from their members, where running sums cannot give them. */
 #pragma once
 
 #include "means.h"

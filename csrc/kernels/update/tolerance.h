@@ -1,4 +1,4 @@
-/* How far the centres moved, compared with the spread of their clusters. */
+/* This file measures how far the centres moved, compared with the spread of their clusters. */
 #pragma once
 
 #include "../base/common.h"
@@ -11,7 +11,7 @@ static double moved_share(int64_t k, const double *shifts, const double *weights
         /* A cluster that has since grown may be far wider than it was. */
         if (shifts[j] > 0 && weights[j] <= 2 * measured_weights[j]) {
             double share = shifts[j] * shifts[j] / spreads[j];
-            /* 0 / 0, from underflow, counts as a full step. */
+            /* A share of 0 / 0, from underflow, counts as a full step. */
             moved += weights[j] * (share < 1 ? share : 1);
         }
     }

@@ -1,4 +1,5 @@
-/* Marks every row that may lie `min_distance` or more from its centre, by the boxes' corners. */
+/* This file marks every row that may lie `min_distance` or more from its centre, by the boxes'
+ * corners. */
 #pragma once
 
 #include "box_tree.h"
@@ -16,7 +17,8 @@ INLINE vi may_be_outlier(const box_outlier_pass *pass, const box *bounds, vf sco
     return upper_bound(&pass->boxes->margins, score, vall(bounds->slack), vall(0)) >= pass->limit;
 }
 
-/* Whether a box with one owner may hold such a row: its farthest corner tells. */
+/* `box_may_hold_outlier` returns whether a box with one owner may hold such a row. The box's
+ * farthest corner decides that. */
 INLINE bool box_may_hold_outlier(const box_outlier_pass *pass, const box *bounds, term_kind kind) {
     const kf_boxes *b = pass->boxes;
     vf score = farthest_corner(bounds, pass->centres + bounds->owner, pass->k, (int)b->rows->d,

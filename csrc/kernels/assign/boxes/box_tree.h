@@ -1,4 +1,4 @@
-/* Rows of few columns, sorted in space under a tree of bounding boxes. */
+/* This file sorts rows of few columns in space, under a tree of bounding boxes. */
 #pragma once
 
 #include "../../exact/exact.h"
@@ -8,7 +8,7 @@
 
 typedef struct {
     float low[MAX_BOX_COLUMNS], high[MAX_BOX_COLUMNS]; /* in the frame */
-    float slack;                                       /* of every row inside */
+    float slack;                                       /* the slack of every row inside */
     int32_t owner; /* the label that all its rows have, or MIXED */
 } box;
 
@@ -36,7 +36,7 @@ INLINE span children(const kf_boxes *b, int level, int64_t node) {
     return span_of(node, FAN_OUT, b->counts[level - 1]);
 }
 
-/* A centre in the frame, with its columns `stride` apart. */
+/* `put_in_columns` writes a centre in the frame, with its columns `stride` apart. */
 INLINE void put_in_columns(const kf_boxes *b, const kf_centres *centres, int64_t c, float *to,
                            int64_t stride) {
     row centre = centre_row(centres, c);
@@ -44,7 +44,7 @@ INLINE void put_in_columns(const kf_boxes *b, const kf_centres *centres, int64_t
         to[j * stride] = in_frame(b->frame, centre, j - j % LANES)[j % LANES];
 }
 
-/* The places under a node of the level that makes a task. */
+/* This many rows lie under a node of the level whose nodes are tasks. */
 enum { TASK_ROWS = LEAF_ROWS << 3 * TASK_LEVEL };
 _Static_assert(FAN_OUT == 1 << 3, "TASK_ROWS assumes it");
 
@@ -148,8 +148,8 @@ static kf_boxes *new_boxes(kf_job *job, kf_arena *arena, const kf_rows *rows,
     return b;
 }
 
-/* In every lane, the score of a box's farthest corner from a centre whose columns lie `stride`
- * apart. */
+/* `farthest_corner` returns, in every lane, the score of a box's farthest corner from a centre
+ * whose columns lie `stride` apart. */
 INLINE vf farthest_corner(const box *bounds, const float *centre, int64_t stride, int d, float p,
                           term_kind kind) {
     vf score = {0};

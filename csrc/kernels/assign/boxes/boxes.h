@@ -1,4 +1,4 @@
-/* Assignment by boxes, for few columns (the filtering of Kanungo et al. 2002).
+/* This file assigns rows by boxes, for few columns (the filtering of Kanungo et al. 2002).
  *
  * Each box passes down only the centres that could be nearest to some point in it. A leaf left with
  * one centre moves as a whole, by its cached sum; the others score their rows across the lanes. */
@@ -7,7 +7,7 @@
 #include "../../exact/arbiter.h"
 #include "box_tree.h"
 
-/* Centres in the frame, column by column. */
+/* A shortlist holds centres in the frame, column by column. */
 typedef struct {
     int32_t *ids;
     float *columns; /* d columns, `room` apart */
@@ -25,7 +25,8 @@ typedef struct {
     moves moves;
 } box_worker;
 
-/* The highest score of a centre that may be as near as one that scores `score`. */
+/* `candidate_limit` returns the highest score of a centre that may be as near as one that scores
+ * `score`. */
 INLINE vf candidate_limit(const margins *m, vf score, float slack) {
     return score_limit(m, upper_bound(m, score, vall(slack), vall(0)), vall(slack));
 }
@@ -48,8 +49,9 @@ INLINE int nearest_to_middle(const box_worker *w, const box *bounds, shortlist f
     return where[__builtin_ctz(bits_of(least == least_lane(least)))];
 }
 
-/* Drops the centres that one favourite beats all over the box. In each column, a centre's term less
- * the favourite's is monotone, so the corner on the centre's side is its best chance. */
+/* `filter` drops the centres that one reference centre beats all over the box. In each column, a
+ * centre's term less the reference's is monotone, so the corner on the centre's side is its best
+ * chance. */
 INLINE shortlist filter(const box_worker *w, const box *bounds, shortlist from, shortlist to, int d,
                         term_kind kind) {
     const margins *m = &w->boxes->margins;
@@ -76,7 +78,7 @@ INLINE shortlist filter(const box_worker *w, const box *bounds, shortlist from, 
     return to;
 }
 
-/* Gives a leaf's rows new labels, noting each that changes. */
+/* `relabel_leaf` gives a leaf's rows new labels, noting each that changes. */
 static void relabel_leaf(box_worker *w, int64_t leaf, const int32_t *labels) {
     const kf_boxes *b = w->boxes;
     span places = leaf_rows(b, leaf);
@@ -96,7 +98,7 @@ static void relabel_leaf(box_worker *w, int64_t leaf, const int32_t *labels) {
 }
 _Static_assert(LEAF_ROWS == 64, "a leaf's rows are the bits of one word");
 
-/* Gives everything under a node to one centre. */
+/* `assign_subtree` gives everything under a node to one centre. */
 static void assign_subtree(box_worker *w, int level, int64_t node, int32_t label) {
     const kf_boxes *b = w->boxes;
     box *bounds = &b->levels[level][node];
@@ -231,8 +233,8 @@ static shortlist new_shortlist(kf_job *job, int64_t room, int64_t d) {
                        TAKE_ZEROED(job, &job->scratch, float, room *d), 0};
 }
 
-/* A later twin never wins, but would send all its twin's rows to the arbiter. `seen` is a hash
- * table of centres, each plus 1. */
+/* A duplicate of an earlier centre never wins, but it would send all of that centre's rows to the
+ * arbiter. `seen` is a hash table of centres, each plus 1. */
 static bool has_earlier_duplicate(const kf_centres *centres, int32_t c, int32_t *seen,
                                   int64_t cells) {
     row centre = centre_row(centres, c);

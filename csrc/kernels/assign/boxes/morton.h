@@ -1,4 +1,5 @@
-/* Sorts rows of few columns along a Z-order curve, so that neighbours in the order are near. */
+/* This file sorts rows of few columns along a Z-order curve, so that neighbours in the order are
+ * near. */
 #pragma once
 
 #include "../../screen/frame.h"
@@ -10,15 +11,16 @@ typedef struct {
     int64_t size; /* rows in a part */
     per_thread buffers;
     double low[MAX_BOX_COLUMNS], cells_per_unit;
-    int bits;             /* of each column in a key */
+    int bits;             /* each column's bits in a key */
     uint32_t spread[256]; /* a byte's bits, d apart */
     uint64_t *from, *to;  /* key << 32 | row */
-    int32_t *order;       /* the last pass writes here */
+    int32_t *order;       /* the output of the last pass */
     int32_t (*counts)[DIGITS];
     int shift;
 } sort_pass;
 
-/* Cubic cells over all but the ends of a sample. Rows outside fall into the outermost cells. */
+/* `place_grid` lays cubic cells over all but the ends of a sample. Rows outside fall into the
+ * outermost cells. */
 static void place_grid(kf_job *job, sort_pass *pass) {
     const kf_rows *rows = pass->rows;
     int64_t count = lesser(GRID_SAMPLE, parts_of(rows->n, 16));
@@ -102,7 +104,7 @@ static void scatter_task(void *context, int64_t task, int thread) {
     }
 }
 
-/* A stable radix sort, lowest digit first. */
+/* `sort_in_space` is a stable radix sort, lowest digit first. */
 static void sort_in_space(kf_job *job, const kf_rows *rows, int32_t *order) {
     kf_arena keys = {0};
     int64_t n = rows->n, size = greater(8 * DIGITS, lesser(parts_of(n, 4 * job->threads), 1 << 22));

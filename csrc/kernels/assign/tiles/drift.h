@@ -1,9 +1,10 @@
-/* How far the centres have moved, and what that takes off the tiles' lower bounds.
+/* This file measures how far the centres have moved, and what that takes off the tiles' lower
+ * bounds.
  *
  * A bound set some passes ago needs only the distance from where the centres then were, which is
  * less than the sum of their steps (Newling and Fleuret 2016). So a bound carries the pass that set
  * it, modulo STAMPS, in its low bits. When a stamp comes round again, the bounds that carry it have
- * been charged up to the present, and go on as if new. */
+ * been loosened by all the drift so far, and go on as if new. */
 #pragma once
 
 #include "../../exact/exact.h"
@@ -13,13 +14,13 @@ enum { STAMPS = 8 };
 typedef struct {
     const kf_centres *centres;
     double scale;
-    int32_t stamp;    /* of this pass */
+    int32_t stamp;    /* the stamp of this pass */
     float *steps;     /* by centre: the last move, in the frame */
     float *tile_step; /* the greatest in each tile */
-    /* Kept only where they repay their cost. */
+    /* The remaining fields are kept only where they repay their cost. */
     double *history;          /* STAMPS past sets of centres */
-    int64_t passes;           /* since the history began */
-    float *applied, *pending; /* by tile and stamp: in all so far, and in this pass */
+    int64_t passes;           /* passes since the history began */
+    float *applied, *pending; /* drift by tile and stamp: so far, and in this pass */
 } drift;
 
 static drift new_drift(kf_job *job, kf_arena *arena, const kf_centres *centres, double scale,
@@ -34,7 +35,8 @@ static drift new_drift(kf_job *job, kf_arena *arena, const kf_centres *centres, 
     return d;
 }
 
-/* Rounded up, also where the distance is denormal. */
+/* `in_frame_above` converts a distance to the frame and rounds it up, even where the distance is
+ * denormal. */
 INLINE float in_frame_above(const drift *d, double distance) {
     return distance > 0 ? (float)((distance + 0x1p-1060) * d->scale * (1 + 0x1p-20) + 0x1p-100) : 0;
 }
@@ -46,7 +48,7 @@ typedef struct {
     int64_t tile_size;
 } drift_pass;
 
-/* One tile's drift since the pass with one stamp. */
+/* `drift_task` measures one tile's drift since the pass with one stamp. */
 static void drift_task(void *context, int64_t task, int thread) {
     (void)thread;
     const drift_pass *pass = context;
@@ -69,7 +71,8 @@ static void drift_task(void *context, int64_t task, int thread) {
     d->applied[task] = stamp == d->stamp ? 0 : farthest;
 }
 
-/* Call before each pass. `fresh` says that the pass will set every bound anew. */
+/* `measure_drift` must be called before each pass. `fresh` says that the pass will set every bound
+ * anew. */
 static void measure_drift(kf_job *job, drift *d, const kf_rows *rows, const int32_t *members,
                           int64_t tile_size, bool fresh) {
     d->passes = fresh ? 0 : d->passes + 1;
@@ -90,7 +93,7 @@ static void measure_drift(kf_job *job, drift *d, const kf_rows *rows, const int3
         kf_parallel(job, tiles * STAMPS, drift_task, &pass);
 }
 
-/* The factor outweighs the rounding of a subtraction and the stamp's bits. */
+/* The factor 1 - 2^-19 outweighs the rounding of a subtraction and the stamp's bits. */
 INLINE vf stamped(vf bound, vi stamp) {
     return (vf)(((vi)(vmax(bound, vall(-1)) * (1 - 0x1p-19f)) & -STAMPS) | stamp);
 }

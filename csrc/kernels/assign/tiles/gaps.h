@@ -1,6 +1,6 @@
-/* Lower bounds on the distance from each centre to each tile's other centres. A row within r of a
- * centre is at least the gap less r from that tile (Elkan 2003), however far the tile has drifted.
- */
+/* Gaps are lower bounds on the distance from each centre to each tile's other centres. A row within
+ * r of a centre is at least the gap less r from that tile (Elkan 2003), however far the tile has
+ * drifted. */
 #pragma once
 
 #include "tile_set.h"
@@ -45,7 +45,7 @@ static void gap_task(void *context, int64_t task, int thread) {
     }
 }
 
-/* For panels that are up to date. */
+/* `measure_gaps` needs the panels to be up to date. */
 static void measure_gaps(kf_job *job, const kf_tiles *t) {
     const kf_screen *s = t->screen;
     gap_pass pass = {t, new_centre_packer(job, s, t->centres),

@@ -1,11 +1,11 @@
-/* The steps that assign one block of rows: loosen the bounds, score tiles, and settle labels. */
+/* These steps assign one block of rows. They loosen the bounds, score tiles, and settle labels. */
 #pragma once
 
 #include "../../exact/arbiter.h"
 #include "../../update/ledger.h"
 #include "gaps.h"
 
-/* What the tiles scored so far say about a row. */
+/* `top_scores` holds what the tiles scored so far say about a row. */
 typedef struct {
     float best[BLOCK_ROOM];           /* the least score, with its slot in the tile */
     float second[BLOCK_ROOM];         /* the next in the same tile */
@@ -13,21 +13,22 @@ typedef struct {
     int32_t tile[BLOCK_ROOM];
 } top_scores;
 
-/* One thread's state while it assigns a block. Arrays are indexed by the row within the block. */
+/* A worker is one thread's state while it assigns a block. Arrays are indexed by the row within the
+ * block. */
 typedef struct {
     _Alignas(64) top_scores top;
     float slack[BLOCK_ROOM];
-    float radius[BLOCK_ROOM]; /* a tile whose lower bound is under this may win */
+    float radius[BLOCK_ROOM]; /* A tile whose lower bound is under this may win. */
     int32_t home[BLOCK_ROOM];
-    int32_t anchor[BLOCK_ROOM];            /* the slot that `radius` is the distance to */
+    int32_t anchor[BLOCK_ROOM];            /* the slot whose distance `radius` bounds */
     int32_t active[MAX_BLOCK + LIST_ROOM]; /* the rows whose bounds do not settle them */
     int32_t list[MAX_BLOCK + LIST_ROOM];
     int32_t live[MAX_BLOCK / LANES]; /* where the vectors with active rows start */
     int64_t active_count, live_count;
-    int64_t scored;          /* pairs of a row and a tile */
-    int64_t tested, skipped; /* such pairs, by the gaps */
+    int64_t scored;          /* scored pairs of a row and a tile */
+    int64_t tested, skipped; /* pairs that the gaps tested, and ruled out */
     bool with_gaps;
-    bool cold; /* until the active rows have been scored once */
+    bool cold; /* true until the active rows have been scored once */
 
     const kf_tiles *tiles;
     margins margins;
@@ -35,12 +36,12 @@ typedef struct {
     scorer scorer;
     operands operands;
     float *upper, *lower;
-    int64_t stride; /* between tiles' bounds */
+    int64_t stride; /* the floats from one tile's bounds to the next's */
     int32_t *labels;
 
     float *spare_bounds;
-    float *scores; /* of one row in one tile */
-    int32_t *ends; /* of each tile's rows in `list` */
+    float *scores; /* one row's scores in one tile */
+    int32_t *ends; /* where each tile's rows end in `list` */
     block_space space;
     arbiter arbiter;
     moves moves;
@@ -65,7 +66,8 @@ static void activate_all(worker *w) {
         vstore(lower_bounds(w, tile) + (w->part.count - 1) / LANES * LANES, vall(0));
 }
 
-/* Also keeps each row's least lower bound in `radius`. */
+/* `loosen_tile` loosens the rows' bounds for one tile, and keeps each row's least lower bound in
+ * `radius`. */
 INLINE void loosen_tile(worker *w, int64_t tile, bool moved, bool with_history) {
     float *restrict lower = lower_bounds(w, tile), *restrict least = w->radius;
     const drift d = w->tiles->drift;
@@ -80,7 +82,7 @@ INLINE void loosen_tile(worker *w, int64_t tile, bool moved, bool with_history) 
     }
 }
 
-/* The factor outweighs the rounding of the sum. */
+/* The factor 1 + 2^-22 outweighs the rounding of the sum. */
 static void loosen_bounds(worker *w) {
     const kf_tiles *t = w->tiles;
     int count = (int)w->part.count, vector_end = count / LANES * LANES;
@@ -112,7 +114,7 @@ static void loosen_bounds(worker *w) {
     }
 }
 
-/* Enters a tile's two best scores for LANES consecutive rows. */
+/* `enter_scores` enters a tile's two best scores for LANES consecutive rows. */
 INLINE void enter_scores(top_scores *top, int32_t i, int32_t tile, vf best, vf second) {
     vf before = vload(top->best + i);
     vi improves = best < before;
@@ -133,7 +135,8 @@ INLINE void enter_score(top_scores *top, int32_t i, int32_t tile, float best, fl
         top->best_elsewhere[i] = best < top->best_elsewhere[i] ? best : top->best_elsewhere[i];
 }
 
-/* Scores rows, listed in ascending order, against a tile. LANES valid entries follow the list. */
+/* `score_list` scores rows, listed in ascending order, against a tile. LANES valid entries follow
+ * the list. */
 static void score_list(worker *w, int32_t tile, const int32_t *list, int64_t count) {
     const kf_tiles *t = w->tiles;
     const margins m = w->margins;
@@ -212,7 +215,8 @@ INLINE vf best_upper_bound(const worker *w, int i) {
                        vload(w->operands.rows.norm + i));
 }
 
-/* Takes off the list the rows that the gaps keep away from a tile, and returns its new length. */
+/* `apply_gaps` removes from the list the rows for which the gaps rule out a tile, and returns the
+ * list's new length. */
 static int apply_gaps(worker *w, int32_t tile, int count) {
     const float *gaps = gaps_to(w->tiles, tile);
     float *lower = lower_bounds(w, tile);
@@ -259,7 +263,7 @@ static void score_other_tiles(worker *w) {
     }
 }
 
-/* Lists every centre that could be a row's nearest, and lets the arbiter decide. */
+/* `recheck` lists every centre that could be a row's nearest, and lets the arbiter decide. */
 static int32_t recheck(worker *w, int32_t i, row x) {
     const kf_tiles *t = w->tiles;
     vf limit = score_limit(&w->margins, vall(w->upper[i]), vall(w->slack[i]));
@@ -281,8 +285,8 @@ static int32_t recheck(worker *w, int32_t i, row x) {
     return judge(&w->arbiter, x, count);
 }
 
-/* Sets the active rows' upper bounds and winning slots, and lists those that are too close to call.
- * Each row's second score becomes its lower bound for its best tile. */
+/* `pick_nearest` sets the active rows' upper bounds and winning slots, and lists those that are too
+ * close to call. Each row's second score becomes its lower bound for its best tile. */
 static int pick_nearest(worker *w, int32_t *slots, int32_t *unsure) {
     const margins m = w->margins;
     top_scores *top = &w->top;

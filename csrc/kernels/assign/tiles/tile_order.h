@@ -1,4 +1,5 @@
-/* Orders centres so that each tile holds similar ones, by splitting them in two again and again. */
+/* This file orders centres so that each tile holds similar ones, by splitting them in two again and
+ * again. */
 #pragma once
 
 #include "../../screen/frame.h"
@@ -13,7 +14,7 @@ typedef struct {
     frame frame;
     int64_t tile_size;
     projection *order;
-    const span *parts; /* of the order, on this level */
+    const span *parts; /* the parts of the order that this level splits */
     per_thread directions;
 } grouping_pass;
 
@@ -21,7 +22,7 @@ INLINE int64_t left_half(int64_t count, int64_t tile_size) {
     return lesser(count, parts_of(count, tile_size) / 2 * tile_size);
 }
 
-/* Moves the `left` lowest positions to the front (Hoare's selection). */
+/* `select_lowest` moves the `left` lowest positions to the front (Hoare's selection). */
 static void select_lowest(projection *items, int64_t count, int64_t left) {
     for (int64_t low = 0, high = count - 1; low < high;) {
         double pivot = items[left].position;
@@ -44,7 +45,8 @@ static void select_lowest(projection *items, int64_t count, int64_t left) {
     }
 }
 
-/* Balanced 2-means: project on the line between the halves' means, and split there. */
+/* `split_task` runs balanced 2-means. It projects the centres on the line between the halves'
+ * means, and splits them there. */
 static void split_task(void *context, int64_t task, int thread) {
     const grouping_pass *pass = context;
     projection *items = pass->order + pass->parts[task].first;
@@ -98,7 +100,8 @@ static void group_centres(kf_job *job, const kf_centres *centres, frame f, int64
         members[slot] = pass.order[slot].centre;
 }
 
-/* Orders centres by how far they last moved, so that fast ones loosen few tiles' bounds. */
+/* `group_by_shift` orders centres by how far they last moved, so that fast ones loosen few tiles'
+ * bounds. */
 static void group_by_shift(kf_job *job, const kf_centres *centres, int32_t *members) {
     projection *order = SCRATCH(job, projection, centres->k);
     if (failed(job))

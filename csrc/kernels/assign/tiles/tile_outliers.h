@@ -1,4 +1,5 @@
-/* Marks every row that may lie `min_distance` or more from its centre, by the tiles' bounds. */
+/* This file marks every row that may lie `min_distance` or more from its centre, by the tiles'
+ * bounds. */
 #pragma once
 
 #include "tile_set.h"
@@ -12,7 +13,8 @@ typedef struct {
     per_thread buffers;
 } tile_outlier_pass;
 
-/* Bounds loosen as centres move, so rows that they do not clear are measured, and tightened. */
+/* Bounds loosen as centres move, so rows that they do not clear are measured, and their bounds are
+ * tightened. */
 static void tile_outliers_task(void *context, int64_t block, int thread) {
     const tile_outlier_pass *pass = context;
     const kf_tiles *t = pass->tiles;

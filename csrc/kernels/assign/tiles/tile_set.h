@@ -1,4 +1,4 @@
-/* Centres in tiles, and the bounds that rows keep on them from pass to pass. */
+/* This file holds the centres in tiles, and the bounds that rows keep on them from pass to pass. */
 #pragma once
 
 #include "../../screen/scorers.h"
@@ -15,10 +15,10 @@ struct kf_tiles {
     drift drift;
     float *bounds;     /* NULL, or for each block: upper bounds, then each tile's lower bounds */
     float *gaps;       /* NULL, or by tile and slot */
-    float *safe_radii; /* by centre: a row nearer than this is nearer to no other */
+    float *safe_radii; /* A row within this of its centre is nearer to no other. */
     int gap_pause;     /* passes until gaps are next used */
     bool started;
-    bool regroup; /* the last pass found its bounds of little use */
+    bool regroup; /* whether the last pass found its bounds of little use */
 };
 
 /* Arrays a multiple of 4 KB apart would fight over the same cache sets. */

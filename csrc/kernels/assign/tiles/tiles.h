@@ -1,4 +1,4 @@
-/* Assignment by tiles of similar centres, a block of rows at a time.
+/* This file assigns rows by tiles of similar centres, a block of rows at a time.
  *
  * A row keeps an upper bound on the distance to its centre and, for each tile, a lower bound on the
  * distance to the tile's other centres (as in Yinyang k-means, Ding et al. 2015). After the bounds
@@ -106,7 +106,8 @@ static void assign_by_tiles(kf_job *job, kf_tiles *t, kf_ledger *ledger, bool ra
         tested += w->tested;
         skipped += w->skipped;
     }
-    /* In cycles, about: a test takes 3, and scoring a row in a tile 10 and one for each vector. */
+    /* A test takes about 3 cycles. Scoring a row in a tile takes about 10, and one more for each
+     * vector. */
     if (with_gaps && (skipped - k * t->count) * (10 + s->words * t->size / LANES) < 3 * tested)
         t->gap_pause = GAP_PAUSE;
     t->regroup = t->bounds && t->started && t->count >= REGROUP_TILES &&

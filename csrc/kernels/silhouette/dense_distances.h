@@ -143,7 +143,7 @@ static void sum_dense_distances(const request *asked, dense_space *s, int thread
     int64_t count = 0;
     double weight = 0;
     FOR_MEMBERS(
-        &m, put_in_batch(s, count, x, weight_of(s->rows, i), asked->origin); count++;
+        &m, put_in_batch(s, count++, x, weight_of(s->rows, i), asked->origin);
         weight += weight_of(s->rows, i); if (count == MEMBER_BATCH) {
             add_batch(s, asked->query_count, count);
             count = 0;

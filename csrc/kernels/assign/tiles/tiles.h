@@ -64,6 +64,13 @@ static void tiles_task(void *context, int64_t block, int thread) {
     enforce_budget(&pass->budget, &w->arbiter, w->part);
 }
 
+/* `pause_is_over` counts one pass off the gaps' pause, and returns whether none was left. */
+INLINE bool pause_is_over(kf_tiles *t) {
+    int left = t->gap_pause;
+    t->gap_pause = left - 1;
+    return left <= 0;
+}
+
 static void assign_by_tiles(kf_job *job, kf_tiles *t, kf_ledger *ledger, bool random_ties,
                             double max_rechecks) {
     const kf_screen *s = t->screen;
@@ -75,11 +82,7 @@ static void assign_by_tiles(kf_job *job, kf_tiles *t, kf_ledger *ledger, bool ra
     fill_panels(job, s, &t->panels, t->centres, !t->started);
     if (t->bounds)
         measure_drift(job, &t->drift, s->rows, t->panels.members, t->size, !t->started);
-    bool with_gaps = false;
-    if (t->gaps && t->started) {
-        with_gaps = t->gap_pause <= 0;
-        t->gap_pause--;
-    }
+    bool with_gaps = t->gaps && t->started && pause_is_over(t);
     if (with_gaps)
         measure_gaps(job, t);
     tiles_pass pass = {job, t, ledger, .budget = {.max_rechecks = max_rechecks}};

@@ -22,6 +22,10 @@ enum {
     BLOCK_BYTES = 400 << 10,
     MIN_BLOCK = 128,
     MAX_BLOCK = 1024,
+    /* Every thread has room for a block. So that very wide dense rows keep the memory promise on
+       many threads, a block over this many words shrinks further, down to this many rows. */
+    MAX_BLOCK_WORDS = 1 << 20,
+    MIN_WIDE_BLOCK = 16,
 
     /* The score kernel prefetches this many narrow packed rows ahead. */
     LOOK_AHEAD = 24,

@@ -238,6 +238,8 @@ static kf_screen *new_screen(kf_job *job, kf_arena *arena, const kf_rows *rows,
     while (s->block > MIN_BLOCK &&
            (s->block * row_work(rows) * 2 > BLOCK_BYTES || s->block * 16 > rows->n))
         s->block /= 2;
+    while (s->block > MIN_WIDE_BLOCK && !rows->row_starts && s->block * s->words > MAX_BLOCK_WORDS)
+        s->block /= 2;
     if (rows->row_starts)
         s->values = TAKE(job, arena, float, rows->row_starts[rows->n] + 2 * LANES);
     s->cached = cached < rows->n ? cached / s->block : parts_of(rows->n, s->block);

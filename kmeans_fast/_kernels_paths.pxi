@@ -149,8 +149,10 @@ cdef class Seeder(Owner):
         drawn = np.empty(uniform.shape[0], np.int64)
         cdef int64_t *to = <int64_t *>address(drawn)
         cdef double total
+        cdef kf_job job = self.matrix.job()  # The job sets the kernels' floating-point mode.
         with nogil:
             total = self.matrix.kernels.draw(self.seeder, &uniform[0], uniform.shape[0], to)
+        finish(&job)
         return drawn, total
 
     def best_trial(self, Centres trials):

@@ -119,14 +119,14 @@ typedef struct {
     double least_safe;         /* A mean distance under this may have underflowed. */
 } kf_queries;
 
-/* `kf_sorted_column` holds one column in ascending order, with the label and the row at each
- * place. */
+/* `kf_sorted_column` holds one piece of a column, in ascending order of its values. Every array has
+ * an entry for each of the n places in that order. */
 typedef struct {
     int64_t n;
     const double *values;
-    const int32_t *labels;
-    const int64_t *order;
-    const double *weights; /* by row, or NULL */
+    const int32_t *labels; /* each place's cluster, or -1 if its value counts for none */
+    const int64_t *order;  /* each place's line of `sums`, or 0 if it wants no sums */
+    const double *weights; /* by place, or NULL if every place weighs 1 */
 } kf_sorted_column;
 
 /* `kf_column_groups` gives each column's weight, and its group from 0 to k - 1. */
@@ -214,8 +214,15 @@ typedef struct {
     /* For each pair, `distance_sums` adds to `out` the weighted sum of the query's distances to the
      * members. */
     void (*distance_sums)(kf_job *, const kf_rows *, const kf_queries *, double *out);
-    /* `sweep_column` adds the same in one column, under the 1-norm, for every row and each cluster
-     * from 0 to width - 1. `sums` is n x width, and width a multiple of 8. */
+    /* For each place and each cluster from 0 to width - 1, `sweep_column` adds to the place's line
+     * of `sums` the weighted sum of |difference| from the cluster's values. A line has `width`
+     * doubles, and `width` must be a multiple of 8.
+     *
+     * A long column comes in pieces, and the first four lines of `sums` carry the rest of it
+     * between calls. Lines 0 and 1 hold each cluster's weight below the piece, and its summed
+     * distance from the piece's first value. Lines 2 and 3 hold the same for what lies above, from
+     * the last value. On return, both pairs include the piece and are measured from its other end.
+     */
     void (*sweep_column)(kf_job *, const kf_sorted_column *, int64_t width, double *sums);
 
     /* `group_sums` sums each row's weighted values by the group of their column, into n x k

@@ -145,7 +145,26 @@ typedef struct kf_tiles kf_tiles;
 typedef struct kf_boxes kf_boxes;
 typedef struct kf_seeder kf_seeder;
 
-enum { KF_MAX_TRIALS = 16 };
+/* Python plans with these constants too, and reads them from kmeans_fast._kernels. */
+enum {
+    /* A seeder compares at most this many trial seeds at once. */
+    KF_MAX_TRIALS = 16,
+    /* From this many vectors in a packed row, scoring along the row repays adding up the lanes.
+       That kernel takes KF_LINES_AT_ONCE centres at a time. */
+    KF_LINE_VECTORS = 12,
+    KF_LINES_AT_ONCE = 4,
+    /* A screen's block has at least KF_MIN_BLOCK rows, unless the rows are dense and would take
+       more than KF_MAX_BLOCK_WORDS 32-bit words. Then it has at least KF_MIN_WIDE_BLOCK. */
+    KF_MIN_BLOCK = 128,
+    KF_MAX_BLOCK_WORDS = 1 << 20,
+    KF_MIN_WIDE_BLOCK = 16,
+    /* Each of a block's arrays of bounds has this many floats of padding. */
+    KF_BOUND_PADDING = 16,
+    /* `group_identical` takes rows of at most this many columns. */
+    KF_MAX_GROUPED_COLUMNS = 8,
+    /* Arrays by column, and the lines of `sweep_column`, are padded to a multiple of this. */
+    KF_PADDING = 8,
+};
 
 typedef struct {
     const char *name;

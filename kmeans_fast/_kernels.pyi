@@ -8,6 +8,15 @@ MAX_TRIALS: int
 MOMENT_BINS: int
 ROWS_FIELD: int
 TRAFFIC_FIELD: int
+MOMENTS: int
+LINE_VECTORS: int
+LINES_AT_ONCE: int
+MIN_BLOCK: int
+MAX_BLOCK_WORDS: int
+MIN_WIDE_BLOCK: int
+BOUND_PADDING: int
+MAX_GROUPED_COLUMNS: int
+PADDING: int
 
 class NotFinite(ValueError):
     """A kernel met NaN or infinity."""

@@ -10,6 +10,8 @@
 #include "../../portable/tally.h"
 #include "../../portable/ties.h"
 
+_Static_assert(KF_PADDING % DOUBLES == 0, "padded arrays must hold whole vectors");
+
 #define TAKE(job, arena, type, count) ((type *)kf_take(job, arena, count, sizeof(type)))
 #define TAKE_ZEROED(job, arena, type, count)                                                       \
     ((type *)kf_take_zeroed(job, arena, count, sizeof(type)))

@@ -1,5 +1,8 @@
-/* These are the kernels' tuning constants. From a given start, none changes a label or a centre. */
+/* These are the kernels' tuning constants. From a given start, none changes a label or a centre.
+ * Those that Python also needs take their values from kmeans.h. */
 #pragma once
+
+#include "../../kmeans.h"
 
 enum {
     /* A task handles this many values. That takes some tens of microseconds, against 50 ns to claim
@@ -20,18 +23,18 @@ enum {
 
     /* A block's packed rows stay in the L2 cache while the tiles pass over them. */
     BLOCK_BYTES = 400 << 10,
-    MIN_BLOCK = 128,
+    MIN_BLOCK = KF_MIN_BLOCK,
     MAX_BLOCK = 1024,
     /* Every thread has room for a block. So that very wide dense rows keep the memory promise on
        many threads, a block over this many words shrinks further, down to this many rows. */
-    MAX_BLOCK_WORDS = 1 << 20,
-    MIN_WIDE_BLOCK = 16,
+    MAX_BLOCK_WORDS = KF_MAX_BLOCK_WORDS,
+    MIN_WIDE_BLOCK = KF_MIN_WIDE_BLOCK,
 
     /* The score kernel prefetches this many narrow packed rows ahead. */
     LOOK_AHEAD = 24,
 
     /* From this many vectors in a packed row, scoring along it repays adding up the lanes. */
-    LINE_VECTORS = 12,
+    LINE_VECTORS = KF_LINE_VECTORS,
 
     /* A sample of this many rows sets a screen's origin and scale. */
     FRAME_SAMPLE = 64,

@@ -3,7 +3,7 @@
 
 #include "../base/reader.h"
 
-enum { KEY_WIDTH = 8 };
+enum { KEY_WIDTH = KF_MAX_GROUPED_COLUMNS };
 
 typedef struct {
     kf_job *job;

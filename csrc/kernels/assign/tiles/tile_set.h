@@ -22,8 +22,8 @@ struct kf_tiles {
 };
 
 /* Arrays a multiple of 4 KB apart would fight over the same cache sets. */
-enum { BLOCK_ROOM = MAX_BLOCK + 16 };
-INLINE int64_t bounds_stride(const kf_screen *s) { return s->block + 16; }
+enum { BLOCK_ROOM = MAX_BLOCK + KF_BOUND_PADDING };
+INLINE int64_t bounds_stride(const kf_screen *s) { return s->block + KF_BOUND_PADDING; }
 
 INLINE float *block_bounds(const kf_tiles *t, int64_t block) {
     return t->bounds + block * bounds_stride(t->screen) * (t->count + 1);

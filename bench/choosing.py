@@ -116,5 +116,5 @@ def choices(folder: Path) -> None:
                 silhouette_score(X, labels, sample_size=10_000, random_state=0)
 
     X = workload("flights").rows()
-    ours, theirs = timed(partial(kf.choose_k, X, random_state=0), 2)[0], timed(loop)[0]
+    ours, theirs = timed(partial(kf.choose_k, X, random_state=0))[0], timed(loop)[0]
     print(f"flights, k from 1 to 20: {ours:.2f} s, sklearn {theirs:.1f} s, {theirs / ours:.1f}x")

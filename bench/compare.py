@@ -22,6 +22,8 @@ def show(name: str, timing: Timing, ours: Timing) -> None:
     over = ">" if timing.stopped else ""
     line = f"  {name:20} {over + f'{timing.seconds:.4g}':>9} s"
     line += f" {over + f'{timing.seconds / ours.seconds:.1f}':>8}x"
+    if timing.calls:
+        line += f" {timing.calls:5} {'call ' if timing.calls == 1 else 'calls'}"
     if timing.inertia is not None:
         line += f"  inertia {timing.inertia:.7g}"
         line += f" ({timing.inertia / ours.inertia:.4f})" if ours.inertia else ""

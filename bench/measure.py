@@ -20,7 +20,8 @@ import numpy as np
 
 from .contenders import JOBS, Problem
 
-# Quick calls are repeated for this long, and the fastest counts.
+# Quick calls are repeated for this long, and the median counts. A quick library makes more calls
+# than a slow one, and the least time would improve with their number.
 REPEAT_SECONDS = 1.0
 
 
@@ -40,6 +41,7 @@ class Trial:
 @dataclass
 class Timing:
     seconds: float = float("nan")
+    calls: int = 0
     inertia: float | None = None
     megabytes: float | None = None
     blas: str = ""
@@ -78,14 +80,14 @@ def resident_megabytes(which: str) -> float:
 
 
 def timed(call: Callable[[], Any], repeat_for: float = REPEAT_SECONDS) -> tuple[float, Any]:
-    """The least time that a call takes in this process, and its result."""
-    least, total = float("inf"), 0.0
+    """The median time of the calls that it makes in this process, and the last one's result."""
+    times, total = [], 0.0
     while total <= repeat_for:
         start = time.perf_counter()
         result = call()
-        seconds = time.perf_counter() - start
-        least, total = min(least, seconds), total + seconds
-    return least, result
+        times.append(time.perf_counter() - start)
+        total += times[-1]
+    return statistics.median(times), result
 
 
 def reset_peak() -> float:
@@ -128,7 +130,8 @@ def run_here(trial: Trial) -> Timing:
             signal.setitimer(signal.ITIMER_REAL, 0)
             if on_linux and timing.megabytes is None:
                 timing.megabytes = resident_megabytes("VmHWM") - before
-        times.append(min(repeats))
+        times.append(statistics.median(repeats))
+        timing.calls += len(repeats)
         found.append(centres)
 
     timing.seconds = statistics.mean(times)

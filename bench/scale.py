@@ -23,6 +23,8 @@ from .measure import resident_megabytes, timed
 from .workloads import CACHE, available
 
 COLUMNS, K, BLOCK = 16, 100, 10**6
+# Each fit that the Dask suite compares is repeated for this long.
+DASK_SECONDS = 5
 
 
 def blob_block(index: int) -> np.ndarray:
@@ -123,7 +125,7 @@ def dask(with_peer: bool, limit: float) -> None:
     from dask.delayed import delayed
 
     X = np.vstack([blob_block(index) for index in range(20)])
-    alone, model = timed(partial(kf.KMeans(K, random_state=0).fit, X), 3)
+    alone, model = timed(partial(kf.KMeans(K, random_state=0).fit, X), DASK_SECONDS)
     print(f"one process: {alone:.2f} s, inertia {model.inertia_:.6g}", flush=True)
     options: dict[str, Any] = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
     with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as client:
@@ -132,7 +134,7 @@ def dask(with_peer: bool, limit: float) -> None:
         ]
         distributed.wait(rows := client.persist(da.concatenate(parts)))
         kf.KMeans(2).fit(rows[:: BLOCK // 10])
-        ours, model = timed(partial(kf.KMeans(K, random_state=0).fit, rows), 5)
+        ours, model = timed(partial(kf.KMeans(K, random_state=0).fit, rows), DASK_SECONDS)
         labelling = timed(partial(client.compute, model.labels_.max(), sync=True), 0)[0]
         print(
             f"two workers: {ours:.2f} s ({ours / alone:.2f} times one process), inertia "
@@ -152,9 +154,13 @@ def dask(with_peer: bool, limit: float) -> None:
 
             warnings.simplefilter("ignore")
             signal.signal(signal.SIGALRM, signal.default_int_handler)
-            signal.setitimer(signal.ITIMER_REAL, limit)
+
+            def fit_within_limit() -> Any:
+                signal.setitimer(signal.ITIMER_REAL, limit)
+                return KMeans(K, max_iter=20, random_state=0).fit(rows)
+
             try:
-                theirs, peer = timed(partial(KMeans(K, max_iter=20, random_state=0).fit, rows), 0)
+                theirs, peer = timed(fit_within_limit, DASK_SECONDS)
             except KeyboardInterrupt:
                 print(f"dask-ml, 20 iterations: stopped at {limit:.0f} s (>{limit / ours:.0f}x)")
                 return

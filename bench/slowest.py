@@ -26,6 +26,8 @@ SIZES = {
 SPREAD = 1.7
 # The peers' quadratic calls get at most this many rows.
 FEW = 5000
+# Each side's call is repeated for this long.
+REPEAT_SECONDS = 0.2
 
 Race = tuple[str, Callable[[], object], Callable[[], object]]
 
@@ -243,8 +245,8 @@ def run(seed: int) -> None:
         print(f"{size}: {len(X):,} x {X.shape[1]}, k={k}")
         for races in (estimator_races, silhouette_races, model_races, file_races):
             for name, ours, theirs in races(X, k, rng):
-                seconds = timed(ours, 0.2)[0]
-                ratios[f"{size} {name}"] = ratio = timed(theirs, 0.15)[0] / seconds
+                seconds = timed(ours, REPEAT_SECONDS)[0]
+                ratios[f"{size} {name}"] = ratio = timed(theirs, REPEAT_SECONDS)[0] / seconds
                 print(f"{size:7}{name:28}{1e3 * seconds:10.3f} ms {ratio:6.1f}x", flush=True)
     worst = sorted(ratios, key=ratios.__getitem__)
     slow = [f"{name} {ratios[name]:.1f}x" for name in worst if ratios[name] < 2]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import statistics
 import subprocess
 import sys
 import timeit
@@ -11,8 +12,8 @@ from functools import partial
 from .contenders import estimator
 
 
-def fastest(call: Callable[[], object]) -> float:
-    return min(timeit.repeat(call, number=50, repeat=9)) / 50
+def median_seconds(call: Callable[[], object]) -> float:
+    return statistics.median(timeit.repeat(call, number=50, repeat=9)) / 50
 
 
 def import_seconds() -> float:
@@ -21,7 +22,8 @@ def import_seconds() -> float:
         "import importlib.util, numpy, time; importlib.util.find_spec('kmeans_fast'); "
         "start = time.perf_counter(); import kmeans_fast; print(time.perf_counter() - start)"
     )
-    return min(float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(5))
+    command = [sys.executable, "-c", code]
+    return statistics.median(float(subprocess.check_output(command)) for _ in range(5))
 
 
 def run() -> None:
@@ -37,7 +39,7 @@ def run() -> None:
             "predict one row": partial(KMeans(3, random_state=0).fit(X).predict, X[:1]),
         }
         for name, call in calls.items():
-            times.setdefault(name, []).append(fastest(call))
+            times.setdefault(name, []).append(median_seconds(call))
     for name, (ours, theirs) in times.items():
         print(
             f"{name:18} {1e6 * ours:5.0f} us, sklearn {1e6 * theirs:5.0f} us, {theirs / ours:.1f}x"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -29,6 +30,7 @@ frame["distance"] = np.concatenate([
 ])
 frame.to_parquet(output)
 print("inertia:", model.inertia_)
+print("stopped at iteration", model.n_iter_)
 """
 
 
@@ -47,7 +49,7 @@ def build(rows: int, suffix: str) -> Path:
 
 
 def measure(*arguments: str | Path) -> tuple[float, float, str]:
-    """Seconds, peak megabytes, and the line that gives the inertia."""
+    """Seconds, peak megabytes, and the inertia and iterations if the process prints them."""
     start = time.perf_counter()
     environment = os.environ | best_openblas_core()
     with subprocess.Popen(
@@ -60,10 +62,12 @@ def measure(*arguments: str | Path) -> tuple[float, float, str]:
             for line in Path(f"/proc/{child.pid}/status").read_text().splitlines():
                 peak = int(line.split()[1]) / 1024 if line.startswith("VmHWM") else peak
             time.sleep(0.05)
-        lines = [line.strip() for line in child.stdout if line.startswith("inertia")]
+        printed = child.stdout.read()
+    seconds = time.perf_counter() - start
     if child.returncode:
         raise SystemExit(child.returncode)
-    return time.perf_counter() - start, peak, "".join(lines)
+    told = re.search(r"^(inertia: .*)\n.* at iteration (\d+)$", printed, re.MULTILINE)
+    return seconds, peak, f"{told[1]}, {told[2]} iterations" if told else ""
 
 
 def run(with_peer: bool) -> None:
@@ -75,14 +79,14 @@ def run(with_peer: bool) -> None:
             for rows in (ROWS // 5, ROWS):  # Both sides read from the page cache.
                 np.memmap(build(rows, suffix), mode="r")[::4096].max()
             fit = ["-m", "kmeans_fast", "fit", "-k", str(K), "--seed", "0", "--model"]
-            ours, peak, inertia = measure(*fit, model, source, "-o", output)
-            print(f"{suffix}: {ours:.1f} s, {peak:.0f} MB, {inertia}", flush=True)
+            ours, peak, outcome = measure(*fit, model, source, "-o", output)
+            print(f"{suffix}: {ours:.1f} s, {peak:.0f} MB, {outcome}", flush=True)
             if with_peer:
-                theirs, their_peak, inertia = measure("-c", PEER, source, output)
+                theirs, their_peak, outcome = measure("-c", PEER, source, output)
                 print(
                     f"  pandas + sklearn {theirs:.1f} s ({theirs / ours:.1f}x), "
                     f"{their_peak:.0f} MB "
-                    f"({their_peak / peak:.1f}x), {inertia}"
+                    f"({their_peak / peak:.1f}x), {outcome}"
                 )
             for rows in (ROWS // 5, ROWS):
                 seconds, peak, _ = measure(

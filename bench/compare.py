@@ -24,6 +24,8 @@ def show(name: str, timing: Timing, ours: Timing) -> None:
     line += f" {over + f'{timing.seconds / ours.seconds:.1f}':>8}x"
     if timing.calls:
         line += f" {timing.calls:5} {'call ' if timing.calls == 1 else 'calls'}"
+    if timing.iterations is not None:
+        line += f"  iterations {timing.iterations:.4g}"
     if timing.inertia is not None:
         line += f"  inertia {timing.inertia:.7g}"
         line += f" ({timing.inertia / ours.inertia:.4f})" if ours.inertia else ""

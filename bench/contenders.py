@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import copy
+import os
+import re
+import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,8 +30,12 @@ class Problem:
         self.start = np.ascontiguousarray(rows, "f4" if rows.dtype == "f4" else "f8")
 
 
-# Returns centres, or nothing where the job makes none.
-Contender = Callable[[Problem], Any]
+class Outcome(NamedTuple):
+    centres: Any = None  # None where the job makes none
+    iterations: int | None = None  # those really done, or None where the library does not tell
+
+
+Contender = Callable[[Problem], Outcome]
 
 
 def single(X: np.ndarray) -> np.ndarray:
@@ -47,30 +54,31 @@ def estimator(library: str) -> Any:
     return cluster.KMeans
 
 
-def fit(problem: Problem, library: str, **params: Any) -> np.ndarray:
+def fit(problem: Problem, library: str, **params: Any) -> Outcome:
     if library == "kmeans_fast":
         params |= problem.options
     model = estimator(library)(problem.k, random_state=problem.seed, **params)
-    return model.fit(problem.X, sample_weight=problem.weights).cluster_centers_
+    model.fit(problem.X, sample_weight=problem.weights)
+    return Outcome(model.cluster_centers_, model.n_iter_)
 
 
-def iterate(problem: Problem, library: str, **params: Any) -> np.ndarray:
+def iterate(problem: Problem, library: str, **params: Any) -> Outcome:
     return fit(problem, library, init=problem.start, n_init=1, max_iter=ITERATIONS, tol=0, **params)
 
 
-def without_options(job: Callable[..., np.ndarray], problem: Problem) -> np.ndarray:
+def without_options(job: Callable[..., Outcome], problem: Problem) -> Outcome:
     plain = copy.copy(problem)
     plain.options = {}
     return job(plain, "kmeans_fast")
 
 
-def elkan(problem: Problem) -> np.ndarray:
+def elkan(problem: Problem) -> Outcome:
     if len(problem.X) * problem.k * problem.X.itemsize > 4e9:
         raise MemoryError("its bounds need over 4 GB")
     return iterate(problem, "sklearn", algorithm="elkan")
 
 
-def faiss_iterate(problem: Problem, **params: Any) -> np.ndarray:
+def faiss_iterate(problem: Problem, **params: Any) -> Outcome:
     import faiss
 
     X = single(problem.X)
@@ -79,10 +87,10 @@ def faiss_iterate(problem: Problem, **params: Any) -> np.ndarray:
     weights = None if problem.weights is None else single(problem.weights)
     model.train(X, weights=weights, init_centroids=single(problem.start))
     model.assign(X)
-    return np.asarray(model.centroids)
+    return Outcome(np.asarray(model.centroids), len(model.iteration_stats))
 
 
-def superkmeans_iterate(problem: Problem, quantizer: str) -> np.ndarray:
+def superkmeans_iterate(problem: Problem, quantizer: str) -> Outcome:
     """It takes no starting centres, and draws random rows as `Problem` does."""
     from superkmeans import SuperKMeans
 
@@ -93,63 +101,86 @@ def superkmeans_iterate(problem: Problem, quantizer: str) -> np.ndarray:
     )  # fmt: skip
     centres = model.train(X)
     model.assign_training_points(X, centres)
-    return centres
+    return Outcome(centres, len(model.iteration_stats))
 
 
-def mlpack_iterate(problem: Problem) -> np.ndarray:
+def with_printed_text(call: Callable[[], Any]) -> tuple[Any, str]:
+    """A call's result, and what it wrote to standard output, even from C++."""
+    with tempfile.TemporaryFile("w+") as log:
+        standard_output = os.dup(1)
+        os.dup2(log.fileno(), 1)
+        try:
+            result = call()
+        finally:
+            os.dup2(standard_output, 1)
+            os.close(standard_output)
+        log.seek(0)
+        return result, log.read()
+
+
+def mlpack_iterate(problem: Problem) -> Outcome:
+    """It tells its iterations only in its log."""
     import mlpack
 
-    return mlpack.kmeans(
+    call = partial(
+        mlpack.kmeans,
         clusters=problem.k,
         input_=problem.X,
         initial_centroids=problem.start.astype(np.float64),
         algorithm="pelleg-moore" if problem.X.shape[1] <= 4 else "hamerly",
         max_iterations=ITERATIONS,
         labels_only=True,
-    )["centroid"]
+        verbose=True,
+    )
+    result, log = with_printed_text(call)
+    told = re.search(r"(\d+) iterations", log)
+    return Outcome(result["centroid"], int(told[1]) if told else None)
 
 
-def kmeans_fast_seed(problem: Problem) -> np.ndarray:
+def kmeans_fast_seed(problem: Problem) -> Outcome:
     from kmeans_fast import kmeans_plusplus
 
-    return kmeans_plusplus(problem.X, problem.k, random_state=problem.seed)[0]
+    return Outcome(kmeans_plusplus(problem.X, problem.k, random_state=problem.seed)[0])
 
 
-def sklearn_seed(problem: Problem) -> np.ndarray:
+def sklearn_seed(problem: Problem) -> Outcome:
     from sklearn.cluster import kmeans_plusplus
 
-    return kmeans_plusplus(problem.X, problem.k, random_state=problem.seed)[0]
+    return Outcome(kmeans_plusplus(problem.X, problem.k, random_state=problem.seed)[0])
 
 
-def fastkmeanspp_seed(problem: Problem) -> np.ndarray:
+def fastkmeanspp_seed(problem: Problem) -> Outcome:
     from fastkmeanspp import KMeans
 
-    return KMeans(problem.k, random_state=problem.seed)._init_centroids(single(problem.X))
+    return Outcome(KMeans(problem.k, random_state=problem.seed)._init_centroids(single(problem.X)))
 
 
 def fitted_centres(problem: Problem) -> np.ndarray:
     if "centres" not in vars(problem):
-        vars(problem)["centres"] = fit(problem, "kmeans_fast", init=problem.start, max_iter=2)
+        outcome = fit(problem, "kmeans_fast", init=problem.start, max_iter=2)
+        vars(problem)["centres"] = outcome.centres
     return vars(problem)["centres"]
 
 
-def predict(problem: Problem, library: str) -> None:
+def predict(problem: Problem, library: str) -> Outcome:
     if "model" not in vars(problem):  # The warm-up makes it, untimed.
         centres = fitted_centres(problem)
         model = estimator(library)(problem.k, init=centres, n_init=1, max_iter=1)
         vars(problem)["model"] = model.fit(centres)
     vars(problem)["model"].predict(problem.X)
+    return Outcome()
 
 
-def faiss_predict(problem: Problem) -> None:
+def faiss_predict(problem: Problem) -> Outcome:
     import faiss
 
     index = faiss.IndexFlatL2(problem.X.shape[1])
     index.add(single(fitted_centres(problem)))
     index.search(single(problem.X), 1)
+    return Outcome()
 
 
-def numpy_loop(problem: Problem) -> np.ndarray:
+def numpy_loop(problem: Problem) -> Outcome:
     """What one would write with SciPy: medians for Manhattan, means for Minkowski."""
     from scipy.spatial.distance import cdist
 
@@ -163,20 +194,20 @@ def numpy_loop(problem: Problem) -> np.ndarray:
         for j, members in enumerate(clusters):
             if len(members) and iteration < ITERATIONS:
                 centres[j] = members.mean(axis=0) if p else np.median(members, axis=0)
-    return centres
+    return Outcome(centres, ITERATIONS)
 
 
-def pyclustering_medians(problem: Problem) -> np.ndarray:
+def pyclustering_medians(problem: Problem) -> Outcome:
     from pyclustering.cluster.kmedians import kmedians
     from pyclustering.utils.metric import distance_metric, type_metric
 
     metric = distance_metric(type_metric.MANHATTAN)
     start = problem.start.tolist()
     model = kmedians(problem.X, start, tolerance=1e-12, metric=metric, itermax=ITERATIONS)
-    return np.array(model.process().get_medians())
+    return Outcome(np.array(model.process().get_medians()))
 
 
-def sparsekmeans_iterate(problem: Problem, algorithm: str) -> None:
+def sparsekmeans_iterate(problem: Problem, algorithm: str) -> Outcome:
     import graphblas
     import scipy.sparse
     import sparsekmeans
@@ -185,7 +216,17 @@ def sparsekmeans_iterate(problem: Problem, algorithm: str) -> None:
     start = graphblas.io.from_scipy_sparse(scipy.sparse.csr_matrix(problem.start))
     model = getattr(sparsekmeans, algorithm)(n_clusters=problem.k, max_iter=ITERATIONS, tol=0)
     model._initialize_centroids = lambda X: start
+    # It keeps no count of its iterations, but assigns the rows once in each.
+    assign, iterations = model._assign_cluster, 0
+
+    def counted_assign(X: Any) -> None:
+        nonlocal iterations
+        iterations += 1
+        assign(X)
+
+    model._assign_cluster = counted_assign
     model.fit(scipy.sparse.csr_matrix(problem.X))
+    return Outcome(iterations=iterations)
 
 
 def e_means(problem: Problem) -> np.ndarray:
@@ -198,30 +239,36 @@ def e_means(problem: Problem) -> np.ndarray:
     return centres
 
 
-def faiss_default(problem: Problem) -> np.ndarray:
+def e_means_default(problem: Problem) -> Outcome:
+    return Outcome(e_means(problem))
+
+
+def faiss_default(problem: Problem) -> Outcome:
     import faiss
 
     X = single(problem.X)
     model = faiss.Kmeans(X.shape[1], problem.k, seed=problem.seed)
     model.train(X)
     model.assign(X)
-    return np.asarray(model.centroids)
+    return Outcome(np.asarray(model.centroids), len(model.iteration_stats))
 
 
-def superkmeans_default(problem: Problem) -> np.ndarray:
+def superkmeans_default(problem: Problem) -> Outcome:
     from superkmeans import SuperKMeans
 
     X = single(problem.X)
     model = SuperKMeans(problem.k, X.shape[1], seed=problem.seed)
     centres = model.train(X)
     model.assign(X, centres)
-    return centres
+    # Its hierarchical mode, the default for many rows, has no single count of iterations.
+    return Outcome(centres, len(model.iteration_stats) or None)
 
 
-def mini_batch(problem: Problem) -> np.ndarray:
+def mini_batch(problem: Problem) -> Outcome:
     from sklearn.cluster import MiniBatchKMeans
 
-    return MiniBatchKMeans(problem.k, random_state=problem.seed).fit(problem.X).cluster_centers_
+    model = MiniBatchKMeans(problem.k, random_state=problem.seed).fit(problem.X)
+    return Outcome(model.cluster_centers_, model.n_iter_)
 
 
 JOBS: dict[str, dict[str, Contender]] = {
@@ -260,7 +307,7 @@ JOBS: dict[str, dict[str, Contender]] = {
     "default": {
         "kmeans_fast": partial(fit, library="kmeans_fast"),
         "k-means++": partial(fit, library="kmeans_fast", init="k-means++"),
-        "e-means": e_means,
+        "e-means": e_means_default,
         "sklearn": partial(fit, library="sklearn"),
     },
     "picture": {
@@ -268,7 +315,7 @@ JOBS: dict[str, dict[str, Contender]] = {
         "scikit-learn": partial(fit, library="sklearn"),
         "MiniBatchKMeans": mini_batch,
         "faiss": faiss_default,
-        "e-means": e_means,
+        "e-means": e_means_default,
         "superkmeans": superkmeans_default,
     },
     "seed": {

@@ -42,6 +42,7 @@ class Trial:
 class Timing:
     seconds: float = float("nan")
     calls: int = 0
+    iterations: float | None = None  # the mean over the seeds, where the library tells
     inertia: float | None = None
     megabytes: float | None = None
     blas: str = ""
@@ -125,22 +126,24 @@ def run_here(trial: Trial) -> Timing:
         while sum(repeats) < REPEAT_SECONDS / trial.seeds:
             signal.setitimer(signal.ITIMER_REAL, trial.limit)
             start = time.perf_counter()
-            centres = contender(problem)
+            outcome = contender(problem)
             repeats.append(time.perf_counter() - start)
             signal.setitimer(signal.ITIMER_REAL, 0)
             if on_linux and timing.megabytes is None:
                 timing.megabytes = resident_megabytes("VmHWM") - before
         times.append(statistics.median(repeats))
         timing.calls += len(repeats)
-        found.append(centres)
+        found.append(outcome)
 
     timing.seconds = statistics.mean(times)
+    if counts := [o.iterations for o in found if o.iterations is not None]:
+        timing.iterations = statistics.fmean(counts)
     libraries = threadpoolctl.threadpool_info()
     timing.blas = "/".join(sorted({i["architecture"] for i in libraries if "architecture" in i}))
-    if found[0] is not None:
+    if found[0].centres is not None:
         from kmeans_fast import KMeans
 
-        models = [KMeans.from_centers(centres, **trial.options) for centres in found]
+        models = [KMeans.from_centers(o.centres, **trial.options) for o in found]
         timing.inertia = statistics.mean(-m.score(X, sample_weight=weights) for m in models)
     return timing
 

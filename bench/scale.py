@@ -114,8 +114,8 @@ def disk(with_peer: bool) -> None:
         theirs, peer, peak = with_anonymous_peak(mini_batches)
         inertia = -kf.KMeans.from_centers(peer.cluster_centers_).score(X)
         print(
-            f"MiniBatchKMeans {theirs:.1f} s ({theirs / ours:.1f}x), {peak:.0f} MB, inertia "
-            f"{inertia:.6g}"
+            f"MiniBatchKMeans {theirs:.1f} s ({theirs / ours:.1f}x), {peak:.0f} MB, "
+            f"{peer.n_steps_} batches, inertia {inertia:.6g}"
         )
 
 
@@ -126,7 +126,10 @@ def dask(with_peer: bool, limit: float) -> None:
 
     X = np.vstack([blob_block(index) for index in range(20)])
     alone, model = timed(partial(kf.KMeans(K, random_state=0).fit, X), DASK_SECONDS)
-    print(f"one process: {alone:.2f} s, inertia {model.inertia_:.6g}", flush=True)
+    print(
+        f"one process: {alone:.2f} s, {model.n_iter_} iterations, inertia {model.inertia_:.6g}",
+        flush=True,
+    )
     options: dict[str, Any] = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
     with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as client:
         parts = [
@@ -137,16 +140,17 @@ def dask(with_peer: bool, limit: float) -> None:
         ours, model = timed(partial(kf.KMeans(K, random_state=0).fit, rows), DASK_SECONDS)
         labelling = timed(partial(client.compute, model.labels_.max(), sync=True), 0)[0]
         print(
-            f"two workers: {ours:.2f} s ({ours / alone:.2f} times one process), inertia "
-            f"{model.inertia_:.6g}; computing the lazy labels takes {labelling:.2f} s more"
+            f"two workers: {ours:.2f} s ({ours / alone:.2f} times one process), "
+            f"{model.n_iter_} iterations, inertia {model.inertia_:.6g}; "
+            f"computing the lazy labels takes {labelling:.2f} s more"
         )
-        short, long = (
-            timed(partial(kf.KMeans(K, init=X[:K], max_iter=steps, tol=0).fit, rows), 0)[0]
+        (short, _), (long, model) = (
+            timed(partial(kf.KMeans(K, init=X[:K], max_iter=steps, tol=0).fit, rows), 0)
             for steps in (1, 21)
         )
         print(
-            f"from random rows: {short:.2f} s for one iteration, {(long - short) / 20:.3f} s "
-            "each more",
+            f"from random rows: {short:.2f} s for one iteration, and "
+            f"{(long - short) / (model.n_iter_ - 1):.3f} s for each of {model.n_iter_ - 1} more",
             flush=True,
         )
         if with_peer:
@@ -162,13 +166,13 @@ def dask(with_peer: bool, limit: float) -> None:
             try:
                 theirs, peer = timed(fit_within_limit, DASK_SECONDS)
             except KeyboardInterrupt:
-                print(f"dask-ml, 20 iterations: stopped at {limit:.0f} s (>{limit / ours:.0f}x)")
+                print(f"dask-ml: stopped at {limit:.0f} s (>{limit / ours:.0f}x)")
                 return
             signal.setitimer(signal.ITIMER_REAL, 0)
             inertia = -kf.KMeans.from_centers(peer.cluster_centers_).score(X)
             print(
-                f"dask-ml, 20 iterations: {theirs:.1f} s ({theirs / ours:.1f}x), inertia "
-                f"{inertia:.6g}"
+                f"dask-ml: {theirs:.1f} s ({theirs / ours:.1f}x), {peer.n_iter_} iterations of at "
+                f"most 20, inertia {inertia:.6g}"
             )
 
 

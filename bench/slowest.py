@@ -237,6 +237,12 @@ def file_races(X: np.ndarray, k: int, rng: np.random.Generator) -> Iterator[Race
         )
 
 
+def iterations_done(fit: Any) -> int:
+    """`fit` is a partial call of a model's or a pipeline's method, and has been called."""
+    model = fit.func.__self__
+    return (model[-1] if hasattr(model, "steps") else model).n_iter_
+
+
 def run(seed: int) -> None:
     warnings.simplefilter("ignore")
     ratios = {}
@@ -247,7 +253,12 @@ def run(seed: int) -> None:
             for name, ours, theirs in races(X, k, rng):
                 seconds = timed(ours, REPEAT_SECONDS)[0]
                 ratios[f"{size} {name}"] = ratio = timed(theirs, REPEAT_SECONDS)[0] / seconds
-                print(f"{size:7}{name:28}{1e3 * seconds:10.3f} ms {ratio:6.1f}x", flush=True)
+                line = f"{size:7}{name:28}{1e3 * seconds:10.3f} ms {ratio:6.1f}x"
+                if name.startswith("fit"):
+                    line += (
+                        f"  iterations {iterations_done(ours)}, theirs {iterations_done(theirs)}"
+                    )
+                print(line, flush=True)
     worst = sorted(ratios, key=ratios.__getitem__)
     slow = [f"{name} {ratios[name]:.1f}x" for name in worst if ratios[name] < 2]
     print(

@@ -16,6 +16,11 @@ def median_seconds(call: Callable[[], object]) -> float:
     return statistics.median(timeit.repeat(call, number=50, repeat=9)) / 50
 
 
+def race(name: str, our_call: Callable[[], object], their_call: Callable[[], object]) -> str:
+    ours, theirs = median_seconds(our_call), median_seconds(their_call)
+    return f"{name:18} {1e6 * ours:5.0f} us, sklearn {1e6 * theirs:5.0f} us, {theirs / ours:.1f}x"
+
+
 def import_seconds() -> float:
     """Finding the package first leaves out an editable install's check for changes."""
     code = (
@@ -30,18 +35,10 @@ def run() -> None:
     from sklearn.datasets import load_iris
 
     X = load_iris().data
-    times: dict[str, list[float]] = {}
-    for library in ("kmeans_fast", "sklearn"):
-        KMeans = estimator(library)
-        calls = {
-            "iris, k-means++": partial(KMeans(3, init="k-means++", random_state=0).fit, X),
-            "iris, defaults": partial(KMeans(3, random_state=0).fit, X),
-            "predict one row": partial(KMeans(3, random_state=0).fit(X).predict, X[:1]),
-        }
-        for name, call in calls.items():
-            times.setdefault(name, []).append(median_seconds(call))
-    for name, (ours, theirs) in times.items():
-        print(
-            f"{name:18} {1e6 * ours:5.0f} us, sklearn {1e6 * theirs:5.0f} us, {theirs / ours:.1f}x"
-        )
+    libraries = [estimator(library) for library in ("kmeans_fast", "sklearn")]
+    for name, params in (("iris, k-means++", {"init": "k-means++"}), ("iris, defaults", {})):
+        ours, theirs = (KMeans(3, random_state=0, **params) for KMeans in libraries)
+        line = race(name, partial(ours.fit, X), partial(theirs.fit, X))
+        print(f"{line}; iterations {ours.n_iter_}, sklearn {theirs.n_iter_}")
+    print(race("predict one row", partial(ours.predict, X[:1]), partial(theirs.predict, X[:1])))
     print(f"import after NumPy {1e3 * import_seconds():.0f} ms")

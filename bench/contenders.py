@@ -87,7 +87,7 @@ def faiss_iterate(problem: Problem, **params: Any) -> Outcome:
     weights = None if problem.weights is None else single(problem.weights)
     model.train(X, weights=weights, init_centroids=single(problem.start))
     model.assign(X)
-    return Outcome(np.asarray(model.centroids), len(model.iteration_stats))
+    return Outcome(np.asarray(model.centroids), len(model.iteration_stats or []))
 
 
 def superkmeans_iterate(problem: Problem, quantizer: str) -> Outcome:
@@ -250,7 +250,7 @@ def faiss_default(problem: Problem) -> Outcome:
     model = faiss.Kmeans(X.shape[1], problem.k, seed=problem.seed)
     model.train(X)
     model.assign(X)
-    return Outcome(np.asarray(model.centroids), len(model.iteration_stats))
+    return Outcome(np.asarray(model.centroids), len(model.iteration_stats or []))
 
 
 def superkmeans_default(problem: Problem) -> Outcome:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import statistics
 from functools import partial
 from pathlib import Path
 
@@ -10,6 +9,7 @@ import numpy as np
 
 import kmeans_fast as kf
 
+from .compare import summarise
 from .measure import reset_peak, resident_megabytes, timed
 from .quality import LABELLED
 from .workloads import gaussian_blobs, workload
@@ -45,8 +45,8 @@ def side_by_side(name: str, k: int, metric: str = "euclidean") -> float:
 
 def silhouettes(folder: Path) -> None:
     cases = {"flights": 8, "blobs": 100, "pixels": 16, "sift": 64}
-    mean = statistics.geometric_mean(side_by_side(name, k) for name, k in cases.items())
-    print(f"geometric mean on {ROWS:,} rows: {mean:.0f}x")
+    ratios = {name: side_by_side(name, k) for name, k in cases.items()}
+    summarise(f"sklearn on {ROWS:,} rows", ratios)
     side_by_side("flights", 8, "manhattan")
     for d, k, metric in ((16, 100, "euclidean"), (10, 8, "manhattan")):
         X, labels = labelled(gaussian_blobs(10**6, d, k), 10**6, k, metric)

@@ -13,6 +13,9 @@ US = "kmeans_fast"
 OUR_VARIANTS = ("k-means++", "euclidean", "untrimmed")
 # A peer is stopped once it is this much slower than the fastest peer so far.
 HOPELESS = 1.2
+# These workloads have two or three columns, where our lead is far larger than elsewhere. They would
+# carry a mean, so each mean is also given without them.
+FAVOURABLE = ("pixels", "cities")
 
 
 def show(name: str, timing: Timing, ours: Timing) -> None:
@@ -35,10 +38,18 @@ def show(name: str, timing: Timing, ours: Timing) -> None:
 
 
 def summarise(label: str, ratios: dict[str, float]) -> None:
+    """The ratios are by title, and a title's first word names its workload."""
+    others = {title: ratio for title, ratio in ratios.items() if title.split()[0] not in FAVOURABLE}
+    show_mean(f"against {label}", ratios)
+    if len(others) < len(ratios):
+        show_mean(f"against {label}, without {' and '.join(FAVOURABLE)}", others)
+
+
+def show_mean(heading: str, ratios: dict[str, float]) -> None:
     if ratios:
         worst = min(ratios, key=ratios.__getitem__)
         mean = statistics.geometric_mean(ratios.values())
-        print(f"against {label}: geometric mean {mean:.1f}x, worst {ratios[worst]:.1f}x ({worst})")
+        print(f"{heading}: geometric mean {mean:.1f}x, worst {ratios[worst]:.1f}x ({worst})")
 
 
 def compare(

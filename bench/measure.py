@@ -20,7 +20,8 @@ import numpy as np
 
 from .contenders import JOBS, Problem
 
-# Quick calls are repeated for this long, and the fastest counts.
+# Quick calls are repeated for this long, and the median counts. A quick library makes more calls
+# than a slow one, and the least time would improve with their number.
 REPEAT_SECONDS = 1.0
 
 
@@ -40,6 +41,8 @@ class Trial:
 @dataclass
 class Timing:
     seconds: float = float("nan")
+    calls: int = 0
+    iterations: float | None = None  # the mean over the seeds, where the library tells
     inertia: float | None = None
     megabytes: float | None = None
     blas: str = ""
@@ -78,14 +81,14 @@ def resident_megabytes(which: str) -> float:
 
 
 def timed(call: Callable[[], Any], repeat_for: float = REPEAT_SECONDS) -> tuple[float, Any]:
-    """The least time that a call takes in this process, and its result."""
-    least, total = float("inf"), 0.0
+    """The median time of the calls that it makes in this process, and the last one's result."""
+    times, total = [], 0.0
     while total <= repeat_for:
         start = time.perf_counter()
         result = call()
-        seconds = time.perf_counter() - start
-        least, total = min(least, seconds), total + seconds
-    return least, result
+        times.append(time.perf_counter() - start)
+        total += times[-1]
+    return statistics.median(times), result
 
 
 def reset_peak() -> float:
@@ -123,21 +126,24 @@ def run_here(trial: Trial) -> Timing:
         while sum(repeats) < REPEAT_SECONDS / trial.seeds:
             signal.setitimer(signal.ITIMER_REAL, trial.limit)
             start = time.perf_counter()
-            centres = contender(problem)
+            outcome = contender(problem)
             repeats.append(time.perf_counter() - start)
             signal.setitimer(signal.ITIMER_REAL, 0)
             if on_linux and timing.megabytes is None:
                 timing.megabytes = resident_megabytes("VmHWM") - before
-        times.append(min(repeats))
-        found.append(centres)
+        times.append(statistics.median(repeats))
+        timing.calls += len(repeats)
+        found.append(outcome)
 
     timing.seconds = statistics.mean(times)
+    if counts := [o.iterations for o in found if o.iterations is not None]:
+        timing.iterations = statistics.fmean(counts)
     libraries = threadpoolctl.threadpool_info()
     timing.blas = "/".join(sorted({i["architecture"] for i in libraries if "architecture" in i}))
-    if found[0] is not None:
+    if found[0].centres is not None:
         from kmeans_fast import KMeans
 
-        models = [KMeans.from_centers(centres, **trial.options) for centres in found]
+        models = [KMeans.from_centers(o.centres, **trial.options) for o in found]
         timing.inertia = statistics.mean(-m.score(X, sample_weight=weights) for m in models)
     return timing
 

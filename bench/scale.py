@@ -23,6 +23,8 @@ from .measure import resident_megabytes, timed
 from .workloads import CACHE, available
 
 COLUMNS, K, BLOCK = 16, 100, 10**6
+# Each fit that the Dask suite compares is repeated for this long.
+DASK_SECONDS = 5
 
 
 def blob_block(index: int) -> np.ndarray:
@@ -112,8 +114,8 @@ def disk(with_peer: bool) -> None:
         theirs, peer, peak = with_anonymous_peak(mini_batches)
         inertia = -kf.KMeans.from_centers(peer.cluster_centers_).score(X)
         print(
-            f"MiniBatchKMeans {theirs:.1f} s ({theirs / ours:.1f}x), {peak:.0f} MB, inertia "
-            f"{inertia:.6g}"
+            f"MiniBatchKMeans {theirs:.1f} s ({theirs / ours:.1f}x), {peak:.0f} MB, "
+            f"{peer.n_steps_} batches, inertia {inertia:.6g}"
         )
 
 
@@ -123,8 +125,11 @@ def dask(with_peer: bool, limit: float) -> None:
     from dask.delayed import delayed
 
     X = np.vstack([blob_block(index) for index in range(20)])
-    alone, model = timed(partial(kf.KMeans(K, random_state=0).fit, X), 3)
-    print(f"one process: {alone:.2f} s, inertia {model.inertia_:.6g}", flush=True)
+    alone, model = timed(partial(kf.KMeans(K, random_state=0).fit, X), DASK_SECONDS)
+    print(
+        f"one process: {alone:.2f} s, {model.n_iter_} iterations, inertia {model.inertia_:.6g}",
+        flush=True,
+    )
     options: dict[str, Any] = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
     with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as client:
         parts = [
@@ -132,19 +137,20 @@ def dask(with_peer: bool, limit: float) -> None:
         ]
         distributed.wait(rows := client.persist(da.concatenate(parts)))
         kf.KMeans(2).fit(rows[:: BLOCK // 10])
-        ours, model = timed(partial(kf.KMeans(K, random_state=0).fit, rows), 5)
+        ours, model = timed(partial(kf.KMeans(K, random_state=0).fit, rows), DASK_SECONDS)
         labelling = timed(partial(client.compute, model.labels_.max(), sync=True), 0)[0]
         print(
-            f"two workers: {ours:.2f} s ({ours / alone:.2f} times one process), inertia "
-            f"{model.inertia_:.6g}; computing the lazy labels takes {labelling:.2f} s more"
+            f"two workers: {ours:.2f} s ({ours / alone:.2f} times one process), "
+            f"{model.n_iter_} iterations, inertia {model.inertia_:.6g}; "
+            f"computing the lazy labels takes {labelling:.2f} s more"
         )
-        short, long = (
-            timed(partial(kf.KMeans(K, init=X[:K], max_iter=steps, tol=0).fit, rows), 0)[0]
+        (short, _), (long, model) = (
+            timed(partial(kf.KMeans(K, init=X[:K], max_iter=steps, tol=0).fit, rows), 0)
             for steps in (1, 21)
         )
         print(
-            f"from random rows: {short:.2f} s for one iteration, {(long - short) / 20:.3f} s "
-            "each more",
+            f"from random rows: {short:.2f} s for one iteration, and "
+            f"{(long - short) / (model.n_iter_ - 1):.3f} s for each of {model.n_iter_ - 1} more",
             flush=True,
         )
         if with_peer:
@@ -152,17 +158,21 @@ def dask(with_peer: bool, limit: float) -> None:
 
             warnings.simplefilter("ignore")
             signal.signal(signal.SIGALRM, signal.default_int_handler)
-            signal.setitimer(signal.ITIMER_REAL, limit)
+
+            def fit_within_limit() -> Any:
+                signal.setitimer(signal.ITIMER_REAL, limit)
+                return KMeans(K, max_iter=20, random_state=0).fit(rows)
+
             try:
-                theirs, peer = timed(partial(KMeans(K, max_iter=20, random_state=0).fit, rows), 0)
+                theirs, peer = timed(fit_within_limit, DASK_SECONDS)
             except KeyboardInterrupt:
-                print(f"dask-ml, 20 iterations: stopped at {limit:.0f} s (>{limit / ours:.0f}x)")
+                print(f"dask-ml: stopped at {limit:.0f} s (>{limit / ours:.0f}x)")
                 return
             signal.setitimer(signal.ITIMER_REAL, 0)
             inertia = -kf.KMeans.from_centers(peer.cluster_centers_).score(X)
             print(
-                f"dask-ml, 20 iterations: {theirs:.1f} s ({theirs / ours:.1f}x), inertia "
-                f"{inertia:.6g}"
+                f"dask-ml: {theirs:.1f} s ({theirs / ours:.1f}x), {peer.n_iter_} iterations of at "
+                f"most 20, inertia {inertia:.6g}"
             )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import statistics
 import subprocess
 import sys
 import timeit
@@ -11,8 +12,13 @@ from functools import partial
 from .contenders import estimator
 
 
-def fastest(call: Callable[[], object]) -> float:
-    return min(timeit.repeat(call, number=50, repeat=9)) / 50
+def median_seconds(call: Callable[[], object]) -> float:
+    return statistics.median(timeit.repeat(call, number=50, repeat=9)) / 50
+
+
+def race(name: str, our_call: Callable[[], object], their_call: Callable[[], object]) -> str:
+    ours, theirs = median_seconds(our_call), median_seconds(their_call)
+    return f"{name:18} {1e6 * ours:5.0f} us, sklearn {1e6 * theirs:5.0f} us, {theirs / ours:.1f}x"
 
 
 def import_seconds() -> float:
@@ -21,25 +27,18 @@ def import_seconds() -> float:
         "import importlib.util, numpy, time; importlib.util.find_spec('kmeans_fast'); "
         "start = time.perf_counter(); import kmeans_fast; print(time.perf_counter() - start)"
     )
-    return min(float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(5))
+    command = [sys.executable, "-c", code]
+    return statistics.median(float(subprocess.check_output(command)) for _ in range(5))
 
 
 def run() -> None:
     from sklearn.datasets import load_iris
 
     X = load_iris().data
-    times: dict[str, list[float]] = {}
-    for library in ("kmeans_fast", "sklearn"):
-        KMeans = estimator(library)
-        calls = {
-            "iris, k-means++": partial(KMeans(3, init="k-means++", random_state=0).fit, X),
-            "iris, defaults": partial(KMeans(3, random_state=0).fit, X),
-            "predict one row": partial(KMeans(3, random_state=0).fit(X).predict, X[:1]),
-        }
-        for name, call in calls.items():
-            times.setdefault(name, []).append(fastest(call))
-    for name, (ours, theirs) in times.items():
-        print(
-            f"{name:18} {1e6 * ours:5.0f} us, sklearn {1e6 * theirs:5.0f} us, {theirs / ours:.1f}x"
-        )
+    libraries = [estimator(library) for library in ("kmeans_fast", "sklearn")]
+    for name, params in (("iris, k-means++", {"init": "k-means++"}), ("iris, defaults", {})):
+        ours, theirs = (KMeans(3, random_state=0, **params) for KMeans in libraries)
+        line = race(name, partial(ours.fit, X), partial(theirs.fit, X))
+        print(f"{line}; iterations {ours.n_iter_}, sklearn {theirs.n_iter_}")
+    print(race("predict one row", partial(ours.predict, X[:1]), partial(theirs.predict, X[:1])))
     print(f"import after NumPy {1e3 * import_seconds():.0f} ms")

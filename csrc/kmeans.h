@@ -136,6 +136,15 @@ typedef struct {
     const double *weights;
 } kf_column_groups;
 
+/* This says what the search for a start should find, and how hard it should try. */
+typedef struct {
+    int64_t k;
+    int64_t work; /* The search aims to take about this many processor cycles. */
+    bool final;   /* No batches follow, so the rows themselves must be fitted well. */
+    double scale; /* A power of two that keeps the squares of the rows' values in range. */
+    uint64_t seed;
+} kf_search;
+
 /* A screen packs each value as an int8, an int16 or a float32. */
 typedef enum { KF_BYTES, KF_SHORTS, KF_FLOATS } kf_precision;
 
@@ -192,6 +201,9 @@ typedef struct {
     /* `spread` gives each row the value of its group: out[i] = by_group[groups[i]]. */
     void (*spread)(kf_job *, int64_t n, const int32_t *by_group, const int32_t *groups,
                    int32_t *out);
+    /* This copies some dense rows, whose values must be adjacent, into `out` as they are. */
+    void (*gather_rows)(kf_job *, const kf_rows *, int64_t count, const int64_t *indices,
+                        void *out);
 
     /* `new_centres` makes centres that are all zero. `update_centres` then loads their values from
      * a k x d matrix. */
@@ -266,11 +278,10 @@ typedef struct {
     void (*partners)(kf_job *, const kf_rows *, const kf_centres *, const double *weights,
                      double *costs, int64_t *partners);
 
-    /* Improves the labels of few rows, with p = 2 and k >= 2. It makes up to `swaps` random swaps,
-     * and stops once `misses_allowed` in a row have failed. Returns false, with the labels
-     * unchanged, if k > 256 or if plain arithmetic cannot follow these rows and weights. */
-    bool (*search_few_rows)(kf_job *, const kf_rows *, int64_t k, int32_t *labels, uint64_t seed,
-                            int64_t swaps, int64_t misses_allowed);
+    /* This labels the rows with k good clusters by their squared distances, whatever p is. It uses
+     * fewer labels if fewer rows are distinct, and -1 for rows without weight. It needs k >= 2 and
+     * n < 2^31. It returns whether the clusters lie so far apart that no others come close. */
+    bool (*search)(kf_job *, const kf_rows *, const kf_search *, int32_t *labels);
 
     /* The four `assign_` functions move every row to its nearest centre, and give identical
      * results. Tiles must be assigned after every update of the centres, because their bounds

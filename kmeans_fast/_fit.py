@@ -21,9 +21,8 @@ from ._start.start import start
 
 # With tol="auto", a fit ends once a step takes less than this share off the typical cluster's cost.
 TOLERANCE = 1e-5
-# After the default start no plateau remains to cross, so the share follows what a step costs: it is
-# TOLERANCE at this many centres times columns.
-TYPICAL_ROW_COST = 2300
+# The default start leaves no plateau to cross, so its fits may stop at this share.
+TOLERANCE_AFTER_SEARCH = 4e-5
 
 
 class Plan(NamedTuple):
@@ -34,7 +33,6 @@ class Plan(NamedTuple):
     restarts: int
     max_iter: int
     tol: float | None  # None for "auto"
-    warm: np.ndarray | None = None  # fewer centres, for the first restart to build on
 
 
 class Best(NamedTuple):
@@ -94,8 +92,7 @@ def best_fit(
             partition, settled.memory = partition_of(rows, resumed.step.before), resumed.memory
         else:
             progress.begin(name + "seeding", plan.k)
-            warm = None if restart else plan.warm
-            partition, settled.memory = start(rows, plan.k, plan.init, rng, progress, warm), None
+            partition, settled.memory = start(rows, plan.k, plan.init, rng, progress), None
         progress.begin(name + "iterating", plan.max_iter)
         step, resumed = resumed.step if resumed else None, None
         outcome = lloyd(partition, plan.max_iter, settled, partial(on_step, restart), step)
@@ -124,9 +121,7 @@ def result_of(best: Best, partition: Clustering, mean: np.ndarray | None = None)
 def tolerance(rows: Source, plan: Plan) -> Tolerance:
     if plan.tol is not None:
         return TotalShift(rows, plan.tol)
-    dearness = min(max(plan.k * rows.row_size / TYPICAL_ROW_COST, 0.5), 5)
-    dearness = dearness if plan.warm is None else 10  # One fit of many, to be compared.
-    return ShiftWithinSpread(TOLERANCE * (dearness if is_auto(plan.init) else 1))
+    return ShiftWithinSpread(TOLERANCE_AFTER_SEARCH if is_auto(plan.init) else TOLERANCE)
 
 
 def require_finite(inertia: float) -> float:

@@ -97,6 +97,12 @@ cdef extern from "kmeans.h" nogil:
         const int64_t *order
         const double *weights
 
+    ctypedef struct kf_search:
+        int64_t k, work
+        bint final
+        double scale
+        uint64_t seed
+
     ctypedef struct kf_column_groups:
         int64_t k
         const int32_t *groups
@@ -152,9 +158,8 @@ cdef extern from "kmeans.h" nogil:
         ) nogil
         void spread(kf_job *, int64_t, const int32_t *, const int32_t *, int32_t *) nogil
         void rank_nearest(kf_job *, int64_t, int64_t, double *, int64_t, int32_t *, double *) nogil
-        bint search_few_rows(
-            kf_job *, const kf_rows *, int64_t, int32_t *, uint64_t, int64_t, int64_t
-        ) nogil
+        void gather_rows(kf_job *, const kf_rows *, int64_t, const int64_t *, void *) nogil
+        bint search(kf_job *, const kf_rows *, const kf_search *, int32_t *) nogil
         void partners(
             kf_job *, const kf_rows *, const kf_centres *, const double *, double *, int64_t *
         ) nogil

@@ -222,6 +222,15 @@ cdef class Matrix:
             self.kernels.spread(&job, self.rows.n, &by_group[0], &groups[0], &out[0])
         finish(&job)
 
+    def gather(self, const int64_t[::1] indices):
+        out = np.empty((len(indices), self.rows.d), self.arrays[0].dtype)
+        cdef void *to = address(out)
+        cdef kf_job job = self.job()
+        with nogil:
+            self.kernels.gather_rows(&job, &self.rows, indices.shape[0], &indices[0], to)
+        finish(&job)
+        return out
+
     def members(self, const int32_t[::1] labels, wanted):
         order, starts = np.empty(self.rows.n, np.int64), np.empty(len(wanted) + 1, np.int64)
         cdef kf_members members = as_members((order, starts))
@@ -334,17 +343,16 @@ cdef class Matrix:
         finish(&job)
         return costs, found
 
-    def search_few_rows(
-        self, int64_t k, int32_t[::1] labels, uint64_t seed, int64_t swaps, int64_t misses_allowed
-    ):
+    def search(self, k, work, final, scale, seed):
+        labels = np.empty(self.rows.n, np.int32)
+        cdef int32_t *to = <int32_t *>address(labels)
+        cdef kf_search plan = kf_search(k, work, final, scale, seed)
         cdef kf_job job = self.job()
-        cdef bint done
+        cdef bint apart
         with nogil:
-            done = self.kernels.search_few_rows(
-                &job, &self.rows, k, &labels[0], seed, swaps, misses_allowed
-            )
+            apart = self.kernels.search(&job, &self.rows, &plan, to)
         finish(&job)
-        return done
+        return labels, apart
 
     def assign_plainly(self, Centres centres, Ledger ledger, bint random_ties):
         cdef kf_job job = self.job()

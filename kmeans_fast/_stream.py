@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,8 +15,7 @@ from ._core.partition import Partition
 from ._core.rows import Rows
 from ._core.trimming import labels_within, new_partition
 from ._fit import require_finite
-from ._start.strays import promising_seeds
-from ._start.swaps import absorb, cheapest_merges
+from ._start.moves import absorb, cheapest_merges
 
 # Centres are reviewed every few batches, less often as the stream grows, and whenever a batch costs
 # this many times what recent ones did.
@@ -26,6 +26,8 @@ FORGETTING = 1
 REVIEW_ROWS, LEAST_REVIEW_ROWS = 16, 1024
 # Rows a centre from which a batch keeps bounds.
 ROWS_FOR_BOUNDS = 16
+# A review tries this many rows for each new centre.
+TRIALS = 16
 
 
 class Stream(NamedTuple):
@@ -160,3 +162,19 @@ def review(partition: Partition, stream: Stream, batches: int, rng: np.random.Ge
         stream.credit[spare], centres[spare] = 0, sample.take(np.array(seeds))
         partition.assign(centres)
     return bool(seeds)
+
+
+def promising_seeds(
+    rows: Rows, costs: np.ndarray, rng: np.random.Generator
+) -> Iterator[tuple[int, float]]:
+    """Rows that would lower the costs most as new centres, each with its gain after the others."""
+    weights = 1 if rows.given_weights is None else rows.given_weights[:, None]
+    while 0 < (total := costs.sum()) < math.inf:
+        passed = np.cumsum(costs / total)
+        trials = np.searchsorted(passed, (1 - rng.random(TRIALS)) * passed[-1])
+        norms = rows.matrix.transform(rows.load(rows.dense(trials)), np.dtype(np.float64))
+        after = np.fmin(weights * norms**rows.metric.p, costs[:, None])
+        remaining = after.sum(axis=0)
+        best = remaining.argmin()
+        yield int(trials[best]), total - remaining[best]
+        costs = after[:, best]

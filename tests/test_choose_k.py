@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import scipy.sparse
+import sklearn.datasets
 import sklearn.metrics
 from matplotlib.figure import Figure
 
@@ -97,9 +98,34 @@ def test_sparse_rows():
 def test_says_what_weakens_its_advice():
     assert "edge of the range" in str(kf.choose_k(apart(9), range(2, 7), random_state=0))
     found = kf.choose_k(np.vstack([apart(3), [[400, 0, 0]]]), range(1, 9), random_state=0)
-    assert "only an outlier or two" in str(found)
+    assert "only a handful of outliers" in str(found)
     assert "criteria disagree" in str(found)
     assert found.best_k == 4
+
+
+def test_wide_clusters_and_their_models():
+    X = sklearn.datasets.make_blobs(1000, 384, centers=5, cluster_std=10, random_state=0)[0]
+    found = kf.choose_k(X, range(1, 11), random_state=0)
+    assert (found.best_k, found.model().cluster_sizes_.tolist()) == (5, [200] * 5)
+    assert found.model(8).inertia_ == kf.KMeans(8, random_state=0).fit(X).inertia_
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments"), [("lognormal", (0, 1)), ("exponential", (1,)), ("gamma", (2, 1))]
+)
+def test_one_skewed_population(name, arguments):
+    X = getattr(np.random.default_rng(0), name)(*arguments, (2000, 4))
+    found = kf.choose_k(X, range(1, 11), standardize=True, random_state=0)
+    assert found.best_k == 1
+    assert "one skewed population" in found.reason
+
+
+@pytest.mark.parametrize(("noise", "others"), [("normal", 0), ("normal", 30), ("lognormal", 3)])
+def test_clusters_along_one_column(noise, others):
+    rng = np.random.default_rng(0)
+    column = rng.normal(size=1500) + 8 * (np.arange(1500) % 3)
+    X = np.column_stack([column, getattr(rng, noise)(size=(1500, others))])
+    assert kf.choose_k(X, range(1, 11), random_state=0).best_k == 3
 
 
 def test_few_rows_and_few_distinct_rows():
@@ -113,6 +139,7 @@ def test_few_rows_and_few_distinct_rows():
     [
         {"k_values": 5},
         {"k_values": []},
+        {"k_values": range(1, 10**9)},
         {"n_clusters": 3},
         {"init": np.eye(3)},
         {"checkpoint": "c"},

@@ -7,11 +7,9 @@ from scipy.sparse import csr_array
 import forcing
 import kmeans_fast as kf
 import reference
-from kmeans_fast._core.partition import Partition
 from kmeans_fast._core.rows import Rows
 from kmeans_fast._core.seam import Options
-from kmeans_fast._start.hartigan import search_few_rows
-from kmeans_fast._start.swaps import cheapest_merges, merge_down
+from kmeans_fast._start.moves import cheapest_merges, merge_down
 
 
 def grid_of_blobs(n, side, d=2, seed=0):
@@ -104,9 +102,55 @@ def test_merge_costs_are_wards(isa):
     assert len(merge_down(rows, centres, weights, 5)[0]) == 5
 
 
-def test_single_row_moves_escape_a_lloyd_minimum():
-    X = np.array([[0.0], [2], [3.2]])
-    partition = Partition(Rows(X, None, 2, Options(), use="fit"), np.array([[1.0], [3.2]]))
-    assert partition.relocated().tolist() == [[1], [3.2]]
-    partition.assign(search_few_rows(partition.rows, partition.centres, np.random.default_rng(0)))
-    assert partition.labels().tolist() == [0, 1, 1]
+@pytest.mark.parametrize(
+    ("n", "d", "k", "gap"), [(1000, 384, 5, 12), (800, 768, 8, 20), (2000, 768, 20, 14)]
+)
+def test_wide_clusters_are_never_merged(n, d, k, gap):
+    means = gap * np.eye(k, d)
+    for seed in range(4):
+        X = means[np.arange(n) % k] + np.random.default_rng(seed).standard_normal((n, d))
+        assert finds(kf.KMeans(k, random_state=seed).fit(X), means)
+
+
+def heavy_tailed(kind, rng):
+    if kind == "Cauchy":
+        return rng.standard_cauchy((200_000, 4))
+    if kind == "lognormal":
+        return rng.lognormal(0, 2, (60_000, 1))
+    places = np.arange(3000).repeat(10), rng.integers(600, size=30_000)
+    return csr_array((rng.pareto(1.5, 30_000), places))
+
+
+@pytest.mark.parametrize("kind", ["Cauchy", "lognormal", "sparse Pareto"])
+def test_heavy_tails_beat_restarts(kind):
+    X = heavy_tailed(kind, np.random.default_rng(0))
+    restarted = kf.KMeans(20, init="k-means++", n_init=5, random_state=0).fit(X)
+    assert kf.KMeans(20, random_state=0).fit(X).inertia_ <= 1.002 * restarted.inertia_
+
+
+@pytest.mark.parametrize("period", [23, 24, 29])
+def test_rows_that_cycle_through_the_clusters(period):
+    rng = np.random.default_rng(period)
+    means = 1.5 * rng.standard_normal((period, 16))
+    X = means[np.arange(4100 * period) % period] + rng.standard_normal((4100 * period, 16))
+    from_the_truth = kf.KMeans(period, init=means).fit(X).inertia_
+    assert kf.KMeans(period, random_state=0).fit(X).inertia_ <= 1.001 * from_the_truth
+
+
+def test_a_thin_sample_of_wide_rows_with_outliers():
+    rng = np.random.default_rng(0)
+    means = 14 * np.eye(100, 600)
+    X = np.float32(means[np.arange(16_000) % 100] + rng.standard_normal((16_000, 600), "f4"))
+    assert finds(kf.KMeans(100, random_state=0).fit(X), means)
+    X[:4] += 300 * np.eye(600)[-4:]
+    model = kf.KMeans(104, random_state=0).fit(X)
+    assert finds(model, means)
+    assert model.cluster_sizes_[model.labels_[:4]].tolist() == [1, 1, 1, 1]
+
+
+def test_groups_far_apart_keep_their_inner_clusters():
+    X, means = grid_of_blobs(4000, 3)
+    X[::2, 0] += 1e12
+    assert finds(
+        kf.KMeans(18, random_state=0).fit(X), np.vstack([means, means + np.array([1e12, 0])])
+    )

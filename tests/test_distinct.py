@@ -46,8 +46,8 @@ def test_rows_that_seldom_repeat_are_left_alone():
 @pytest.mark.parametrize(
     "params",
     [{}, {"metric": "cosine"}, {"standardize": True}, {"metric": "manhattan", "center": "mean"},
-     {"init": "auto"}, {"init": np.ones((12, 3))}, {"tol": 1e-3}, {"trim": 0.03},
-     {"trim": 0.3, "init": "auto"}, {"trim": 0.011, "standardize": True},
+     {"init": "k-means++"}, {"init": np.ones((12, 3))}, {"tol": 1e-3}, {"trim": 0.03},
+     {"trim": 0.3, "init": "k-means++"}, {"trim": 0.011, "standardize": True},
      {"trim": 0.02, "metric": "manhattan", "center": "mean"}],
     ids=lambda params: ",".join(params),
 )  # fmt: skip

@@ -11,14 +11,15 @@
 #include "exact/transform.h"
 #include "inspect/canonical.h"
 #include "inspect/distinct.h"
+#include "inspect/gather.h"
 #include "inspect/moments.h"
 #include "inspect/survey.h"
 #include "silhouette/column_groups.h"
 #include "silhouette/column_sweep.h"
 #include "silhouette/distance_sums.h"
 #include "start/partners.h"
+#include "start/search/search.h"
 #include "start/seeding.h"
-#include "start/small_search.h"
 #include "update/histograms.h"
 #include "update/means.h"
 #include "update/relocate.h"
@@ -34,6 +35,7 @@ const kf_kernels KF_BUILD = {
     .measure_columns = measure_columns,
     .group_identical = group_identical,
     .spread = spread,
+    .gather_rows = gather_rows,
     .new_centres = new_centres,
     .update_centres = update_centres,
     .lay_out = lay_out,
@@ -49,7 +51,7 @@ const kf_kernels KF_BUILD = {
     .distances = distances,
     .transform = transform,
     .rank_nearest = rank_nearest,
-    .search_few_rows = search_few_rows,
+    .search = search,
     .partners = partners,
     .distance_sums = distance_sums,
     .group_sums = group_sums,

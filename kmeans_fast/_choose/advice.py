@@ -9,12 +9,14 @@ import numpy as np
 
 from .elbow import SHARPNESS, sharpness
 
-# A cluster of at most this many rows is outliers, where clusters have this many on average.
-OUTLIER_ROWS, TYPICAL_ROWS = 2, 10
-# An elbow this sharp stands whatever the silhouette says. A milder one may trail it by this much.
-CLEAR_ELBOW, TRAILING = 2.0, 0.05
-# Clusters must beat the silhouette of shapeless data by this much.
-MARGIN = 0.04
+# A cluster is a handful of outliers if it has under this share of the mean cluster's rows, but
+# between these numbers of them. That holds only where clusters have TYPICAL_ROWS on average.
+OUTLIER_SHARE, OUTLIER_ROWS, TYPICAL_ROWS = 0.03, (2, 10), 10
+# An elbow this sharp stands whatever its silhouette. A milder one needs this share of the best.
+CLEAR_ELBOW, NEARLY = 2.0, 0.9
+# The favoured k needs a valley of this many standard errors between its clusters. Failing that,
+# this many of the least k are tried, and need a deeper one.
+VALLEY, OTHERS, SURE_VALLEY = 1.0, 7, 2.5
 # A split in two whose smaller part has under this share may be only a tail.
 TAIL_SHARE = 0.15
 
@@ -44,7 +46,8 @@ def _peak(scores: Scores, among: np.ndarray) -> int | None:
 
 
 def _outlying(scores: Scores) -> np.ndarray:
-    return (scores.smallest <= OUTLIER_ROWS) & (scores.n >= TYPICAL_ROWS * scores.k)
+    handful = np.clip(OUTLIER_SHARE * scores.n / scores.k, *OUTLIER_ROWS)
+    return (scores.smallest <= handful) & (scores.n >= TYPICAL_ROWS * scores.k)
 
 
 def _elbow(scores: Scores) -> tuple[int | None, float]:
@@ -54,45 +57,55 @@ def _elbow(scores: Scores) -> tuple[int | None, float]:
     return (int(sharp.argmax()) if sharp.max() >= SHARPNESS else None), float(sharp.max())
 
 
-def advise(scores: Scores, shapeless: Callable[[int], float]) -> Advice:
-    """`shapeless` gives the silhouette that k clusters would have in data without any."""
+def advise(scores: Scores, valley: Callable[[int], float], skewed: Callable[[], bool]) -> Advice:
+    """`valley` gives the `separation` of the clusters at some k."""
     ks, silhouette, outlying = scores.k.tolist(), scores.silhouette, _outlying(scores)
     elbow, sharp = _elbow(scores)
     peak = _peak(scores, scores.asked)
     tail = (scores.k == 2) & (scores.smallest < TAIL_SHARE * scores.n) & (elbow != 1)
     sound = _peak(scores, ~outlying & ~tail)
     fallback = peak if sound is None else sound
-    notes = []
+    others, notes = [at for at in range(1, min(len(ks), OTHERS + 1)) if not outlying[at]], []
     if fallback is None:
         best = int(scores.asked.argmax())
         reason = f"k={ks[best]}, since no k that was tried has a silhouette."
-    elif elbow is not None and (
-        sharp >= CLEAR_ELBOW or silhouette[elbow] >= silhouette[fallback] - TRAILING
+    elif (
+        elbow is not None
+        and (sharp >= CLEAR_ELBOW or silhouette[elbow] >= NEARLY * silhouette[fallback])
+        and (scores.wss[elbow] == 0 or not valley(ks[elbow]) <= VALLEY)
     ):
         best = elbow
         how = "the silhouette peaks there at" if best == peak else "its silhouette is"
         reason = f"k={ks[best]} is the elbow of WSS, and {how} {silhouette[best]:.2f}."
-    elif silhouette[fallback] < (floor := shapeless(ks[fallback])) + MARGIN:
-        best = 0 if scores.asked[0] else fallback
-        reason = (
-            f"The data shows no clusters: WSS has no clear elbow, and the silhouette of "
-            f"{silhouette[fallback]:.2f} at k={ks[fallback]} is about that of shapeless data "
-            f"({floor:.2f})."
-        )
-        notes.append("Any k will still cut the rows into segments; choose it by what they are for.")
-    else:
+    elif valley(ks[fallback]) > VALLEY:
         best = fallback
         among = "" if best == peak else " among the sound clusterings"
         reason = (
             f"k={ks[best]} has the highest silhouette{among}, {silhouette[best]:.2f}, and WSS has "
-            "no clear elbow."
+            "no clear elbow at separate clusters."
         )
-    if elbow is not None and peak is not None and elbow != peak:
+    elif parted := next((at for at in others if valley(ks[at]) > SURE_VALLEY), None):
+        best = parted
+        reason = (
+            f"k={ks[best]} is the least k at which the rows thin out between clusters. The "
+            f"silhouette is higher at k={ks[fallback]}, which only cuts up their tails."
+        )
+    else:
+        best, is_skewed = 0 if scores.asked[0] else fallback, skewed()
+        reason = (
+            f"The data shows no clusters: it is one {'skewed ' * is_skewed}population. The "
+            f"silhouette is {silhouette[fallback]:.2f} at k={ks[fallback]}, but the rows do not "
+            "thin out between those clusters."
+        )
+        if is_skewed:
+            notes.append("Skewed columns can hide clusters in long tails; try their logarithms.")
+        notes.append("Any k will still cut the rows into segments; choose it by what they are for.")
+    if best > 0 and elbow is not None and peak is not None and elbow != peak:
         notes.append(
             f"The criteria disagree: the elbow is at k={ks[elbow]}, and the silhouette peaks at "
             f"k={ks[peak]} ({silhouette[peak]:.2f} against {silhouette[elbow]:.2f})."
         )
-    if peak is not None and peak != best and tail[peak] and not outlying[peak]:
+    if peak is not None and 0 < best != peak and tail[peak] and not outlying[peak]:
         notes.append(
             f"k=2 scores {silhouette[peak]:.2f}, but only splits {scores.smallest[peak]:,} rows "
             f"from {scores.n - scores.smallest[peak]:,}, as a long tail does. If the columns are "
@@ -100,7 +113,7 @@ def advise(scores: Scores, shapeless: Callable[[int], float]) -> Advice:
         )
     if outlying.any():
         notes.append(
-            f"At k={_runs(scores.k[outlying].tolist())} a cluster is only an outlier or two; "
+            f"At k={_runs(scores.k[outlying].tolist())} a cluster is only a handful of outliers; "
             "`trim` leaves outliers out."
         )
     tried = scores.k[scores.asked]

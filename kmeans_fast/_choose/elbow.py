@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -35,9 +36,9 @@ def sharpness(k_values: np.ndarray, wss: np.ndarray) -> np.ndarray:
 def find_elbow(k_values: Any, wss: Any) -> int | None:
     """The k after which more clusters gain clearly less, or None if there is no such k.
 
-    On log-log axes, shapeless data gives a nearly straight line. The elbow is the k whose incoming
-    slope most exceeds every later slope, if by at least half. It does not depend on the units of
-    WSS or the spacing of k, and is never the first or last k.
+    On log-log axes, data without clusters gives a nearly straight line. The elbow is the k whose
+    incoming slope most exceeds every later slope, if by at least half. It does not depend on the
+    units of WSS or the spacing of k, and is never the first or last k.
 
     Parameters
     ----------
@@ -62,8 +63,13 @@ def find_elbow(k_values: Any, wss: Any) -> int | None:
     return int(ks[order][found.argmax()]) if found.max() >= SHARPNESS else None
 
 
-def checked_k_values(k_values: Any) -> np.ndarray:
-    ks = np.asarray(list(k_values) if np.iterable(k_values) else None)
+def checked_k_values(k_values: Any, most: int | None = None) -> np.ndarray:
+    listed = list(itertools.islice(k_values, most and most + 1)) if np.iterable(k_values) else None
+    if listed and most and len(listed) > most:
+        raise ValueError(
+            f"k_values may hold at most {most:,} values. Space them out, as in range(10, 5000, 10)."
+        )
+    ks = np.asarray(listed)
     if (
         ks.ndim != 1
         or len(ks) == 0

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
@@ -17,12 +18,16 @@ from .._input import column_names, locating_bad_values
 from .._progress import Progress
 from .._sources import open_rows, partition_of
 from .._table import Table
-from .advice import TRAILING, Advice, Scores, advise
+from .advice import Advice, Scores, advise
 from .elbow import checked_k_values
 from .estimate import Estimator, SilhouetteEstimate, checked_precision
 from .population import Population
-from .shapeless import shapeless_silhouette
+from .separation import is_skewed, separation
 
+# Each value of k takes a whole fit, so a longer list is surely a mistake.
+MOST_K_VALUES = 10_000
+# A silhouette that trails the best by this much needs less precision.
+TRAILING = 0.05
 UNDEFINED = SilhouetteEstimate(math.nan, math.nan, math.nan, math.nan, 0, True)
 
 
@@ -84,15 +89,15 @@ class Sweep:
         self.mean: np.ndarray | None = None
         self._last, self._highest = UNDEFINED, -1.0
 
-    def fit(
-        self, plan: Plan, before: Best | None, rng: np.random.Generator
-    ) -> tuple[Best, Clustering]:
-        """Builds on the fit `before`, which has fewer clusters, and never ends above it."""
-        quiet = Progress(False, logged=False)
-        warm = before.centres if before and len(before.centres) > 1 else None
-        best, partition = best_fit(self.rows, plan._replace(warm=warm), rng, quiet)
+    def fit(self, plan: Plan, before: Best | None) -> tuple[Best, Clustering]:
+        """Makes the fit that `KMeans` would, but never ends above the fit with fewer clusters."""
+        quiet, rng = (
+            Progress(False, logged=False),
+            _parameters.generator(self.template.random_state),
+        )
+        best, partition = best_fit(self.rows, plan, rng, quiet)
         if before and best.inertia > before.inertia and not self.rows.metric.plain_mean:
-            # Twins start empty, so they take the farthest rows, and Lloyd only descends from there.
+            # Repeated centres start empty and take the farthest rows, so Lloyd can only descend.
             del partition
             start = np.resize(before.centres, (plan.k, self.rows.d))
             return best_fit(self.rows, plan._replace(init=start, restarts=1), rng, quiet)
@@ -103,7 +108,7 @@ class Sweep:
         self.mean = result.overall_mean
         model = KMeans(**self.template.get_params()).set_params(n_clusters=len(best.centres))
         model._adopt(result, self.rows, self.names)
-        if partition is None and isinstance(self.rows, Rows):
+        if partition is None:
             self.rows.drop_caches()
         return model
 
@@ -148,7 +153,7 @@ def choose_k(
     X, sample_weight
         As for `KMeans.fit`.
     k_values : iterable of int, default=range(1, 21)
-        Values above the number of rows are passed over.
+        Values above the number of rows are passed over. There may be at most 10,000 values.
     precision : float, default=0.015
         Half the width of each silhouette's 95% interval; up to twice that for a k far behind the
         best. Small inputs get the exact score.
@@ -174,7 +179,7 @@ def choose_k(
     if not (isinstance(template.init, str) or callable(template.init)):
         _parameters.refuse("init", template.init, "a name or a callable in choose_k")
     plan, rng = template._plan(), _parameters.generator(template.random_state)
-    asked = np.unique(checked_k_values(k_values))
+    asked = np.unique(checked_k_values(k_values, MOST_K_VALUES))
     rows = open_rows(X, sample_weight, int(asked[-1]), template._options(), template._cap())
     fits, lines = {}, []
     with locating_bad_values(rows.array, X), Progress(bool(template.verbose)) as progress:
@@ -184,7 +189,7 @@ def choose_k(
         progress.begin("choosing k", len(ks))
         best = None
         for k in ks.tolist():
-            best, partition = sweep.fit(plan._replace(k=k), best, rng)
+            best, partition = sweep.fit(plan._replace(k=k), best)
             fits[k], model = best, sweep.model(best, partition)
             del partition
             estimate, sizes = sweep.silhouette(model, precision, rng), model.cluster_sizes_
@@ -200,7 +205,12 @@ def choose_k(
         ratio = np.where(ks > 1, (wss[0] / wss - 1) * (count - ks) / (ks - 1), np.nan)
     shown = np.isin(ks, asked)
     scores = Scores(ks, shown, wss, silhouette, smallest, int(sizes.sum()))
-    advice = advise(scores, lambda k: shapeless_silhouette(sweep.rows, k, rng))
+
+    @functools.cache
+    def valley(k: int) -> float:
+        return separation(Population(sweep.rows, sweep.model(fits[k]).labels_, -1), rng)
+
+    advice = advise(scores, valley, lambda: is_skewed(sweep.rows, rng))
     columns = {
         "k": ks,
         "wss": wss,
@@ -212,7 +222,6 @@ def choose_k(
         "calinski_harabasz": ratio,
         "smallest": smallest,
     }
-    if isinstance(sweep.rows, Rows):
-        sweep.rows.drop_caches()
+    sweep.rows.drop_caches()
     table = {name: values[shown] for name, values in columns.items()}
     return KChoice(table, advice, sweep, {k: fits[k] for k in ks[shown].tolist()})

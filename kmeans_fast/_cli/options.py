@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import __version__
+from .._choose.sweep import MOST_K_VALUES
 
 # The options that are the estimator's parameters by the same name.
 PARAMETERS = (
@@ -15,7 +16,6 @@ PARAMETERS = (
     "random_state", "n_threads", "max_memory", "checkpoint", "device",
 )  # fmt: skip
 DEFAULT_RANGE = range(1, 21)
-MOST_VALUES_OF_K = 10_000
 
 
 def k_values(text: str) -> list[int]:
@@ -23,13 +23,13 @@ def k_values(text: str) -> list[int]:
     try:
         for part in text.split(","):
             first, *rest = map(int, part.split(":", 2))
-            found += range(first, (rest or [first])[0] + 1, *rest[1:])[: MOST_VALUES_OF_K + 1]
+            found += range(first, (rest or [first])[0] + 1, *rest[1:])[: MOST_K_VALUES + 1]
     except ValueError:
         found = []
-    if not 0 < len(found) <= MOST_VALUES_OF_K or min(found) < 1:
+    if not 0 < len(found) <= MOST_K_VALUES or min(found) < 1:
         raise argparse.ArgumentTypeError(
             f"{text!r} is not a positive number, a range such as 2:20 or 10:100:10, or a list such "
-            f"as 2,4,8, of at most {MOST_VALUES_OF_K:,} values"
+            f"as 2,4,8, of at most {MOST_K_VALUES:,} values"
         )
     return found
 

@@ -20,7 +20,7 @@ from .seam import Options, Source
 # Passes that give a number for each row, or copy rows, take about this many values at a time.
 CHUNK = 2**19
 # A thread's working copies, in rows of float32: the least block that a screen packs, and buffers.
-SCRATCH_ROWS = 176
+SCRATCH_ROWS = 64
 
 Use = Literal["measure", "step", "fit"]
 Members = tuple[np.ndarray, np.ndarray]
@@ -201,7 +201,7 @@ class Rows(Source):
         """A view of a slice of the rows, or a copy of listed ones."""
         if isinstance(which, slice) or self.sparse or not self.array.flags.c_contiguous:
             return self.array[which]
-        return self.array.take(which, axis=0)  # Faster, but would copy other layouts whole.
+        return self.matrix.gather(np.ascontiguousarray(which, np.int64))
 
     def host_part(self, which: slice | np.ndarray) -> Any:
         """The same, for NumPy or SciPy to read."""

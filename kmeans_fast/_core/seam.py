@@ -57,6 +57,9 @@ class Source(ABC):
     def map_rows(self, like: np.ndarray, task: Callable[..., np.ndarray], *args: Any) -> Any:
         """The same for a task that gives an entry `like` for each row, joined into one array."""
 
+    def drop_caches(self) -> None:  # noqa: B027
+        """Frees whatever is kept only to speed up later passes."""
+
     def handed_over(self, array: Any) -> Any:
         """A result with an entry a row, as the kind of array that the rows came in."""
         return array

@@ -30,6 +30,7 @@ class DeviceRows(Rows):
     """
 
     matrix: Any
+    distinct = None
 
     def __init__(
         self,

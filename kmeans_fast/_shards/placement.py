@@ -16,7 +16,6 @@ from typing import Any, NamedTuple
 
 import dask
 import dask.array as da
-import joblib
 import numpy as np
 from dask.base import compute, get_scheduler, persist
 from dask.delayed import delayed
@@ -54,7 +53,7 @@ def _as_array(chunk: Any, name: str) -> np.ndarray:
 
 def _write(chunk: np.ndarray, folder: str) -> str:
     with tempfile.NamedTemporaryFile(dir=folder, delete=False) as file:
-        joblib.dump(chunk, file)
+        np.save(file, chunk.astype(str) if chunk.dtype == object else chunk)  # Labels may be text.
     return file.name
 
 
@@ -153,6 +152,6 @@ class Placement:
         """Computes the chunks into temporary files."""
         folder = tempfile.mkdtemp(prefix="kmeans_fast-", dir=dask.config.get("temporary-directory"))
         self._cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
-        write, read = delayed(_write, pure=False), delayed(joblib.load, pure=False)
+        write, read = delayed(_write, pure=False), delayed(np.load, pure=False)
         (paths,) = compute({name: [write(c, folder) for c in chunks[name]] for name in chunks})
         return {name: [read(path, mmap_mode="r") for path in paths[name]] for name in paths}

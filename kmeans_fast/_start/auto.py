@@ -1,71 +1,73 @@
-"""The default start: search on a sample, carry on over batches, then look for what both missed."""
+"""The default start: search the rows or a summary of them, and then follow batches."""
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
-from .._core.partition import Partition
 from .._core.rows import Rows
-from .._core.trimming import new_partition
+from .._core.seam import Clustering, Source
 from .._progress import Progress
-from .batches import BATCH_ROWS, follow_batches
-from .classical import greedy_rows
+from .._sources import partition_of
+from .batches import follow_batches
 from .search import search
-from .strays import adopt_strays
+from .summary import draw_by_weight, ready_to_search, summarise
 
-# Rows a centre, and the least in all, to seed from and to search on.
-SEED_ROWS, LEAST_SEED_ROWS = 8, 768
-SEARCH_ROWS, LEAST_SEARCH_ROWS = 100, 8192
-# The search gets as many rounds as fit this many (row, centre, column) terms a pass. Where that is
-# under FEW_ROUNDS, batches do better.
-SEARCH_WORK, FEW_ROUNDS = 3e9, 4
-# With few centres times columns, minima differ much in cost, and a longer search on this many rows
-# costs little beside the passes over all of them.
-CHEAP_ROW, THOROUGH_ROWS = 256, 16_384
-# With this many rows a centre, a search that starts warm needs no batches.
-AMPLE_ROWS = 400
+# A sample has this many rows a centre, but between these numbers of values, where each row counts
+# as ROW_OVERHEAD more. It never has fewer than FEWEST_ROWS rows a centre.
+SAMPLE_ROWS, LEAST_VALUES, MOST_VALUES, ROW_OVERHEAD, FEWEST_ROWS = 200, 1e6, 3e6, 16, 24
+# Under a cap on memory, each of those values is allowed this many bytes.
+VALUE_BYTES = 16
+# The rough centres come from this many rows a centre, and at least this many in all.
+ROUGH_ROWS, LEAST_ROUGH_ROWS = 8, 768
+# The search's work is WORK times a power of the terms in a Lloyd step, up to a limit. A summary
+# gets a share of that, as the noise of its sample soon outweighs what more searching gains.
+WORK, WORK_POWER, MOST_WORK, SUMMARY_SHARE = 1600, 0.6, 2.5e8, 0.35
+# A search overfits a sample of fewer rows a centre than this. Batches then do better alone, unless
+# some row costs this many times the mean.
+THIN_SAMPLE, OUTLYING = 64, 20
 
 
-def good_start(
-    rows: Rows, k: int, rng: np.random.Generator, progress: Progress, warm: np.ndarray | None = None
-) -> Partition:
-    """`warm` holds good centres for fewer clusters, to seed from."""
-    thorough = warm is None and k * rows.row_size <= CHEAP_ROW and rows.n >= 8 * THOROUGH_ROWS
-    least = THOROUGH_ROWS if thorough else LEAST_SEARCH_ROWS
-    sample = sample_of(rows, max(SEARCH_ROWS * k, least), k, rng)
-    # A small sample may hold more than its share of outliers, and the rest would become seeds.
-    least = LEAST_SEARCH_ROWS if rows.options.trim else LEAST_SEED_ROWS
-    few = sample_of(sample, max(SEED_ROWS * k, least), k, rng)
-    centres = few.take(greedy_rows(few, k, rng, on_step=progress.step, given=warm))
-    if warm is not None:
-        centres[: len(warm)] = warm
+def default_start(
+    rows: Source, held: Rows, k: int, rng: np.random.Generator, progress: Progress
+) -> Clustering:
+    """`held` is the rows themselves, or a large sample of them if they are not in memory."""
     if k == 1:
-        return new_partition(rows, centres)
-    scored = min(k, 64) if rows.d < 4 else k  # Boxes look at only a few centres for each row.
-    rounds = SEARCH_WORK / (sample.n * (rows.row_size + 8) * (scored + 16))
-    streamed = rows.n >= 4 * BATCH_ROWS * k and (sample is not rows or rounds < FEW_ROUNDS)
-    searched = rounds >= FEW_ROUNDS or not streamed
-    # Costs may overflow or underflow. The moves then stop, and Lloyd finishes what there is.
-    with np.errstate(all="ignore"):
-        if searched:
-            centres = search(sample, centres, rng, int(max(rounds, FEW_ROUNDS)), progress, thorough)
-        if not streamed:
-            return new_partition(rows, centres)
-        # Warm centres have already been fitted to all the rows.
-        ample = searched and warm is not None and sample.n >= AMPLE_ROWS * k
-        del sample, few
-        if not ample:
-            centres = follow_batches(rows, centres, rng, progress)
-        adopt_strays(partition := new_partition(rows, centres), rng)
+        return partition_of(rows, held.take(draw_by_weight(held, k, rng)))
+    if held is rows and held.distinct:
+        distinct = held.distinct[0]
+        weighted = ready_to_search(held, distinct.array, distinct.copies, k)
+        return partition_of(rows, default_start(weighted, weighted, k, rng, progress).centres)
+    row_work = held.row_size + ROW_OVERHEAD
+    values = min(max(SAMPLE_ROWS * k * row_work, LEAST_VALUES), MOST_VALUES)
+    values = min(values, (held.options.budget or math.inf) / VALUE_BYTES)
+    size = max(int(values / row_work), FEWEST_ROWS * k)
+    work = min(WORK * (min(rows.n, 3 * size) * row_work * (k + 64)) ** WORK_POWER, MOST_WORK)
+    held.caches.make_room()
+    progress.begin("searching", 1)
+    if held is rows and rows.n <= 3 * size:
+        return partition_of(rows, search(held.in_memory(), k, work, rng, final=True)[0])
+
+    drawn, thin = draw_by_weight(held, size, rng), size < THIN_SAMPLE * k
+    few = np.sort(rng.permutation(drawn)[: max(ROUGH_ROWS * k, LEAST_ROUGH_ROWS)])
+    centres, _ = search(ready_to_search(held, held.host_part(few), None, k), k, 0, rng)
+    if thin:
+        centres = follow_batches(held, centres, rng, progress, swapping=True)
+    once = held is rows and not thin
+    partition = partition_of(
+        held.subset(slice(None), held.given_weights, k, use="step") if once else rows, centres
+    )
+    costly, costs = partition.costliest(size // 8)
+    if thin and not costs.max(initial=0) > OUTLYING * partition.costs().sum() / rows.n:
         return partition
-
-
-def sample_of(rows: Rows, size: int, k: int, rng: np.random.Generator) -> Rows:
-    """Rows drawn by weight, or all of them if the copy would be no real saving."""
-    if rows.n <= 3 * size:
-        return rows
-    if rows.weights is None:
-        return rows.subset(np.sort(rng.integers(rows.n, size=size)), None, k, use="fit")
-    passed = np.cumsum(rows.weights)
-    drawn = np.searchsorted(passed, np.sort(1 - rng.random(size)) * passed[-1])
-    return rows.subset(drawn, None, k, use="fit")
+    # Rows that tie for the last place are left to the sample, as not all of them may be listed.
+    costly, totals = np.sort(costly[costs > costs.min(initial=math.inf)]), partition.weights()
+    del partition
+    held.caches.make_room()
+    summary = summarise(held, drawn, rows.select(costly) if len(costly) else None, centres, totals)
+    centres, apart = search(summary, k, SUMMARY_SHARE * work, rng)
+    del summary
+    if not apart:  # Otherwise a Lloyd step or two will do.
+        centres = follow_batches(held, centres, rng, progress, swapping=False)
+    return partition_of(rows, centres)

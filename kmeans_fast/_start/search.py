@@ -1,4 +1,4 @@
-"""Searches for the best clusters of rows few enough to pass over many times."""
+"""Searches rows in memory for their best clusters (see csrc/kernels/start/search)."""
 
 from __future__ import annotations
 
@@ -10,69 +10,82 @@ from .._core.partition import Partition
 from .._core.rows import Rows
 from .._core.trimming import new_partition
 from .._lloyd import lloyd
-from .._progress import Progress
-from .hartigan import search_few_rows
-from .swaps import merge_down, rows_to_split_with
+from .moves import merge_down, split
+from .summary import draw_by_weight
 
-MOST_ROUNDS = 30
-STEPS_WITH_EXTRAS, STEPS_AFTER_MERGING = 2, 6
-# A round that gains less than this share of the objective is a miss.
-WORTHWHILE = 3e-4
-# The misses with one centre that end a usual search, and a thorough one.
-MISSES = 2, 5
-# With this little work in a pass, minima are many and rounds cheap, so the search tries harder.
-SMALL_WORK, MOST_MISSES = 400_000, 40
-
-
-def settle(rows: Rows, centres: np.ndarray, steps: int) -> Partition:
-    partition = new_partition(rows, centres)
-    lloyd(partition, steps)
-    return partition
+# Under other costs than squared distances, the search runs this many times with new weights. Then
+# this many rounds of swaps are judged by the true costs, each after this many Lloyd steps.
+REWEIGHTINGS, CHECKED_SWAPS, LLOYD_STEPS = 2, 6, 3
+# Values from 2 to this power, or below its inverse, are scaled so that their squares stay in range.
+SAFE_EXPONENT = 200
+# A row this many times heavier than the k-th heaviest pins its centre. More would only cost digits.
+HEAVIEST = 2.0**24
 
 
 def search(
-    rows: Rows,
-    centres: np.ndarray,
-    rng: np.random.Generator,
-    rounds: int,
-    progress: Progress,
-    thorough: bool,
-) -> np.ndarray:
-    """Split the costliest clusters, merge the cheapest pairs, and keep what lowers the objective.
+    rows: Rows, k: int, work: float, rng: np.random.Generator, final: bool = False
+) -> tuple[np.ndarray, bool]:
+    """Returns good centres, and whether their clusters lie far apart.
 
-    After Fritzke's breathing k-means. Each miss halves the number of centres moved; misses with
-    one centre make the choices more random.
+    `work` and `final` are those of kf_search in csrc/kmeans.h.
     """
-    k = len(centres)
-    work = max(rows.n * (rows.row_size + 8), rows.d) * k
-    small = work <= SMALL_WORK
-    rows = rows.in_memory() if small else rows
-    if small and (found := search_few_rows(rows, centres, rng)) is not None:
-        return found
-    patience = min(max(1, 3 * (k - 2) // 2), MOST_MISSES) if small else MISSES[thorough]
-    rounds = min(rounds, MOST_ROUNDS + 2 * patience)
-    progress.begin("searching", rounds)
-    count, misses, best = max(1, k // 5), 0, math.inf
-    for done in range(rounds + 1):
-        partition = settle(rows, centres, STEPS_AFTER_MERGING)
-        found = partition.row_costs()
-        objective = float(found.sum())
-        if done and not objective < best * (1 - WORTHWHILE):
-            misses, count = misses + (count == 1), max(1, count // 2)
-        if not done or objective < best:
-            best, kept, labels, costs = objective, partition.centres, partition.labels(), found
-            # A split gains less than its cluster costs, so here no merge can pay for one.
-            cheapest = rows.partners(kept, partition.weights())[0].min()
-            apart = cheapest > 4 * np.bincount(labels, costs).max()
-        del partition
-        if done == rounds or misses == patience or apart or not 0 < best < math.inf:
-            break
-        boldness = min(1, misses / 2)
-        moved = count + (int(rng.integers(4)) if misses > 1 else 0)
-        extras = rows.take(rows_to_split_with(labels, costs, moved, rng, boldness))
-        partition = settle(rows, np.vstack([kept, extras]), STEPS_WITH_EXTRAS)
-        weights = partition.weights() * rng.lognormal(0, boldness / 2, partition.k)
-        centres, _ = merge_down(rows, partition.centres, weights, k)
-        del partition
-        progress.step()
-    return kept
+    top = 0 if rows.metric.cosine or rows.metric.scaling else rows.surveyed.values.exponents()[0]
+    scale = math.ldexp(1, min(SAFE_EXPONENT - top, 1000)) if abs(top) > SAFE_EXPONENT else 1
+
+    def by_squares(weights: np.ndarray | None, work: float) -> tuple[np.ndarray, bool]:
+        """A cluster that the search leaves empty keeps its present centre."""
+        if weights is not None and (cap := HEAVIEST * np.sort(weights)[-k:][0]):
+            weights = weights.clip(max=cap)
+        matrix, found = rows.matrix_of(rows.array, weights), centres.copy()
+        labels, apart = matrix.search(k, int(work), final, scale, int(rng.random() * 2**53))
+        rows.relocate(found, rows.matrix.members(labels, np.ones(k, bool)), rows.weights)
+        return found, apart
+
+    centres = rows.take(draw_by_weight(rows, k, rng))
+    if rows.metric.p == 2 and not rows.options.trim:
+        return by_squares(rows.weights, work)
+    weights = np.zeros(rows.n)
+    for _ in range(REWEIGHTINGS):
+        weights += weights_for_squares(rows, centres)
+        centres = _settled(rows, by_squares(weights, work / REWEIGHTINGS)[0]).centres
+    return _swap_by_true_costs(rows, centres, CHECKED_SWAPS if work else 0, rng), False
+
+
+def _settled(rows: Rows, centres: np.ndarray) -> Partition:
+    lloyd(partition := new_partition(rows, centres), LLOYD_STEPS)
+    return partition
+
+
+def _swap_by_true_costs(
+    rows: Rows, centres: np.ndarray, rounds: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Splits the costliest clusters, merges the cheapest, and keeps whatever lowers the inertia."""
+    k, count = len(centres), len(centres) // 5
+    for _ in range(rounds):
+        best = new_partition(rows, centres)
+        least, more = best.inertia(), split(best, centres, np.ones(k), max(count, 1), 1, rng)[0]
+        grown = _settled(rows, more)
+        trial = _settled(rows, merge_down(rows, grown.centres, grown.weights(), k)[0])
+        centres, count = (
+            (trial.centres, count) if trial.inertia() < least else (centres, count // 2)
+        )
+    return centres
+
+
+def weights_for_squares(rows: Rows, centres: np.ndarray) -> np.ndarray:
+    """Weights under which each row's squared distance from its centre is about its true cost.
+
+    A trimmed row counts as if it lay at the cut-off. So the search still finds a cluster that the
+    centres have missed, but gains little by giving an outlier a centre.
+    """
+    partition = new_partition(rows, centres)
+    norms = partition.norms()
+    typical = np.median(norms[norms > 0]) if norms.any() else 1
+    cutoff = math.sqrt(2 * partition.cutoff) if rows.metric.cosine else partition.cutoff
+    # Adding a typical distance keeps a row that lies on its centre from outweighing the others.
+    norms = np.hypot(np.fmin(norms / typical, 1e100), 1)
+    capped = np.fmin(norms, math.hypot(cutoff / typical, 1))
+    logs = rows.metric.p * np.log(capped) - 2 * np.log(norms)
+    weights = rows.copy_of_weights()
+    weights *= np.exp(np.fmin(logs - logs[weights > 0].max(), 0))
+    return weights / weights.sum()

@@ -12,9 +12,8 @@ from .._input import as_centres
 from .._progress import Progress
 from .._shards.sample import sample_of_shards
 from .._sources import partition_of
-from .auto import good_start
+from .auto import default_start
 from .classical import greedy_rows, inlier_weights, random_rows
-from .strays import adopt_strays
 
 
 def start(
@@ -23,7 +22,6 @@ def start(
     init: Any,
     rng: np.random.Generator,
     progress: Progress,
-    warm: np.ndarray | None = None,
 ) -> Clustering:
     """Rows that are not in memory are seeded from a sample that is."""
     if not isinstance(init, str):
@@ -33,16 +31,12 @@ def start(
         centres = held.take(random_rows(held, k, rng, inlier_weights(held, k, rng)))
     elif init == "k-means++":
         centres = held.take(greedy_rows(held, k, rng, on_step=progress.step))
-    elif held is rows:
-        return good_start(held, k, rng, progress, warm)
     else:
-        centres = good_start(held, k, rng, progress, warm).relocated()
-    del held
-    partition = partition_of(rows, centres)
-    if init == "auto" and k > 1:
+        # Costs may overflow or underflow. The moves then stop, and Lloyd finishes what there is.
         with np.errstate(all="ignore"):
-            adopt_strays(partition, rng)
-    return partition
+            return default_start(rows, held, k, rng, progress)
+    del held
+    return partition_of(rows, centres)
 
 
 def given_centres(rows: Source, k: int, init: Any, rng: np.random.Generator) -> np.ndarray:

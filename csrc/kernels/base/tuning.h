@@ -70,13 +70,6 @@ enum {
     /* From this many rows, bracketing a median costs less than selecting among them all. */
     MEDIAN_SAMPLED_FROM = 600,
 
-    /* Hartigan's rule all but always settles sooner. */
-    MOST_SWEEPS = 100,
-    /* A swap is given up once it would need this many more sweeps like its last to pay. */
-    HOPEFUL_SWEEPS = 3,
-    /* A careful swap splits the costliest cluster that this many draws meet. */
-    CAREFUL_DRAWS = 3,
-
     /* In sums of distances, a task's queries stay in the L2 cache, and a batch of members in the
      * L1. */
     QUERY_BYTES = 192 << 10,

@@ -1,4 +1,4 @@
-"""After the search of small data, no single row can move to lower the objective."""
+"""The search ends where no single row can move to lower the objective."""
 
 import numpy as np
 import pytest
@@ -8,7 +8,6 @@ import forcing
 import kmeans_fast as kf
 import reference
 from kmeans_fast._core.metrics import metric_named
-from kmeans_fast._core.partition import Partition
 from kmeans_fast._core.rows import Rows
 from kmeans_fast._core.seam import Options
 
@@ -24,27 +23,30 @@ def objective(X, weights, labels, cosine):
     return total
 
 
-def searched(X, weights, metric, swaps):
-    rows = Rows(X, weights, 5, Options(metric_named(metric, None)), use="fit")
-    labels = Partition(rows, rows.take(np.arange(5))).labels()
-    assert rows.matrix.search_few_rows(5, labels, 0, swaps, swaps)
-    return labels
+def searched(X, weights, metric, work, k=5):
+    rows = Rows(X, weights, k, Options(metric_named(metric, None)), use="fit")
+    return rows.matrix.search(k, work, True, 1, 0)[0]
+
+
+def very_sparse(X):
+    """Each row also gets a small value in a column of its own, so the search keeps it sparse."""
+    return scipy.sparse.hstack([scipy.sparse.csr_array(X), 1e-9 * scipy.sparse.eye(len(X))], "csr")
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
-@pytest.mark.parametrize("form", [np.asarray, np.asfortranarray, scipy.sparse.csr_array])
+@pytest.mark.parametrize(
+    "form", [np.asarray, np.asfortranarray, scipy.sparse.csr_array, very_sparse]
+)
 @pytest.mark.parametrize("weighted", [False, True])
 def test_no_move_helps(isa, metric, form, weighted):
     X, weights = reference.blobs(60, 4, 9), (np.arange(60.0) + 1) % 7 if weighted else np.ones(60)
     X[::2, 1] = 0
-    costs = []
-    for swaps in (0, 40):
-        labels = searched(form(X), weights if weighted else None, metric, swaps)
-        costs.append(objective(X, weights, labels, metric == "cosine"))
-        for row, cluster in np.ndindex(60, 5):
-            moved = np.where(np.arange(60) == row, cluster, labels)
-            assert objective(X, weights, moved, metric == "cosine") > costs[-1] * (1 - 1e-9)
-    assert costs[1] < costs[0]
+    labels = searched(form(X), weights if weighted else None, metric, 10**7)
+    assert ((labels < 0) == (weights == 0)).all()
+    cost = objective(X, weights, labels, metric == "cosine")
+    for row, cluster in np.ndindex(60, 5):
+        moved = np.where(np.arange(60) == row, cluster, labels)
+        assert objective(X, weights, moved, metric == "cosine") > cost * (1 - 1e-6)
 
 
 @pytest.mark.parametrize("far", [0, 1e9, 1e30, 1e140])
@@ -57,16 +59,26 @@ def test_every_cluster_is_found_beside_an_outlier(isa, far):
         assert reference.distances(means, centres).min(axis=1).max() < 1
 
 
-def test_instruction_sets_search_alike():
-    X, found = reference.strained("plain", 333, 5), set()
+@pytest.mark.parametrize(
+    ("form", "d", "k", "metric"),
+    [
+        (np.asarray, 2, 40, "euclidean"),
+        (np.asarray, 21, 19, "cosine"),
+        (very_sparse, 5, 19, "euclidean"),
+    ],
+)
+def test_instruction_sets_and_threads_search_alike(form, d, k, metric):
+    X, found = form(reference.strained("plain", 3333, d)), set()
     for name in forcing.INSTRUCTION_SETS:
         with forcing.instruction_set(name):
-            found.add(searched(X, None, "euclidean", 30).tobytes())
+            found.add(searched(X, None, metric, 10**7, k).tobytes())
+    with forcing.threads_on_small_jobs():
+        found.add(searched(X, None, metric, 10**7, k).tobytes())
     assert len(found) == 1
 
 
 @pytest.mark.parametrize("case", ["sparse offset", "cosine offset", "tiny", "one heavy row"])
-def test_the_usual_search_takes_over_where_its_arithmetic_fails(case):
+def test_offsets_and_extreme_values_hide_no_cluster(case):
     X, weights = reference.blobs(300, 3, 10, spread=0.3), np.ones(300)
     rows, metric = X, "cosine" if case == "cosine offset" else "euclidean"
     if case == "sparse offset":

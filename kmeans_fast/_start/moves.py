@@ -1,4 +1,4 @@
-"""The moves that take centres from where they do least good to where they do most."""
+"""Merges the clusters that are cheapest to lose, and splits the costliest, under any metric."""
 
 from __future__ import annotations
 
@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._core.partition import Partition
 from .._core.rows import Rows
+from .._core.whole import whole_partition
 
 
 class Merge(NamedTuple):
@@ -60,21 +62,28 @@ def merge_down(
     return centres, indices
 
 
-def rows_to_split_with(
-    labels: np.ndarray, costs: np.ndarray, count: int, rng: np.random.Generator, boldness: float
-) -> np.ndarray:
-    """One row, drawn by cost, from each of the costliest clusters. `boldness` shuffles those."""
-    totals = np.bincount(labels, costs)
-    totals[np.isinf(totals)] = 0
-    costliest = np.argsort(-totals * rng.lognormal(0, boldness, len(totals)))[:count]
-    wanted = np.zeros(len(totals), bool)
-    wanted[costliest] = totals[costliest] > 0
-    members = np.flatnonzero(wanted.take(labels))
-    # NumPy sorts narrow integers by radix.
-    homes = labels.take(members).astype(np.min_scalar_type(len(totals)))
-    members = members.take(np.argsort(homes, kind="stable"))
-    # Each cluster's shares add up to 1, so the i-th cluster spans i to i + 1.
-    passed = np.cumsum(costs.take(members) / totals.take(labels.take(members)))
-    count = int(np.count_nonzero(wanted))
-    targets = np.arange(count) + rng.uniform(0.01, 0.99, count)
-    return members[np.searchsorted(passed, targets)]
+def split(
+    batch: Partition,
+    centres: np.ndarray,
+    seen: np.ndarray,
+    count: int,
+    step: float,
+    rng: np.random.Generator,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Adds a centre to each of the costliest clusters, a `step` towards a row drawn by its cost.
+
+    Each new centre takes half of its parent's weight in `seen`.
+    """
+    rows, labels, costs = batch.rows, batch.labels(), batch.row_costs()
+    totals = np.bincount(labels, costs, batch.k) * rng.lognormal(0, 0.15, batch.k)
+    wanted = np.argsort(-totals)[: max(count, 0)]
+    # Each row's key is exponential at the rate of its cost, so the least key is a fair draw.
+    keys, least = rng.exponential(size=len(costs)) / costs, np.full(batch.k, np.inf)
+    np.fmin.at(least, labels, keys)
+    chosen = np.flatnonzero((keys == least[labels]) & (costs > 0) & np.isin(labels, wanted))[:count]
+    if len(chosen) == 0:
+        return centres, seen
+    parents = whole_partition(rows.select(chosen, len(centres)), centres).labels()
+    extras = rows.metric.between(centres[parents], rows.take(chosen), np.full(len(chosen), step))
+    seen[parents] /= 2
+    return np.vstack([centres, extras]), np.append(seen, seen[parents])

@@ -10,7 +10,19 @@ import numpy as np
 
 import kmeans_fast as kf
 
-from . import batch, choosing, metrics, picture, quality, scale, scaling, shapes, slowest, small
+from . import (
+    batch,
+    choosing,
+    metrics,
+    picture,
+    quality,
+    scale,
+    scaling,
+    shapes,
+    slowest,
+    small,
+    traps,
+)
 from .compare import US, compare
 from .contenders import JOBS
 from .measure import Trial
@@ -24,6 +36,8 @@ SUITES = {
     "shapes": "20 iterations on random shapes",
     "default": "a whole fit with each library's defaults, and ours from k-means++",
     "quality": "how often the defaults find the best clusters of small sets",
+    "traps": "the default fit's inertia on random problems, over the best peer's",
+    "traps-k": "how often choose_k finds the true k of random problems",
     "picture": "inertia against time, with every library at its defaults",
     "manhattan": "20 iterations of k-medians",
     "minkowski": "20 iterations with p = 3, 1.5 and 2.7",
@@ -57,8 +71,8 @@ def parse() -> argparse.Namespace:
     parser.add_argument("-k", type=int, default=100, help="clusters to find in --data")
     parser.add_argument("--sets", type=Path, default=Path("sets"), help="folder of public sets")
     parser.add_argument("--seeds", type=int, help="random starts to average over")
-    parser.add_argument("--seed", type=int, default=0, help="of the random shapes")
-    parser.add_argument("--draws", type=int, default=40, help="how many random shapes")
+    parser.add_argument("--seed", type=int, default=0, help="of the random shapes or problems")
+    parser.add_argument("--draws", type=int, default=40, help="how many of them")
     parser.add_argument("--limit", type=float, default=3600, help="seconds a peer's call may take")
     parser.add_argument("--output", type=Path, default=Path("picture.png"), help="of the picture")
     return parser.parse_args()
@@ -88,6 +102,10 @@ def main() -> None:
         return choosing.silhouettes(args.sets)
     if args.suite == "choose":
         return choosing.choices(args.sets)
+    if args.suite == "traps":
+        return traps.run(args.seed, args.draws)
+    if args.suite == "traps-k":
+        return traps.choices(args.seed, args.draws)
     if args.suite == "batch":
         return batch.run(args.peers != [])
     if args.suite == "dask":

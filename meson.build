@@ -29,7 +29,7 @@ install_subdir(
 foreach folder : ['cuda', 'portable']
   install_subdir(
     'csrc' / folder,
-    install_dir: python.get_install_dir() / 'kmeans_fast/_cuda/source',
+    install_dir: python.get_install_dir() / 'kmeans_fast/_backends/cuda/source',
     install_tag: 'python-runtime',
     strip_directory: true,
   )

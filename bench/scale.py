@@ -16,8 +16,8 @@ from unittest import mock
 import numpy as np
 
 import kmeans_fast as kf
-from kmeans_fast._shards.disk import DiskShards
-from kmeans_fast._shards.shards import Shards
+from kmeans_fast._backends.shards.disk import DiskShards
+from kmeans_fast._backends.shards.shards import Shards
 
 from .measure import resident_megabytes, timed
 from .workloads import CACHE, available

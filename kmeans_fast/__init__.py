@@ -1,14 +1,19 @@
 """Fast, exact k-means."""
 
-from ._choose.elbow import find_elbow
-from ._choose.estimate import SilhouetteEstimate, estimate_silhouette
-from ._choose.silhouette import silhouette_samples, silhouette_score
-from ._choose.sweep import KChoice, choose_k
-from ._errors import ConvergenceWarning, FileFormatError, IdentifierWarning, NotFittedError
-from ._estimator import KMeans, load
-from ._kernels import VERSION as __version__
-from ._machine import info
-from ._start.classical import kmeans_plusplus
+from kmeans_fast._choose.elbow import find_elbow
+from kmeans_fast._choose.sweep import KChoice, choose_k
+from kmeans_fast._core.errors import (
+    ConvergenceWarning,
+    FileFormatError,
+    IdentifierWarning,
+    NotFittedError,
+)
+from kmeans_fast._core.machine import info
+from kmeans_fast._estimator import KMeans, load
+from kmeans_fast._estimator.plusplus import kmeans_plusplus
+from kmeans_fast._kernels import VERSION as __version__
+from kmeans_fast._silhouette.estimate import SilhouetteEstimate, estimate_silhouette
+from kmeans_fast._silhouette.exact import silhouette_samples, silhouette_score
 
 __all__ = [
     "ConvergenceWarning",

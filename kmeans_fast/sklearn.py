@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-import os
+from dataclasses import dataclass
 from typing import Any, Self
 
 from sklearn import base, exceptions
 from sklearn.utils.validation import validate_data
 
-from . import _estimator, _parameters
-from ._errors import ParameterError
-from ._input import with_header
+from kmeans_fast._core import checks
+from kmeans_fast._core.errors import ParameterError
+from kmeans_fast._estimator import kmeans
+from kmeans_fast._input.arrays import with_header
 
 __all__ = ["KMeans"]
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class KMeans(
-    _estimator.KMeans,
+    kmeans.KMeans,
     base.ClassNamePrefixFeaturesOutMixin,
     base.TransformerMixin,
     base.ClusterMixin,
@@ -33,37 +35,13 @@ class KMeans(
     __repr__ = base.BaseEstimator.__repr__
     get_metadata_routing = base.BaseEstimator.get_metadata_routing
 
-    def __init__(
-        self,
-        n_clusters: int = 8,
-        *,
-        init: Any = "auto",
-        n_init: int | str = "auto",
-        max_iter: int = 300,
-        tol: float | str = "auto",
-        metric: str = "euclidean",
-        p: float | None = None,
-        center: str = "auto",
-        trim: float = 0.0,
-        standardize: bool = False,
-        tie_break: str = "random",
-        random_state: Any = None,
-        n_threads: int | None = None,
-        max_memory: int | str | None = None,
-        checkpoint: str | os.PathLike[str] | None = None,
-        verbose: int = 0,
-        device: str = "auto",
-        copy_x: bool = True,
-        algorithm: str = "lloyd",
-    ) -> None:
-        for name, value in list(locals().items()):
-            if name != "self":
-                setattr(self, name, value)
+    copy_x: bool = True
+    algorithm: str = "lloyd"
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         try:
-            _parameters.choice("algorithm", vars(self)["algorithm"], "lloyd", "elkan")
-            _parameters.flag("copy_x", vars(self)["copy_x"])
+            checks.choice("algorithm", self.algorithm, "lloyd", "elkan")
+            checks.flag("copy_x", self.copy_x)
             return super().fit(X, y, sample_weight)
         except ParameterError as error:
             raise ParameterError(str(error).replace(" must", " of KMeans must", 1)) from None

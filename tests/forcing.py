@@ -1,12 +1,15 @@
 """Forces an instruction set, a path or threads on whatever runs inside."""
 
-import math
 from contextlib import contextmanager
+from dataclasses import replace
 from unittest import mock
 
-from kmeans_fast import _base, _kernels, _machine, _sources
-from kmeans_fast._core import paths
-from kmeans_fast._input import library_of
+from kmeans_fast import _kernels
+from kmeans_fast._backends import sources
+from kmeans_fast._backends.cpu import paths, planning
+from kmeans_fast._core import machine
+from kmeans_fast._estimator import parameters
+from kmeans_fast._input.arrays import library_of
 
 INSTRUCTION_SETS = _kernels.instruction_sets()
 
@@ -24,30 +27,26 @@ def instruction_set(name):
 def every_path(d, p=2):
     """For the instruction set in use."""
     _, lanes, panel, _ = _kernels.build()
-    found = [paths.Path("plain")] + [paths.Path("boxes")] * (d <= 8)
-    found += [paths.Path("bundles", cached=kept, bounded=kept) for kept in (True, False)] * (p == 2)
+    found = [paths.Plain()] + [paths.Boxes()] * (d <= 8)
+    found += [paths.Bundles(cached=kept, bounded=kept) for kept in (True, False)] * (p == 2)
     for precision in ["float32", "int16", "int8"] if p == 2 else ["float32"]:
         found += [
-            paths.Path("tiles", precision, True, lanes, True),
-            paths.Path("tiles", precision, True, 4, True),
-            paths.Path("tiles", precision, False, 12, False),
-            paths.Path("tiles", precision, 0.5, panel, True),
-            paths.Path("tiles", precision, True, 3 * panel, True),
-            paths.Path("tiles", precision, False, 2 * panel, False),
+            paths.Tiles(precision, True, lanes, True),
+            paths.Tiles(precision, True, 4, True),
+            paths.Tiles(precision, False, 12, False),
+            paths.Tiles(precision, 0.5, panel, True),
+            paths.Tiles(precision, True, 3 * panel, True),
+            paths.Tiles(precision, False, 2 * panel, False),
         ]
     return found
 
 
 @contextmanager
 def path(chosen):
-    """No other path ever takes over."""
-    with (
-        mock.patch.object(paths, "choose_path", return_value=chosen),
-        mock.patch.object(paths, "tiles_path", return_value=chosen),
-        mock.patch.object(paths, "lasting_path", return_value=None),
-        mock.patch.object(paths, "patience", return_value=math.inf),
-    ):
+    """Gives every partition a copy of the chosen path, which then never proves too coarse."""
+    with mock.patch.object(planning, "choose_path", side_effect=lambda *_: replace(chosen)) as used:
         yield
+    assert used.called
 
 
 def gpu():
@@ -56,10 +55,10 @@ def gpu():
     def open_rows(X, sample_weight, k, options, cap, device):
         fits = options.metric.p == 2 and not options.trim and library_of(X) not in ("scipy", "dask")
         device = "cuda" if fits and device == "auto" else device
-        return _sources.open_rows(X, sample_weight, k, options, cap, device)
+        return sources.open_rows(X, sample_weight, k, options, cap, device)
 
-    return mock.patch.object(_base, "open_rows", open_rows)
+    return mock.patch.object(parameters, "open_rows", open_rows)
 
 
 def threads_on_small_jobs():
-    return mock.patch.object(_machine, "WORK_PER_THREAD", 1)
+    return mock.patch.object(machine, "WORK_PER_THREAD", 1)

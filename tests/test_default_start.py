@@ -7,9 +7,9 @@ from scipy.sparse import csr_array
 import forcing
 import kmeans_fast as kf
 import reference
-from kmeans_fast._core.rows import Rows
+from kmeans_fast._backends.cpu.rows import Rows
 from kmeans_fast._core.seam import Options
-from kmeans_fast._start.moves import cheapest_merges, merge_down
+from kmeans_fast._fit.start.moves import cheapest_merges, merge_down
 
 
 def grid_of_blobs(n, side, d=2, seed=0):
@@ -94,7 +94,7 @@ def test_same_bits_on_any_threads():
 
 def test_merge_costs_are_wards(isa):
     centres, weights = reference.blobs(37, 5, 9), np.random.default_rng(0).random(37)
-    rows = Rows(centres, None, 37, Options(), use="measure")
+    rows = Rows(centres, None, 37, Options())
     ward = reference.distances(centres, centres) ** 2 / (1 / weights[:, None] + 1 / weights)
     np.fill_diagonal(ward, np.inf)
     first = cheapest_merges(rows, centres, weights, 1)[0]

@@ -8,8 +8,8 @@ import pytest
 import forcing
 import kmeans_fast as kf
 import reference
-from kmeans_fast._core import distinct
-from kmeans_fast._core.rows import Rows
+from kmeans_fast._backends.cpu import repeats
+from kmeans_fast._backends.cpu.rows import Rows
 from kmeans_fast._core.seam import Options
 
 
@@ -21,7 +21,7 @@ def repeated(d, dtype="f8", kinds=900):
 
 
 def groups_of(X):
-    found = Rows(X, None, 8, Options(n_threads=2), use="fit").distinct
+    found = Rows(X, None, 8, Options(n_threads=2)).prepared().distinct
     return found and found[1]
 
 
@@ -60,5 +60,5 @@ def test_same_bits_as_without_grouping(params, distinct_rows):
     assert groups_of(X)
     model = kf.KMeans(12, **{"init": "random", "n_init": 1, "random_state": 0} | params)
     found = dict(vars(model.fit(X)))
-    with mock.patch.object(distinct, "LEAST_ROWS", 2**40):
+    with mock.patch.object(repeats, "LEAST_ROWS", 2**40):
         np.testing.assert_equal(found, vars(model.fit(X)))

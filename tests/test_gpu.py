@@ -14,8 +14,8 @@ import kmeans_fast as kf
 import reference
 
 cupy = pytest.importorskip("cupy")
-gpu = pytest.importorskip("kmeans_fast._cuda.gpu")
-screen = pytest.importorskip("kmeans_fast._cuda.screen")
+gpu = pytest.importorskip("kmeans_fast._backends.cuda.gpu")
+screen = pytest.importorskip("kmeans_fast._backends.cuda.screen")
 try:
     GPU = gpu.gpu_numbered(None)
 except RuntimeError as error:

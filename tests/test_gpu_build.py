@@ -17,7 +17,7 @@ X = np.arange(20.0).reshape(10, 2)
 )
 def test_kernels_compile_without_warnings(architecture, dtype, d, changed):
     pytest.importorskip("cuda.bindings")
-    from kmeans_fast._cuda import compiler
+    from kmeans_fast._backends.cuda import compiler
 
     variant = compiler.variant_for(np.dtype(dtype), d, changed)
     code, warnings = compiler.compile_kernels(variant, architecture)

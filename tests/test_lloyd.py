@@ -6,7 +6,7 @@ import sklearn.cluster
 
 import kmeans_fast as kf
 import reference
-from kmeans_fast._core.partition import Partition
+from kmeans_fast._backends.cpu.partition import CpuPartition
 
 
 def column(*values):
@@ -119,7 +119,7 @@ def test_cycles_are_noticed(monkeypatch, period):
         at = partition.centres
         return np.where(at < 4 + period, at + 1, 5)
 
-    monkeypatch.setattr(Partition, "relocated", relocated)
+    monkeypatch.setattr(CpuPartition, "relocated", relocated)
     model = kf.KMeans(1, init=[[0]], metric="manhattan", center="mean", tol=0, max_iter=10**6)
     assert model.fit(column(0, 1)).stop_reason_ == "cycle"
     assert model.n_iter_ < 4 * (period + 5)
@@ -128,10 +128,10 @@ def test_cycles_are_noticed(monkeypatch, period):
 @pytest.mark.parametrize("form", ["lattice", "one-hot"])
 def test_more_centres_than_distinct_rows_takes_few_passes(monkeypatch, form):
     """Many of these rows are equally far from their centres."""
-    rng, passes, assign = np.random.default_rng(0), [], Partition.assign
+    rng, passes, assign = np.random.default_rng(0), [], CpuPartition.assign
     X = np.eye(400)[rng.integers(400, size=1200)]
     X = X if form == "one-hot" else rng.integers(20, size=(3600, 2))
-    monkeypatch.setattr(Partition, "assign", lambda *args: passes.append(1) or assign(*args))
+    monkeypatch.setattr(CpuPartition, "assign", lambda *args: passes.append(1) or assign(*args))
     model = kf.KMeans(500, init="random", n_init=1, random_state=0)
     with pytest.warns(kf.ConvergenceWarning):
         model.fit(X)

@@ -15,7 +15,10 @@ from sklearn.metrics.pairwise import haversine_distances
 import forcing
 import kmeans_fast as kf
 import reference
-from kmeans_fast._core import histograms
+from kmeans_fast._backends.cpu import medians
+from kmeans_fast._backends.cpu.rows import Rows
+from kmeans_fast._core.metrics import metric_named
+from kmeans_fast._core.seam import Options
 from test_seeding import plain_greedy
 
 # Parameters, SciPy's name for the distance, and the power of it that is summed.
@@ -217,11 +220,13 @@ def test_counted_medians_equal_selected_ones(isa, d, dtype, monkeypatch):
     X = np.round(reference.blobs(20_001, d, 4, spread=3) + 30).astype(dtype)
     X[1:40:2] = 200 + np.arange(20)[:, None]  # A cluster of values that the sample misses.
     model = kf.KMeans(5, init=X[[0, 1, 2, 4, 6]], metric="manhattan", max_iter=6, n_threads=2)
-    monkeypatch.setattr(histograms, "SAMPLE_ROWS", 10_000)
+    monkeypatch.setattr(medians, "SAMPLE_ROWS", 10_000)
     with forcing.threads_on_small_jobs():
-        assert histograms.common_values(X) is not None
+        assert medians.count_bytes(
+            Rows(X, None, 5, Options(metric_named("manhattan", None))).prepared(), 5
+        )
         counted = model.fit(X).cluster_centers_
-    monkeypatch.setattr(histograms, "LEAST_ROWS", 10**9)
+    monkeypatch.setattr(medians, "LEAST_ROWS", 10**9)
     assert counted.tobytes() == model.fit(X).cluster_centers_.tobytes()
 
 

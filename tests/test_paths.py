@@ -1,7 +1,5 @@
 """Every path on every instruction set gives the arbiter's labels and the same bits."""
 
-from unittest import mock
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -10,17 +8,16 @@ from hypothesis import strategies as st
 import forcing
 import kmeans_fast as kf
 import reference
-from kmeans_fast._core import paths
+from kmeans_fast._backends.cpu import paths, planning
+from kmeans_fast._backends.cpu.rows import Rows
 from kmeans_fast._core.metrics import metric_named
-from kmeans_fast._core.partition import Partition
-from kmeans_fast._core.rows import Rows
 from kmeans_fast._core.seam import Options
 from reference import LAYOUTS
 
 
 def steps(X, start, weights, options, count=4):
     """The labels and centres of a few Lloyd steps."""
-    partition = Partition(Rows(X, weights, len(start), options, use="fit"), start)
+    partition = Rows(X, weights, len(start), options).prepared().partition(start)
     trace = []
     for _ in range(count):
         trace.append((partition.centres, partition.labels().copy(), partition.weights()))
@@ -31,7 +28,7 @@ def steps(X, start, weights, options, count=4):
 def assert_paths_agree(X, k, weights=None, p=2):
     options = Options(metric_named("minkowski", p), n_threads=2)
     start = X[np.random.default_rng(k).integers(len(X), size=k)]
-    with forcing.instruction_set("baseline"), forcing.path(paths.Path("plain")):
+    with forcing.instruction_set("baseline"), forcing.path(paths.Plain()):
         expected = steps(X, start, weights, options)
     for centres, labels, _ in expected[::3]:
         reference.assert_nearest(X, centres, labels, p)
@@ -78,7 +75,7 @@ def test_bounds_survive_centres_that_jump(isa, d):
     X = reference.blobs(2600, d, 30)
     for path in forcing.every_path(d):
         with forcing.path(path):
-            partition = Partition(Rows(X, None, 40, Options(), use="fit"), X[:40])
+            partition = Rows(X, None, 40, Options()).prepared().partition(X[:40])
             for jump in [1e-9, 1e30, 0.1, 1, 1e200, 3, 0]:
                 centres = X[:40].copy()
                 centres[rng.integers(40, size=3)] += jump
@@ -91,7 +88,7 @@ def test_bounds_that_outlive_their_stamps(isa, strain):
     """Enough rows and columns for past centres to be kept, and tiles to be regrouped."""
     X = reference.strained(strain, 9000, 40, dtype="f4")
     results = set()
-    for path in (paths.Path("tiles", "int16", True, 16, bounded) for bounded in (True, False)):
+    for path in (paths.Tiles("int16", True, 16, bounded) for bounded in (True, False)):
         with forcing.path(path):
             results.add(steps(X, X[:130], None, Options(), 30)[-1][1].tobytes())
     assert len(results) == 1
@@ -104,7 +101,7 @@ def test_gaps_between_centres(isa, strain, p):
     X, options = reference.strained(strain, 9000, 6), Options(metric_named("minkowski", p))
     traces = []
     for bounded in (True, False):
-        with forcing.path(paths.Path("tiles", "int16" if p == 2 else "float32", True, 16, bounded)):
+        with forcing.path(paths.Tiles("int16" if p == 2 else "float32", True, 16, bounded)):
             traces.append(steps(X, X[:70], None, options, 10))
     np.testing.assert_equal(*traces)
 
@@ -115,7 +112,7 @@ def test_gaps_between_centres(isa, strain, p):
 def test_bundles_read_every_layout(isa, layout, dtype, d, k):
     X = (8 * reference.strained("blobs", 1013, d)).astype(dtype)
     traces = []
-    for path, rows in [(paths.Path("plain"), X), (paths.Path("bundles"), LAYOUTS[layout](X))]:
+    for path, rows in [(paths.Plain(), X), (paths.Bundles(), LAYOUTS[layout](X))]:
         with forcing.path(path):
             traces.append(steps(rows, X[:k].astype("f8"), None, Options(), 2))
     np.testing.assert_equal(*traces)
@@ -129,7 +126,7 @@ def test_rows_just_off_the_plane_between_two_centres(isa, d, reach):
     axis = (centres[1] - centres[0]) / np.linalg.norm(centres[1] - centres[0])
     sides = rng.choice([-1, 1], len(X)) * reach * 10.0 ** rng.uniform(-11, -3, len(X))
     X += np.outer(sides - (X - centres.mean(axis=0)) @ axis, axis)
-    with forcing.path(paths.Path("plain")):
+    with forcing.path(paths.Plain()):
         expected = steps(X, centres, None, Options(), 1)
     for path in forcing.every_path(d):
         with forcing.path(path):
@@ -153,32 +150,17 @@ def test_the_score_has_the_same_bits_on_every_path(isa, metric, strain):
 def test_bundles_report_values_that_are_not_finite(isa, value, form):
     X = reference.blobs(500, 9, 3)
     X[321, 8] = value
-    with forcing.path(paths.Path("bundles")), pytest.raises(ValueError, match="row 321, column 8"):
+    with forcing.path(paths.Bundles()), pytest.raises(ValueError, match="row 321, column 8"):
         kf.KMeans.from_centers(X[:5]).predict(form(X))
 
 
-@pytest.mark.parametrize(("n", "d", "later"), [(40_000, 3, "boxes"), (20_000, 16, "tiles")])
-@pytest.mark.parametrize("params", [{}, {"standardize": True}, {"metric": "cosine"}])
-@pytest.mark.parametrize("copies", [1, 8])
-def test_another_path_takes_over_in_a_long_run(n, d, later, params, copies):
-    X = np.tile(reference.strained("plain", n, d, dtype="f4"), (copies, 1))
-    shape = Rows(X[:n], None, 6, Options(), use="fit").shape(6)
-    assert (paths.choose_path(shape).method, paths.lasting_path(shape).method) == ("bundles", later)
-    model, found = kf.KMeans(6, init=X[:6], tol=0, max_iter=25, **params), []
-    for passes in (paths.BUNDLE_PASSES, 99):
-        with mock.patch.object(paths, "BUNDLE_PASSES", passes):
-            found.append(model.fit(X)._fitted())
-    assert model.n_iter_ == 25
-    np.testing.assert_equal(*found)
-
-
-@pytest.mark.parametrize(("d", "first"), [(40, "tiles"), (12, "bundles")])
+@pytest.mark.parametrize(("d", "first"), [(40, paths.Tiles), (12, paths.Bundles)])
 def test_a_coarse_screen_steps_up(isa, d, first):
     X = reference.strained("two offsets", 6000, d)
-    rows = Rows(X, None, 32, Options(), use="fit")
-    assert paths.choose_path(rows.shape(32)).method == first
-    partition = Partition(rows, X[:32])
-    assert rows.precision == "float32"
+    rows = Rows(X, None, 32, Options()).prepared()
+    assert type(planning.choose_path(planning.shape_of(rows, 32))) is first
+    partition = rows.partition(X[:32])
+    assert partition.path.precision == "float32"
     reference.assert_nearest(X, X[:32], partition.labels())
     assert partition.report().sizes.tolist() == np.bincount(partition.labels()).tolist()
 
@@ -190,8 +172,8 @@ def test_a_coarse_screen_steps_up(isa, d, first):
     spare=st.integers(20, 3000),
 )
 def test_tiles_stay_within_their_budget(n, d, k, spare):
-    path = paths.tiles_path(paths.Shape(n, d, k, 2, True, n * spare), "int16")
+    path = planning.plan_tiles(planning.Shape(n, d, k, 2, True, n * spare), "int16")
     cache = path.cached * (12 + 2 * d)
     bounds = path.bounded * 4 * (1 + -(-k // path.tile_size))
     assert cache + bounds <= spare
-    assert path.tile_size <= paths.MAX_TILE
+    assert path.tile_size <= planning.MAX_TILE

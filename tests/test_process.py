@@ -14,7 +14,8 @@ import threadpoolctl
 import forcing
 import kmeans_fast as kf
 import reference
-from kmeans_fast import _kernels, _machine
+from kmeans_fast import _kernels
+from kmeans_fast._core import machine
 
 needs_openmp = pytest.mark.skipif(not kf.info()["openmp"], reason="built without OpenMP")
 measures_memory = pytest.mark.skipif(
@@ -229,7 +230,7 @@ def test_a_fit_runs_on_the_threads_that_can_be_had(run_python, settings):
         import os, resource
         X = np.random.default_rng(0).random((5000, 8))
         fit = lambda limit: kf.KMeans(9, init=X[:9], max_iter=2, n_threads=limit).fit(X).inertia_
-        expected, kf._machine.WORK_PER_THREAD = fit(1), 2000
+        expected, kf._core.machine.WORK_PER_THREAD = fit(1), 2000
         used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
         resource.setrlimit(resource.RLIMIT_AS, (used + 200 * 2**20,) * 2)
         print(fit(10**6) == fit(None) == expected, kf.info()["threads"] <= 1024)
@@ -272,10 +273,10 @@ def test_limits_of_nested_cgroups(monkeypatch, tmp_path, own, files):
     for name, text in (files | {"own": own}).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
-    monkeypatch.setattr(_machine, "OWN_CGROUPS", tmp_path / "own")
-    monkeypatch.setattr(_machine, "CGROUP_FOLDER", tmp_path)
+    monkeypatch.setattr(machine, "OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr(machine, "CGROUP_FOLDER", tmp_path)
     monkeypatch.setattr(_kernels, "openmp_cpus", lambda: 64)
-    assert (_machine.memory_limit.__wrapped__(), _machine._cpu_quota.__wrapped__()) == (5000, 3)
+    assert (machine.memory_limit.__wrapped__(), machine._cpu_quota.__wrapped__()) == (5000, 3)
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="needs glibc's layout of fenv_t")
@@ -285,7 +286,7 @@ def test_the_callers_flush_to_zero_changes_nothing_and_stays_set(run_python):
         import ctypes, platform
         libm, env = ctypes.CDLL("libm.so.6"), (ctypes.c_uint32 * 8)()
         word, bits = {"x86_64": (7, 0x8040), "aarch64": (0, 1 << 24)}[platform.machine()]
-        kf._machine.WORK_PER_THREAD = 1
+        kf._core.machine.WORK_PER_THREAD = 1
         normal = np.random.default_rng(0).normal(size=(4000, 20))
         inputs = (1e-36 + 3e-38 * normal).astype(np.float32), 1e-300 * (10 + normal[:, :2])
 

@@ -7,8 +7,8 @@ import scipy.sparse
 import forcing
 import kmeans_fast as kf
 import reference
+from kmeans_fast._backends.cpu.rows import Rows
 from kmeans_fast._core.metrics import metric_named
-from kmeans_fast._core.rows import Rows
 from kmeans_fast._core.seam import Options
 
 
@@ -24,7 +24,7 @@ def objective(X, weights, labels, cosine):
 
 
 def searched(X, weights, metric, work, k=5):
-    rows = Rows(X, weights, k, Options(metric_named(metric, None)), use="fit")
+    rows = Rows(X, weights, k, Options(metric_named(metric, None))).prepared()
     return rows.matrix.search(k, work, True, 1, 0)[0]
 
 

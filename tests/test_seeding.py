@@ -1,4 +1,6 @@
 import math
+from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -8,9 +10,10 @@ from hypothesis import strategies as st
 import forcing
 import kmeans_fast as kf
 import reference
-from kmeans_fast._core.rows import Rows
+from kmeans_fast._backends.cpu import paths, planning
+from kmeans_fast._backends.cpu.rows import Rows
 from kmeans_fast._core.seam import Options
-from kmeans_fast._start.classical import random_rows
+from kmeans_fast._fit.start.classical import random_rows
 
 
 def plain_greedy(X, k, weights, trials, seed, p=2):
@@ -36,11 +39,14 @@ def plain_greedy(X, k, weights, trials, seed, p=2):
 def test_equals_the_plain_greedy_algorithm(isa, n, d, k, trials, strain):
     X, weights = reference.strained(strain, n, d), np.random.default_rng(0).random(n)
     expected = plain_greedy(X, k, weights, trials, n)
-    for path in [path for path in forcing.every_path(d) if path.method == "tiles"][::2]:
-        with forcing.path(path._replace(cached=bool(n % 2))):
+    for path in [path for path in forcing.every_path(d) if isinstance(path, paths.Tiles)][::2]:
+        with mock.patch.object(
+            planning, "plan_tiles", return_value=replace(path, cached=n % 2)
+        ) as used:
             centres, indices = kf.kmeans_plusplus(
                 X, k, sample_weight=weights, n_local_trials=trials, random_state=n
             )
+        assert used.called
         assert indices.tolist() == expected
         assert centres.tolist() == X[expected].tolist()
 
@@ -61,7 +67,7 @@ def test_a_row_of_weight_zero_is_never_a_centre(init):
 
 
 def test_random_init_draws_by_weight():
-    rows = Rows(np.eye(4), np.array([1.0, 0, 3, 6]), 2, Options(), use="fit")
+    rows = Rows(np.eye(4), np.array([1.0, 0, 3, 6]), 2, Options()).prepared()
     rng = np.random.default_rng(0)
     first = np.bincount([random_rows(rows, 2, rng)[0] for _ in range(2000)]) / 2000
     assert first == pytest.approx([0.1, 0, 0.3, 0.6], abs=0.03)

@@ -20,10 +20,10 @@ import zarr
 import kmeans_fast as kf
 import kmeans_fast.sklearn
 import reference
-from kmeans_fast import _sources
-from kmeans_fast._shards import sample
-from kmeans_fast._shards.partition import ShardedPartition
-from kmeans_fast._shards.shard import Shard
+from kmeans_fast._backends import sources
+from kmeans_fast._backends.shards import sample
+from kmeans_fast._backends.shards.partition import ShardedPartition
+from kmeans_fast._backends.shards.shard import Shard
 
 N, CAP = 9000, "200KB"
 X = reference.blobs(N, 6, 9, spread=3).astype(np.float32)
@@ -116,7 +116,7 @@ def test_zarr_and_hdf5_are_read_in_parts(tmp_path, metric):
 
 
 def test_a_map_larger_than_memory_is_capped_unasked(mapped, monkeypatch):
-    monkeypatch.setattr(_sources, "memory_limit", lambda: 400_000)
+    monkeypatch.setattr(sources, "memory_limit", lambda: 400_000)
     with pytest.raises(ValueError, match="trim is not supported with rows beyond max_memory"):
         fit(mapped, trim=0.1)
     assert_same(fit(mapped), fit(X))

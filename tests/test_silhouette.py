@@ -14,14 +14,14 @@ from hypothesis import strategies as st
 import forcing
 import kmeans_fast as kf
 import reference
-from kmeans_fast._choose import floors, manhattan, precomputed, silhouette
+from kmeans_fast._silhouette import bounds, exact, manhattan, precomputed
 
 METRICS = [("euclidean", None), ("manhattan", None), ("minkowski", 3), ("minkowski", 1.7)]
 
 
 @pytest.fixture(autouse=True, scope="module")
 def _bounds_on_few_rows():
-    with mock.patch.object(floors, "BOUNDED_WORK", 0):
+    with mock.patch.object(bounds, "BOUNDED_WORK", 0):
         yield
 
 
@@ -63,7 +63,7 @@ def test_sorted_columns_equal_pairs(isa, strain, k, spare):
 
     with mock.patch.multiple(manhattan, PIECE=700, _spare_bytes=lambda rows: spare):
         swept = both()
-    with mock.patch.object(silhouette, "sorting_pays", return_value=False):
+    with mock.patch.object(exact, "sorting_pays", return_value=False):
         np.testing.assert_allclose(swept, both(), atol=1e-9)
 
 
@@ -130,7 +130,7 @@ def test_threads_and_blocks_change_no_bit():
     X = reference.blobs(3000, 5, 6, spread=4)
     labels = labels_for(X, 6, 0)
     expected = kf.silhouette_samples(X, labels, n_threads=1)
-    with forcing.threads_on_small_jobs(), mock.patch.object(silhouette, "BLOCK_PAIRS", 1000):
+    with forcing.threads_on_small_jobs(), mock.patch.object(exact, "BLOCK_PAIRS", 1000):
         assert kf.silhouette_samples(X, labels, n_threads=3).tobytes() == expected.tobytes()
 
 
@@ -271,7 +271,7 @@ def test_a_sample_of_one_cluster_points_to_the_estimate():
 
 def test_a_limit_on_the_threads_leaves_the_bounds_as_tight():
     X, labels = reference.blobs(900, 24, 4), np.arange(900) % 3
-    with mock.patch.object(silhouette, "silhouettes", wraps=silhouette.silhouettes) as spy:
+    with mock.patch.object(exact, "silhouettes", wraps=exact.silhouettes) as spy:
         for n_threads in (None, 1):
             kf.silhouette_score(X, labels, n_threads=n_threads)
     free, limited = (call.args[2].shapes for call in spy.call_args_list)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import forcing
 import kmeans_fast as kf
 import reference
-from kmeans_fast._core import paths
+from kmeans_fast._backends.cpu import paths
 
 
 @given(
@@ -94,7 +94,7 @@ def test_rows_read_in_place_give_the_same_bits(isa, dtype, d):
     X = reference.strained("heavy tails", 203, d, dtype=dtype)
     wide[:, :d] = X
     layouts = [X, wide[:, :d], X.repeat(2, axis=1)[:, ::2], X.astype(">" + dtype)]
-    with forcing.path(paths.Path("tiles", "float32", True, 16, True)):
+    with forcing.path(paths.Tiles("float32", True, 16, True)):
         models = [kf.KMeans(9, init="k-means++", random_state=0).fit(rows) for rows in layouts]
     for model, rows in zip(models, layouts, strict=True):
         np.testing.assert_equal(vars(model), vars(models[-1]))

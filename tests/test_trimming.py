@@ -7,14 +7,14 @@ from scipy.sparse import csr_array
 import forcing
 import kmeans_fast as kf
 import reference
-from kmeans_fast._core import trimming
+from kmeans_fast._backends.cpu import cut
 
 
 @pytest.fixture(autouse=True)
 def bounds_on_small_data(monkeypatch):
-    monkeypatch.setattr(trimming, "SAMPLE_ROWS", 16)
-    monkeypatch.setattr(trimming, "SORTED_ROWS", 64)
-    monkeypatch.setattr(trimming, "CHUNK", 1000)
+    monkeypatch.setattr(cut, "SAMPLE_ROWS", 16)
+    monkeypatch.setattr(cut, "SORTED_ROWS", 64)
+    monkeypatch.setattr(cut, "CHUNK", 1000)
 
 
 def kept_weights(distances, weights, trim):
@@ -121,4 +121,4 @@ def test_a_weighted_cut_sorts_few_rows(monkeypatch):
     X, sizes, argsort = reference.blobs(20_000, 2, 3), [], np.argsort
     monkeypatch.setattr(np, "argsort", lambda a, **k: sizes.append(len(a)) or argsort(a, **k))
     kf.KMeans(3, init=X[:3], trim=0.5, max_iter=2).fit(X, None, X[:, 0] ** 2)
-    assert 0 < max(sizes) <= trimming.SORTED_ROWS
+    assert 0 < max(sizes) <= cut.SORTED_ROWS

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._input import as_numbers
+from kmeans_fast._input.arrays import as_numbers
 
 # An elbow's incoming slope is at least this many times every later one.
 SHARPNESS = 1.5

@@ -10,10 +10,10 @@ import math
 
 import numpy as np
 
-from .._core.rows import Rows
-from .._core.seam import Source
-from .._start.search import search
-from .population import Population
+from kmeans_fast._backends.cpu.rows import Rows
+from kmeans_fast._core.seam import Source
+from kmeans_fast._fit.start.search import search
+from kmeans_fast._silhouette.population import Population
 
 # The test draws this many rows from each cluster, or fewer if they would exceed this many values.
 CLUSTER_ROWS, MOST_VALUES, LEAST_CLUSTER_ROWS = 2000, 2**22, 40
@@ -47,7 +47,7 @@ def separation(population: Population, rng: np.random.Generator) -> float:
     options = source.options._replace(metric=source.metric._replace(p=2, plain_mean=False), trim=0)
     order = np.lexsort([rng.random(len(drawn)), clusters[first]])
     halves = [
-        Rows(sample.array[half], weights[half], k, options, use="step")
+        Rows(sample.array[half], weights[half], k, options).prepared("step")
         for half in (order[::2], order[1::2])
     ]
     if min(half.n for half in halves) < LEAST_ROWS * k:

@@ -8,20 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from .. import _parameters
-from .._core.rows import Rows
-from .._core.seam import Clustering, Source
-from .._estimator import KMeans
-from .._fit import Best, Plan, best_fit, prepare, result_of
-from .._identifiers import warn_of_identifiers
-from .._input import column_names, locating_bad_values
-from .._progress import Progress
-from .._sources import open_rows, partition_of
-from .._table import Table
+from kmeans_fast._backends.cpu.rows import Rows
+from kmeans_fast._backends.sources import open_rows
+from kmeans_fast._core import checks
+from kmeans_fast._core.progress import Progress
+from kmeans_fast._core.seam import Partition, Prepared
+from kmeans_fast._core.text_table import Table
+from kmeans_fast._estimator import KMeans
+from kmeans_fast._fit.restarts import Best, Plan, best_fit, prepare, result_of
+from kmeans_fast._input.arrays import column_names, locating_bad_values
+from kmeans_fast._input.identifiers import warn_of_identifiers
+from kmeans_fast._silhouette.estimate import Estimator, SilhouetteEstimate, checked_precision
+from kmeans_fast._silhouette.population import Population
+
 from .advice import Advice, Scores, advise
 from .elbow import checked_k_values
-from .estimate import Estimator, SilhouetteEstimate, checked_precision
-from .population import Population
 from .separation import is_skewed, separation
 
 # Each value of k takes a whole fit, so a longer list is surely a mistake.
@@ -62,7 +63,7 @@ class KChoice(Table):
 
     def plot(self, axes: Any = None) -> Any:
         """Draw WSS and the silhouette against k, on a pair of matplotlib axes. Returns them."""
-        from ..plot import choice
+        from kmeans_fast.plot import choice
 
         return choice(self, axes)
 
@@ -72,8 +73,7 @@ class KChoice(Table):
 
 def _squared_distances(rows: Rows, labels: Any, centres: np.ndarray) -> float:
     labels = np.asarray(labels)
-    distances = rows.metric.distances(rows.matrix.distances(rows.load(centres), labels.clip(0)))
-    distances[rows.zero_rows] = 1
+    distances = rows.as_distances(rows.matrix.distances(rows.load(centres), labels.clip(0)))
     distances[labels < 0] = 0
     distances *= distances
     return float(
@@ -84,16 +84,16 @@ def _squared_distances(rows: Rows, labels: Any, centres: np.ndarray) -> float:
 class Sweep:
     """What all the fits share."""
 
-    def __init__(self, rows: Source, template: KMeans, names: np.ndarray | None) -> None:
+    def __init__(self, rows: Prepared, template: KMeans, names: np.ndarray | None) -> None:
         self.rows, self.template, self.names = rows, template, names
         self.mean: np.ndarray | None = None
         self._last, self._highest = UNDEFINED, -1.0
 
-    def fit(self, plan: Plan, before: Best | None) -> tuple[Best, Clustering]:
+    def fit(self, plan: Plan, before: Best | None) -> tuple[Best, Partition]:
         """Makes the fit that `KMeans` would, but never ends above the fit with fewer clusters."""
         quiet, rng = (
             Progress(False, logged=False),
-            _parameters.generator(self.template.random_state),
+            checks.generator(self.template.random_state),
         )
         best, partition = best_fit(self.rows, plan, rng, quiet)
         if before and best.inertia > before.inertia and not self.rows.metric.plain_mean:
@@ -103,8 +103,8 @@ class Sweep:
             return best_fit(self.rows, plan._replace(init=start, restarts=1), rng, quiet)
         return best, partition
 
-    def model(self, best: Best, partition: Clustering | None = None) -> KMeans:
-        result = result_of(best, partition or partition_of(self.rows, best.centres), self.mean)
+    def model(self, best: Best, partition: Partition | None = None) -> KMeans:
+        result = result_of(best, partition or self.rows.partition(best.centres), self.mean)
         self.mean = result.overall_mean
         model = KMeans(**self.template.get_params()).set_params(n_clusters=len(best.centres))
         model._adopt(result, self.rows, self.names)
@@ -174,11 +174,11 @@ def choose_k(
     for name in {"n_clusters", "checkpoint"} & {k for k, v in params.items() if v is not None}:
         raise ValueError(f"choose_k does not take {name}: it makes many fits, one for each k")
     template, precision = KMeans().set_params(**params), checked_precision(precision)
-    if _parameters.device(template.device).startswith("cuda"):
+    if checks.device(template.device).startswith("cuda"):
         raise ValueError("choose_k is not supported on the GPU. Pass device='cpu'.")
     if not (isinstance(template.init, str) or callable(template.init)):
-        _parameters.refuse("init", template.init, "a name or a callable in choose_k")
-    plan, rng = template._plan(), _parameters.generator(template.random_state)
+        checks.refuse("init", template.init, "a name or a callable in choose_k")
+    plan, rng = template._plan(), checks.generator(template.random_state)
     asked = np.unique(checked_k_values(k_values, MOST_K_VALUES))
     rows = open_rows(X, sample_weight, int(asked[-1]), template._options(), template._cap())
     fits, lines = {}, []

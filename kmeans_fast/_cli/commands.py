@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import kmeans_fast as kf
+from kmeans_fast._storage.atomic import replacing
 
-from .._storage.atomic import replacing
 from .data import Data, open_table, plain_array
 from .errors import DataError, UsageError
 from .files import files_of
@@ -23,9 +23,9 @@ from .outputs import check_outputs
 from .report import show_choice, show_fit, tell
 
 if TYPE_CHECKING:
-    from .tables.columns import Selection
-    from .tables.gaps import Gaps
-    from .tables.table import Table
+    from kmeans_fast._cli.tables.columns import Selection
+    from kmeans_fast._cli.tables.gaps import Gaps
+    from kmeans_fast._cli.tables.table import Table
 
 STARTS = (None, "auto", "k-means++", "random")
 # What a fit takes from the model that it starts from, unless told otherwise.
@@ -58,8 +58,8 @@ def _read(
     )
     if data and as_it_is and not getattr(args, "output", None):
         return data, None, None
-    from .tables.columns import choose_columns
-    from .tables.matrix import read_matrix
+    from kmeans_fast._cli.tables.columns import choose_columns
+    from kmeans_fast._cli.tables.matrix import read_matrix
 
     table = open_table(args, files)
     selection = choose_columns(table, args, earlier)
@@ -98,7 +98,7 @@ def fit(args: Namespace) -> None:
     data, table, selection = _read(args, files, earlier)
     _require_rows(data, min(ks))
     if args.output and table:
-        from .tables.writer import require_writable_text
+        from kmeans_fast._cli.tables.writer import require_writable_text
 
         require_writable_text(table, args.output)
     choice = None
@@ -126,8 +126,8 @@ def fit(args: Namespace) -> None:
 def _write_fitted(
     table: Table, model: kf.KMeans, selection: Selection, data: Data, args: Namespace
 ) -> None:
-    from .tables.gaps import Gaps
-    from .tables.labelling import with_labels, without_last_label
+    from kmeans_fast._cli.tables.gaps import Gaps
+    from kmeans_fast._cli.tables.labelling import with_labels, without_last_label
 
     _ready_to_stream(model, args)
     if data.ends_in_totals or (data.incomplete and data.fill_values is None):
@@ -147,22 +147,22 @@ def _ready_to_stream(model: kf.KMeans, args: Namespace) -> None:
 def _predictions(
     table: Table, model: kf.KMeans, selection: Selection, args: Namespace, dropped: Gaps
 ) -> Iterable[Any]:
-    from .tables.labelling import with_predictions
+    from kmeans_fast._cli.tables.labelling import with_predictions
 
     missing = args.missing or ("mean" if hasattr(model, "fill_values_") else "error")
     return with_predictions(table, model, selection, missing, dropped)
 
 
 def _write(table: Table, labelled: Iterable[Any], args: Namespace) -> None:
-    from .tables.writer import write_labelled
+    from kmeans_fast._cli.tables.writer import write_labelled
 
     for note in write_labelled(table, labelled, args.output, _shows_bar(args), args.verbatim):
         tell(note)
 
 
 def predict(args: Namespace) -> None:
-    from .tables.columns import choose_columns
-    from .tables.gaps import Gaps
+    from kmeans_fast._cli.tables.columns import choose_columns
+    from kmeans_fast._cli.tables.gaps import Gaps
 
     kf.KMeans(n_threads=args.n_threads, max_memory=args.max_memory)._require_sound_params()
     files = files_of(args.data)

@@ -13,7 +13,7 @@ import numpy as np
 from .errors import DataError
 
 if TYPE_CHECKING:
-    from .tables.table import Table
+    from kmeans_fast._cli.tables.table import Table
 
 PARQUET_MAGIC, NPY_MAGIC = b"PAR1", b"\x93NUMPY"
 
@@ -66,9 +66,9 @@ def plain_array(args: Namespace, files: list[str]) -> Data | None:
 
 
 def open_table(args: Namespace, files: list[str]) -> Table:
-    from .tables.array import ArrayTable
-    from .tables.parquet import ParquetTable
-    from .tables.text import TextTable
+    from kmeans_fast._cli.tables.array import ArrayTable
+    from kmeans_fast._cli.tables.parquet import ParquetTable
+    from kmeans_fast._cli.tables.text import TextTable
 
     if len(files) > 1 or os.path.isdir(args.data) or starts_with(files[0], PARQUET_MAGIC):
         for path in files:

@@ -12,7 +12,8 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from .._errors import ParameterError
+from kmeans_fast._core.errors import ParameterError
+
 from . import commands
 from .errors import BAD_DATA, BAD_USAGE, SYSTEM_FAILURE, UsageError
 from .options import parser

@@ -7,8 +7,8 @@ import codecs
 from collections.abc import Callable
 from typing import Any
 
-from .. import __version__
-from .._choose.sweep import MOST_K_VALUES
+from kmeans_fast import __version__
+from kmeans_fast._choose.sweep import MOST_K_VALUES
 
 # The options that are the estimator's parameters by the same name.
 PARAMETERS = (

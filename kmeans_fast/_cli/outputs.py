@@ -6,7 +6,8 @@ import os
 import sys
 from pathlib import PurePath
 
-from .._storage.atomic import require_writable
+from kmeans_fast._storage.atomic import require_writable
+
 from .errors import UsageError
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet")

@@ -7,9 +7,10 @@ import math
 import sys
 from typing import Any
 
-from .. import KChoice, KMeans
-from .._summary import summary_of
-from .._table import printable
+from kmeans_fast import KChoice, KMeans
+from kmeans_fast._core.text_table import printable
+from kmeans_fast._estimator.summary import summary_of
+
 from .data import Data
 
 # Lists of names are cut after this many.

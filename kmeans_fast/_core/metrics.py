@@ -7,9 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import _parameters
-from .._errors import ParameterError
-from .._input import is_sparse
+from . import checks
+from .errors import ParameterError
+
+
+def is_sparse(array: Any) -> bool:
+    """The array must already have been checked, which leaves sparse ones in CSR form."""
+    return hasattr(array, "indptr")
 
 
 class Scaling(NamedTuple):
@@ -129,12 +133,12 @@ POWERS = {"euclidean": 2.0, "manhattan": 1.0, "minkowski": 2.0, "cosine": 2.0}
 
 
 def metric_named(name: Any, p: Any, center: Any = "auto") -> Metric:
-    power = POWERS[_parameters.choice("metric", name, *POWERS)]
+    power = POWERS[checks.choice("metric", name, *POWERS)]
     if p is not None:
         if name != "minkowski":
             raise ParameterError(
                 f"The 'p' parameter must be None unless metric='minkowski'. Got {p!r}."
             )
-        power = _parameters.real("p", p, 1)
-    plain_mean = _parameters.choice("center", center, "auto", "mean") == "mean"
+        power = checks.real("p", p, 1)
+    plain_mean = checks.choice("center", center, "auto", "mean") == "mean"
     return Metric(name, power, plain_mean and (power != 2 or name == "cosine"))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .. import _kernels
+from kmeans_fast import _kernels
 
 # Products of weights and values are scaled to about 2**TOP_EXPONENT: clear of overflow when 2**63
 # of them are added, and as far as possible from underflow.

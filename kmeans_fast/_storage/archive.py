@@ -11,7 +11,8 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from .._errors import FileFormatError
+from kmeans_fast._core.errors import FileFormatError
+
 from .atomic import Path, replacing
 
 MAX_BYTES, MAX_HEADER_BYTES = 8 * 2**30, 256 * 2**20

@@ -11,12 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from .._core.rows import Rows
-from .._core.seam import Source
-from .._fit import Best, Plan, Stage
-from .._input import as_centres
-from .._lloyd import Outcome, Step
-from .._progress import logger
+from kmeans_fast._backends.cpu.rows import Rows
+from kmeans_fast._core.progress import logger
+from kmeans_fast._core.seam import Source
+from kmeans_fast._fit.lloyd import Outcome, Step
+from kmeans_fast._fit.restarts import Best, Plan, Stage
+from kmeans_fast._input.arrays import as_centres
+
 from .archive import reading_archive, write_archive
 from .atomic import Path, require_writable
 

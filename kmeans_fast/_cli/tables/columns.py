@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from ..._identifiers import is_identifier
-from ..data import numbered
-from ..errors import DataError, UsageError
+from kmeans_fast._cli.data import numbered
+from kmeans_fast._cli.errors import DataError, UsageError
+from kmeans_fast._input.identifiers import is_identifier
+
 from .array import ArrayTable
 from .cells import NotANumber, as_floats, is_missing, is_number, is_text, is_unicode, texts_of
 from .table import Table

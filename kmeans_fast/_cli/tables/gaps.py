@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..errors import DataError
+from kmeans_fast._cli.errors import DataError
+
 from .columns import name_of
 from .table import Table
 

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ..errors import DataError
+from kmeans_fast._cli.errors import DataError
 
 # Nanoseconds overflow at this many microseconds from 1970.
 NANOSECOND_RANGE = 2**63 // 1000

@@ -9,8 +9,9 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pyarrow as pa
 
-from ... import KMeans
-from ..errors import DataError
+from kmeans_fast import KMeans
+from kmeans_fast._cli.errors import DataError
+
 from .columns import Selection
 from .gaps import Gaps
 from .matrix import numbers_in

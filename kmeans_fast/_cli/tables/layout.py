@@ -10,7 +10,8 @@ from argparse import Namespace
 from collections import Counter
 from typing import NamedTuple
 
-from ..errors import DataError
+from kmeans_fast._cli.errors import DataError
+
 from .cells import is_missing, is_number
 from .table import require_few_columns
 

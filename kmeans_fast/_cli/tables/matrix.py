@@ -5,9 +5,10 @@ from __future__ import annotations
 import numpy as np
 import pyarrow as pa
 
-from ..._machine import memory_limit
-from ..data import Data
-from ..errors import DataError
+from kmeans_fast._cli.data import Data
+from kmeans_fast._cli.errors import DataError
+from kmeans_fast._core.machine import memory_limit
+
 from .array import ArrayTable
 from .cells import AMBIGUOUS, NotANumber, as_floats, is_number, is_unicode, texts_of
 from .columns import Selection, name_of

@@ -10,7 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ..errors import DataError
+from kmeans_fast._cli.errors import DataError
+
 from .int96 import lossless_unit
 from .partitions import partition_columns
 from .schemas import merged_schema, pandas_index_names, pandas_text_names

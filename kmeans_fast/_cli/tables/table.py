@@ -10,7 +10,8 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from ..errors import DataError
+from kmeans_fast._cli.errors import DataError
+
 from .cells import Notation, notation_of
 
 MAX_COLUMNS = 65_536

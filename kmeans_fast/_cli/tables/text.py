@@ -19,7 +19,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from ..errors import DataError
+from kmeans_fast._cli.errors import DataError
+
 from .blocks import MAX_LINE_BYTES, LongRow, row_blocks
 from .cells import is_number, is_unicode, texts_of
 from .layout import find_layout

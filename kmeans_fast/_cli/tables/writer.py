@@ -10,9 +10,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from ..._progress import Progress
-from ..._storage.atomic import replacing
-from ..errors import DataError
+from kmeans_fast._cli.errors import DataError
+from kmeans_fast._core.progress import Progress
+from kmeans_fast._storage.atomic import replacing
+
 from .cells import is_unicode
 from .columns import name_of, unused_name
 from .parquet_output import write_parquet

@@ -1,0 +1,51 @@
+"""Each row's few nearest centres."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .rows import Rows
+
+# Up to this many, picking the least again and again beats sorting.
+FEW = 64
+# Where the two least distances differ by a smaller share, rounding may have ordered them, so the
+# arbiter picks the first.
+CLOSE = 2.0**-20
+
+
+def nearest_centres(rows: Rows, centres: np.ndarray, count: int) -> dict[str, np.ndarray]:
+    """The first is the row's label. Later ties go to the lowest index."""
+    if count == 1:
+        partition = rows.prepared("label").partition(centres, trim=0)
+        distances = rows.as_distances(partition.norms()).astype(rows.dtype, copy=False)
+        return {"indices": partition.labels()[:, None], "distances": distances[:, None]}
+    indices, distances = np.empty((rows.n, count), np.int32), np.empty((rows.n, count), rows.dtype)
+    loaded = rows.load(centres)
+    for part in rows.slices(len(centres)):
+        norms = rows.matrix_of(rows.part(part)).transform(loaded, np.dtype(np.float64))
+        zero = rows.zero_rows - part.start  # They are as far from one centre as from another.
+        norms[zero[(zero >= 0) & (zero < len(norms))]] = 1
+        ranked, picked = _ranked(rows, norms, count)
+        close = np.flatnonzero(picked[:, 1] * (1 - CLOSE) <= picked[:, 0])
+        if len(close):
+            labels = rows.select(part.start + close, len(centres)).labels(centres)
+            ranked[close] = _led_by(labels, ranked[close])
+        indices[part], distances[part] = ranked, rows.metric.distances(picked)
+    distances[rows.zero_rows] = 1
+    return {"indices": indices, "distances": distances}
+
+
+def _ranked(rows: Rows, norms: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    if count > FEW:
+        order = np.argsort(norms, axis=1, kind="stable")[:, :count]
+        return order, np.take_along_axis(norms, order, axis=1)
+    ranked = np.empty((len(norms), count), np.int32)
+    picked = rows.matrix.rank_nearest(norms, ranked)
+    if picked.max() == np.inf:
+        raise ValueError("X's values are so far apart that distances overflow; scale X down")
+    return ranked, picked
+
+
+def _led_by(labels: np.ndarray, ranked: np.ndarray) -> np.ndarray:
+    others = np.argsort(ranked == labels[:, None], axis=1, kind="stable")[:, :-1]
+    return np.column_stack([labels, np.take_along_axis(ranked, others, axis=1)])

@@ -1,0 +1,378 @@
+"""The KMeans estimator."""
+
+from __future__ import annotations
+
+import math
+import os
+import warnings
+from collections.abc import Callable
+from typing import Any, ClassVar, Self, cast
+
+import numpy as np
+
+from kmeans_fast._backends.cpu.nearest import nearest_centres
+from kmeans_fast._backends.cpu.rows import Rows
+from kmeans_fast._core import checks, errors
+from kmeans_fast._core.metrics import Scaling
+from kmeans_fast._core.progress import Progress
+from kmeans_fast._core.seam import Source
+from kmeans_fast._core.text_table import Table
+from kmeans_fast._fit.restarts import Result, best_fit, prepare, require_finite, result_of
+from kmeans_fast._fit.stream import after_batch
+from kmeans_fast._input.arrays import (
+    as_centres,
+    as_matrix,
+    column_names,
+    library_of,
+    locating_bad_values,
+    require_same_names,
+    with_two_axes,
+)
+from kmeans_fast._input.identifiers import warn_of_identifiers
+
+from .parameters import Parameters
+from .summary import summary_of
+
+
+class KMeans(Parameters):
+    """Exact k-means clustering.
+
+    Parameters
+    ----------
+    n_clusters : int, default=8
+    init : "auto", "k-means++", "random", array, callable or fitted KMeans, default="auto"
+        How to start. "auto" searches for the best clusters on samples before Lloyd finishes on all
+        the rows. A callable gets ``(X, n_clusters, random_state)`` and returns centres. A model
+        lends its centres and its scaling.
+    n_init : "auto" or int, default="auto"
+        Restarts; the lowest inertia wins. "auto" is 10 for "random" or a callable, else 1.
+    max_iter : int, default=300
+    tol : "auto" or float, default="auto"
+        "auto" stops when the centres barely move compared with the spread of their own clusters.
+        A number is scikit-learn's share of the total variance, and 0 runs to convergence.
+    metric : "euclidean", "manhattan", "minkowski" or "cosine", default="euclidean"
+    p : float, optional
+        The power of the Minkowski metric, at least 1; 2 by default.
+    center : "auto" or "mean", default="auto"
+        "auto" minimises the metric's own cost. "mean" takes the arithmetic mean under any metric.
+    trim : float, default=0
+        The share of the weight, farthest first, to leave out of the centres and the inertia.
+    standardize : bool, default=False
+        Whether distances see each column with mean 0 and variance 1. Centres keep X's units.
+    tie_break : "random" or "first", default="random"
+        A row equally near several centres takes one by a hash of its values, or the lowest index.
+    random_state : int, Generator or RandomState, optional
+        By default, NumPy's global state supplies the seed.
+    n_threads : int, optional
+        By default OpenMP's limit, within the CPU quota. Results do not depend on it.
+    max_memory : int or str, optional
+        A cap on the working memory beyond the labels: bytes, or text such as "2GB".
+    checkpoint : path, optional
+        A file from which a killed fit resumes. It is removed when the fit ends.
+    verbose : int, default=0
+        Whether to show a progress bar.
+    device : "auto", "cpu", "cuda" or such as "cuda:1", default="auto"
+        Where to compute. "auto" is where X is: the GPU for a CuPy array or a CUDA tensor.
+
+    Attributes
+    ----------
+    cluster_centers_ : ndarray of shape (n_clusters, n_features)
+        float32 for float32 input, else float64.
+    labels_ : ndarray of shape (n_samples,)
+        For Dask input it is a lazy array or Series, which a pickle leaves out.
+    inertia_ : float
+        The weighted sum of the untrimmed rows' costs: the distance to the power p (2 for
+        "euclidean", 1 for "manhattan"), or 1 - cosine.
+    cutoff_ : float
+        Rows farther than this from every centre get the label -1. Infinite without `trim`.
+    cluster_sizes_, cluster_weights_ : ndarray of shape (n_clusters,)
+        The rows in each cluster, and their total weight.
+    overall_mean_ : ndarray of shape (n_features,)
+    mean_, scale_ : ndarray of shape (n_features,)
+        Only with a scaling: distances see x as (x - mean_) / scale_.
+    fill_values_ : ndarray of shape (n_features,)
+        If set, what NaN is read as in every method that does not fit.
+    center_shifts_, reseeded_ : ndarray of shape (n_clusters,)
+        Only after starting from a model: how far each centre moved, and whether it was ever empty.
+    n_iter_ : int
+    stop_reason_ : "converged", "tolerance", "max_iter" or "cycle"
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Only after fitting a data frame whose column names are strings.
+
+    Examples
+    --------
+    >>> model = KMeans(2, random_state=0).fit([[0, 0], [0, 2], [10, 0], [10, 2]])
+    >>> sorted(model.cluster_centers_.tolist())
+    [[0.0, 1.0], [10.0, 1.0]]
+    >>> model.inertia_
+    4.0
+    """
+
+    cluster_centers_: np.ndarray
+    labels_: Any
+    inertia_: float
+    cutoff_: float
+    cluster_sizes_: np.ndarray
+    cluster_weights_: np.ndarray
+    overall_mean_: np.ndarray
+    mean_: np.ndarray
+    scale_: np.ndarray
+    fill_values_: np.ndarray
+    center_shifts_: np.ndarray
+    reseeded_: np.ndarray
+    n_iter_: int
+    stop_reason_: str
+    n_features_in_: int
+    feature_names_in_: np.ndarray
+
+    _not_fitted_error: ClassVar[type[Exception]] = errors.NotFittedError
+    _convergence_warning: ClassVar[type[Warning]] = errors.ConvergenceWarning
+
+    @classmethod
+    def from_centers(cls, centers: Any, **params: Any) -> Self:
+        """A model that predicts with the given centres. Fitting it starts from them.
+
+        With `standardize=True` it must be fitted first, because the scaling comes from the rows.
+        """
+        centres = as_centres(centers, "centers")
+        model = cls(**{"n_clusters": len(centres), "init": centres.copy(), **params})
+        if model._plan().k != len(centres):
+            raise ValueError(f"n_clusters={model.n_clusters}, but there are {len(centres)} centers")
+        model._options().metric.as_centres(centres.copy(), "centers")
+        model._become(cluster_centers_=centres, feature_names_in_=column_names(centers))
+        return model
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Cluster the rows of X. A row of weight w counts as w copies; y is ignored."""
+        plan, rng = self._plan(), checks.generator(self.random_state)
+        rows = self._open_rows(X, sample_weight, plan.k, self._options())
+        names, earlier = column_names(X), self.init if isinstance(self.init, KMeans) else None
+        if earlier:
+            earlier._check_columns(X, rows.d)
+        with locating_bad_values(rows.array, X), Progress(bool(self.verbose)) as progress:
+            rows = prepare(rows, plan.k, self.standardize, earlier._scaling() if earlier else None)
+            warn_of_identifiers(rows, names)
+            if self.checkpoint is None:
+                result = result_of(*best_fit(rows, plan, rng, progress))
+            else:
+                from kmeans_fast._storage.checkpoint import Checkpoint
+
+                saver = Checkpoint(self.checkpoint, rows, plan, rng, self.random_state is not None)
+                result = result_of(*best_fit(rows, plan, rng, progress, saver.resume(), saver.save))
+                saver.remove()
+        if (filled := result.filled) < plan.k:
+            warnings.warn(
+                f"Number of distinct clusters ({filled}) found smaller than n_clusters ({plan.k}). "
+                "Possibly due to duplicate points in X.",
+                self._convergence_warning,
+                stacklevel=2,
+            )
+        self._adopt(result, rows, names, earlier.cluster_centers_ if earlier else None)
+        return self
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from one more batch. The first is a `fit`, and needs at least n_clusters rows.
+
+        `labels_` and `inertia_` are then the batch's. Sizes and weights count all the batches.
+        """
+        # Centres from `from_centers` come without sizes, and without the scaling.
+        if not hasattr(self, "cluster_sizes_" if self.standardize else "cluster_centers_"):
+            return self.fit(X, sample_weight=sample_weight)
+        rows, centres = self._open(X, sample_weight, filled=False)
+        if not rows.in_one_part:
+            raise ValueError("partial_fit takes batches that are in memory and within max_memory.")
+        rows.require_supported()
+        with locating_bad_values(rows.array, X):
+            self._become(**after_batch(cast(Rows, rows), centres, self._fitted()))
+        return self
+
+    def predict(self, X: Any) -> Any:
+        """The index of each row's nearest centre, or -1 for a row beyond `cutoff_`."""
+        cutoff = getattr(self, "cutoff_", math.inf)
+        rows, labels = self._map_rows(X, lambda rows, k: LABEL, Rows.labels, cutoff)
+        return rows.handed_over(labels)
+
+    def transform(self, X: Any) -> Any:
+        """The distance from each row to each centre."""
+        return self._map_rows(X, lambda rows, k: np.empty(k, rows.dtype), _transform)[1]
+
+    def nearest(self, X: Any, n: int = 1) -> tuple[Any, Any]:
+        """The indices of each row's n nearest centres, and their distances; nearest first.
+
+        Both have shape (n_samples, n). The cut-off of `trim` plays no part.
+        """
+        n = checks.integer("n", n)
+        if n > (k := len(self._centres())):
+            checks.refuse("n", n, f"at most the number of clusters, {k}")
+
+        def entry(rows: Source, k: int) -> np.ndarray:
+            fields = [("indices", np.int32, (n,)), ("distances", rows.dtype, (n,))]
+            return np.empty((), np.dtype(fields, align=True))
+
+        rows, found = self._map_rows(X, entry, nearest_centres, n)
+        return rows.handed_over(found["indices"]), rows.handed_over(found["distances"])
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Minus the inertia of X, less its own farthest `trim`, so that higher is better."""
+        rows, centres = self._open(X, sample_weight)
+        if rows.options.trim:
+            rows.require_supported()
+        with locating_bad_values(rows.array, X, rows.options.fill is not None):
+            return -require_finite(sum(rows.gather(_inertia, centres)))
+
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+        """Fit, and return `labels_`."""
+        return self.fit(X, sample_weight=sample_weight).labels_
+
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+        """Fit, and return the distance from each row to each centre."""
+        return self.fit(X, sample_weight=sample_weight).transform(X)
+
+    def summary(self) -> Table:
+        """Each cluster's size, weight, share and centre, above those of all the rows.
+
+        It prints as a table, and `to_frame()` gives a pandas DataFrame.
+        """
+        self._require("cluster_sizes_")
+        return summary_of(self)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model, but for `labels_`, to a .npz file that `kmeans_fast.load` reads."""
+        from kmeans_fast._storage.model import write_model
+
+        self._require("cluster_centers_")
+        self._require_sound_params()
+        write_model(path, self._storable_params(), self._fitted())
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A lazy Dask result holds the rows that it is computed from, so none is pickled."""
+        state = dict(cast(dict, super().__getstate__()))
+        if library_of(state.get("labels_")) == "dask":
+            del state["labels_"]
+        if library_of(self.init) == "dask":
+            state["init"] = self.init.compute()
+        return state
+
+    def _require(self, attribute: str) -> None:
+        if not hasattr(self, attribute):
+            raise self._not_fitted_error(
+                "This KMeans instance is not fitted yet. Call 'fit' first."
+            )
+
+    def _centres(self) -> np.ndarray:
+        self._require("cluster_centers_")
+        # Users may have replaced them, and the kernels trust their shape.
+        return as_matrix(self.cluster_centers_, "cluster_centers_", sparse=False)
+
+    def _scaling(self) -> Scaling | None:
+        return Scaling(self.mean_, self.scale_) if hasattr(self, "scale_") else None
+
+    def _open(
+        self, X: Any, sample_weight: Any = None, filled: bool = True
+    ) -> tuple[Source, np.ndarray]:
+        """Rows as the fitted model measures them, and its centres."""
+        centres, options, scaling = self._centres(), self._options(), self._scaling()
+        if self.standardize and scaling is None:
+            raise self._not_fitted_error(
+                "standardize=True needs the columns' means and scales, but this model has only "
+                "centres. Call 'fit', or set standardize=False to measure in X's own units."
+            )
+        X = with_two_axes(X)
+        self._check_columns(X, X.shape[1])
+        if scaling or hasattr(self, "fill_values_"):
+            metric, fill = options.metric._replace(scaling=scaling), vars(self).get("fill_values_")
+            options = options._replace(metric=metric, fill=fill if filled else None)
+        return self._open_rows(X, sample_weight, len(centres), options), centres
+
+    def _map_rows(
+        self,
+        X: Any,
+        like: Callable[[Source, int], np.ndarray],
+        task: Callable[..., Any],
+        *args: Any,
+    ) -> tuple[Source, Any]:
+        rows, centres = self._open(X)
+        with locating_bad_values(rows.array, X, rows.options.fill is not None, centres):
+            return rows, rows.map_rows(like(rows, len(centres)), task, centres, *args)
+
+    def _check_columns(self, X: Any, width: int) -> None:
+        self._check_names(X)
+        if width != (wanted := np.shape(self.cluster_centers_)[1]):
+            raise ValueError(
+                f"X has {width} features, but KMeans is expecting {wanted} features as input."
+            )
+
+    def _check_names(self, X: Any) -> None:
+        require_same_names(column_names(X), getattr(self, "feature_names_in_", None))
+
+    def _adopt(
+        self, result: Result, rows: Source, names: np.ndarray | None, earlier: Any = None
+    ) -> None:
+        """`earlier` holds the centres of a model that the fit started from."""
+        (centres, inertia, outcome), report, scaling = (
+            result.best,
+            result.report,
+            rows.metric.scaling,
+        )
+        shifts = None
+        if earlier is not None:
+            loaded = Rows(centres, None, 1, rows.options).load(earlier)
+            loaded.update(centres)
+            shifts = rows.metric.distances(loaded.shifts())
+        self._become(
+            cluster_centers_=centres.copy(),  # Those from a GPU are in pinned memory.
+            feature_names_in_=names,
+            labels_=report.labels,
+            cutoff_=report.cutoff,
+            inertia_=inertia,
+            cluster_sizes_=report.sizes,
+            cluster_weights_=report.weights,
+            overall_mean_=result.overall_mean,
+            mean_=scaling and scaling.mean.copy(),
+            scale_=scaling and scaling.scale.copy(),
+            center_shifts_=shifts,
+            reseeded_=None if shifts is None else outcome.reseeded,
+            n_iter_=outcome.n_iter,
+            stop_reason_=outcome.stop_reason,
+        )
+
+    def _fitted(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name.endswith("_")}
+
+    def _become(self, **fitted: Any) -> None:
+        """Replace everything fitted in one step, so that Ctrl-C leaves no mixture."""
+        state = {name: value for name, value in vars(self).items() if not name.endswith("_")}
+        state |= {"cutoff_": math.inf, "n_features_in_": fitted["cluster_centers_"].shape[1]}
+        self.__dict__ = state | {name: v for name, v in fitted.items() if v is not None}
+
+
+LABEL = np.zeros((), np.int32)
+
+
+def _transform(rows: Rows, centres: np.ndarray) -> np.ndarray:
+    return rows.transform(centres)
+
+
+def _inertia(rows: Rows, centres: np.ndarray) -> float:
+    return rows.prepared("cost").partition(centres, costs=True).inertia()
+
+
+def load(path: str | os.PathLike[str]) -> KMeans:
+    """Read a model that `KMeans.save` wrote. Nothing in the file is run.
+
+    Raises
+    ------
+    FileFormatError
+        If the file is damaged, too large, or of a newer format.
+    """
+    from kmeans_fast._storage.model import read_model
+
+    def build(params: dict[str, Any], fitted: dict[str, Any]) -> KMeans:
+        model = KMeans(**params, checkpoint=None)
+        model._require_sound_params()
+        model._become(**fitted)
+        model._centres()
+        return model
+
+    return read_model(path, build)

@@ -1,0 +1,119 @@
+"""The Lloyd loop: assign, relocate, and stop at the right time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from kmeans_fast import _kernels
+from kmeans_fast._backends.moments import column_moments
+from kmeans_fast._core.seam import Partition, Source
+
+from .reseeding import fill_empty_clusters
+
+
+class Tolerance(Protocol):
+    memory: np.ndarray | None  # all that it carries from step to step
+
+    def __call__(self, partition: Partition, before: np.ndarray, shifts: np.ndarray) -> bool:
+        """Whether centres that just moved from `before`, by `shifts`, are near their end."""
+
+
+class Step(NamedTuple):
+    """The loop's state as it is about to move the rows from `before` to `centres`."""
+
+    iteration: int
+    before: np.ndarray
+    centres: np.ndarray
+    landmark: np.ndarray
+    reseeded: np.ndarray
+
+
+class Outcome(NamedTuple):
+    n_iter: int
+    stop_reason: str
+    reseeded: np.ndarray  # whether each cluster was ever empty
+
+
+def lloyd(
+    partition: Partition,
+    max_iter: int,
+    settled: Tolerance | None = None,
+    on_step: Callable[[Step], object] | None = None,
+    resumed: Step | None = None,
+) -> Outcome:
+    """Improve a partition in place. To resume a step, pass the partition of its `before`."""
+    if resumed:
+        first, landmark, reseeded = resumed.iteration, resumed.landmark, resumed.reseeded.copy()
+    else:
+        fill_empty_clusters(partition, reseeded := np.zeros(partition.k, bool))
+        first, landmark = 1, partition.centres
+    for iteration in range(first, max_iter + 1):
+        before, centres = partition.centres, partition.relocated()
+        if resumed and iteration == first:
+            centres = resumed.centres
+        if same(centres, before):
+            return Outcome(iteration, "converged", reseeded)
+        if on_step:
+            on_step(Step(iteration, before, centres, landmark, reseeded))
+        shifts = partition.assign(centres)
+        jumped = fill_empty_clusters(partition, reseeded)
+        if settled and not jumped and settled(partition, before, shifts):
+            return Outcome(iteration, "tolerance", reseeded)
+        # Brent's method: any cycle comes back to a landmark set at doubling intervals.
+        if same(partition.centres, landmark):
+            return Outcome(iteration, "cycle", reseeded)
+        if iteration & (iteration - 1) == 0:
+            landmark = partition.centres
+    return Outcome(max_iter, "max_iter", reseeded)
+
+
+def same(a: np.ndarray, b: np.ndarray) -> bool:
+    """Bytes compare fastest, but large arrays are not worth copying."""
+    few = slice(1 + 1024 // a.shape[1])
+    return a[few].tobytes() == b[few].tobytes() and not (a != b).any()
+
+
+class TotalShift:
+    """scikit-learn's rule: the squared shifts sum to less than a share of the mean variance."""
+
+    memory: np.ndarray | None = None
+
+    def __init__(self, rows: Source, share: float) -> None:
+        self.limit = 0.0
+        if share:
+            with np.errstate(over="ignore"):
+                self.limit = share * np.square(column_moments(rows, measured=True).deviation).mean()
+
+    def __call__(self, partition: Partition, before: np.ndarray, shifts: np.ndarray) -> bool:
+        if self.limit == 0:
+            return False
+        metric = partition.rows.metric
+        with np.errstate(over="ignore"):
+            if metric.p != 2:
+                shifts = (partition.centres - before) / (
+                    metric.scaling.scale if metric.scaling else 1
+                )
+            return bool(np.square(shifts).sum() < self.limit)
+
+
+class ShiftWithinSpread:
+    """Compares each centre's shift with its own cluster's spread, so outliers affect only theirs.
+
+    Spreads take a full pass, so they are measured only when the last ones suggest stopping.
+    """
+
+    def __init__(self, tolerance: float) -> None:
+        self.tolerance = tolerance
+        self.memory: np.ndarray | None = None  # the clusters' spreads and weights, when measured
+
+    def __call__(self, partition: Partition, before: np.ndarray, shifts: np.ndarray) -> bool:
+        weights, share = partition.weights(), _kernels.moved_share
+        if self.memory is not None and share(shifts, weights, self.memory) > self.tolerance / 2:
+            return False
+        with np.errstate(all="ignore"):
+            spreads = (partition.costs() / weights) ** (2 / partition.rows.metric.p)
+        self.memory = np.array([spreads, weights])
+        return share(shifts, weights, self.memory) <= self.tolerance

@@ -1,0 +1,130 @@
+"""A whole fit: prepare the rows, start, run Lloyd, and keep the best of the restarts."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kmeans_fast._backends.moments import column_moments
+from kmeans_fast._core.checks import is_auto
+from kmeans_fast._core.metrics import Scaling
+from kmeans_fast._core.progress import Progress
+from kmeans_fast._core.seam import Partition, Prepared, Report, Source
+from kmeans_fast._fit.start.classical import require_directions, require_enough_rows
+from kmeans_fast._fit.start.named import start
+
+from .lloyd import Outcome, ShiftWithinSpread, Step, Tolerance, TotalShift, lloyd
+
+# With tol="auto", a fit ends once a step takes less than this share off the typical cluster's cost.
+TOLERANCE = 1e-5
+# The default start leaves no plateau to cross, so its fits may stop at this share.
+TOLERANCE_AFTER_SEARCH = 4e-5
+
+
+class Plan(NamedTuple):
+    """Checked parameters."""
+
+    k: int
+    init: str | Callable[..., Any] | Any
+    restarts: int
+    max_iter: int
+    tol: float | None  # None for "auto"
+
+
+class Best(NamedTuple):
+    """A finished restart."""
+
+    centres: np.ndarray
+    inertia: float
+    outcome: Outcome
+
+
+class Stage(NamedTuple):
+    """All that a fit needs to go on from, but for the random state."""
+
+    restart: int
+    step: Step
+    memory: np.ndarray | None
+    best: Best | None
+
+
+class Result(NamedTuple):
+    best: Best
+    report: Report
+    overall_mean: np.ndarray
+    filled: int  # clusters that are not empty
+
+
+def prepare(rows: Source, k: int, standardize: bool, scaling: Scaling | None = None) -> Prepared:
+    """A given `scaling` stands, whether or not it is asked for."""
+    rows.require_supported()
+    require_enough_rows(rows.n, k)
+    if standardize and scaling is None:
+        scaling = column_moments(rows).scaling()
+    ready = (rows.under(rows.metric._replace(scaling=scaling)) if scaling else rows).prepared()
+    require_directions(ready.surveyed.weights is None or ready.surveyed.weights.largest > 0)
+    return ready
+
+
+def best_fit(
+    rows: Prepared,
+    plan: Plan,
+    rng: np.random.Generator,
+    progress: Progress,
+    resumed: Stage | None = None,
+    on_stage: Callable[[Stage], object] | None = None,
+) -> tuple[Best, Partition]:
+    def on_step(restart: int, step: Step) -> None:
+        progress.step()
+        if on_stage:
+            on_stage(Stage(restart, step, settled.memory, best))
+
+    settled = tolerance(rows, plan)
+    best = resumed.best if resumed else None
+    for restart in range(resumed.restart if resumed else 0, plan.restarts):
+        name = f"restart {restart + 1}/{plan.restarts}, " if plan.restarts > 1 else ""
+        partition = None  # The last restart's bounds must go before this one's are made.
+        if resumed:
+            partition, settled.memory = rows.partition(resumed.step.before), resumed.memory
+        else:
+            progress.begin(name + "seeding", plan.k)
+            partition, settled.memory = start(rows, plan.k, plan.init, rng, progress), None
+        progress.begin(name + "iterating", plan.max_iter)
+        step, resumed = resumed.step if resumed else None, None
+        outcome = lloyd(partition, plan.max_iter, settled, partial(on_step, restart), step)
+        inertia = partition.inertia()
+        progress.end(f"{outcome.stop_reason}, inertia {inertia:.6g}")
+        if best is None or inertia < best.inertia:
+            best = Best(partition.centres, inertia, outcome)
+    assert best is not None
+    require_finite(best.inertia)
+    if partition is None or partition.centres is not best.centres:
+        partition = None
+        partition = rows.partition(best.centres)
+    return best, partition
+
+
+def result_of(best: Best, partition: Partition, mean: np.ndarray | None = None) -> Result:
+    """`mean` is that of all the rows, if known."""
+    if mean is None:
+        mean = partition.overall_mean()
+    if mean is None:
+        mean = column_moments(partition.rows).mean
+    filled = int(np.count_nonzero(partition.weights()))
+    return Result(best, partition.report(), mean, filled)
+
+
+def tolerance(rows: Source, plan: Plan) -> Tolerance:
+    if plan.tol is not None:
+        return TotalShift(rows, plan.tol)
+    return ShiftWithinSpread(TOLERANCE_AFTER_SEARCH if is_auto(plan.init) else TOLERANCE)
+
+
+def require_finite(inertia: float) -> float:
+    if inertia == math.inf:
+        raise ValueError("X's values are so far apart that the inertia overflows; scale X down")
+    return inertia

@@ -1,0 +1,56 @@
+"""Starts a fit in the way that `init` names."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from kmeans_fast._core.progress import Progress
+from kmeans_fast._core.seam import Partition, Prepared
+from kmeans_fast._input.arrays import as_centres
+
+from .auto import default_start
+from .classical import greedy_rows, inlier_weights, random_rows
+
+
+def start(
+    rows: Prepared,
+    k: int,
+    init: Any,
+    rng: np.random.Generator,
+    progress: Progress,
+) -> Partition:
+    if not isinstance(init, str):
+        return rows.partition(given_centres(rows, k, init, rng))
+    held = rows.to_start_from(k, rng)
+    if init == "random":
+        centres = held.take(random_rows(held, k, rng, inlier_weights(held, k, rng)))
+    elif init == "k-means++":
+        centres = held.take(greedy_rows(held, k, rng, on_step=progress.step))
+    else:
+        # Costs may overflow or underflow. The moves then stop, and Lloyd finishes what there is.
+        with np.errstate(all="ignore"):
+            return default_start(rows, held, k, rng, progress)
+    del held
+    return rows.partition(centres)
+
+
+def given_centres(rows: Prepared, k: int, init: Any, rng: np.random.Generator) -> np.ndarray:
+    if callable(init):  # It gets rows that it cannot change.
+        X = rows.array
+        if isinstance(X, np.ndarray):
+            X = np.broadcast_to(X, X.shape)
+        elif hasattr(X, "copy"):
+            X = X.copy()
+        init = init(X, k, random_state=np.random.RandomState(rng.integers(2**32)))
+    centres = as_centres(init, "init", rows.dtype)
+    for size, wanted, what in zip(
+        centres.shape, (k, rows.d), ("clusters", "features of the data"), strict=True
+    ):
+        if size != wanted:
+            raise ValueError(
+                f"init: The shape of the initial centers {centres.shape} does not match "
+                f"the number of {what} {wanted}."
+            )
+    return rows.metric.as_centres(centres, "init")

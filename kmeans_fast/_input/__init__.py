@@ -1,0 +1,1 @@
+"""Checks what users pass, and turns it into arrays that the kernels read."""

@@ -1,0 +1,58 @@
+"""Recognises columns that number or name the rows, and so should not be clustered."""
+
+from __future__ import annotations
+
+import re
+import warnings
+
+import numpy as np
+
+from kmeans_fast._core.errors import IdentifierWarning
+from kmeans_fast._core.seam import Source
+
+SAMPLE_ROWS = 1000
+# A first column that counts the rows is taken for a row number, whatever its name, from this many.
+LEAST_COUNTED = 20
+# What pandas calls an index that has no name.
+UNNAMED_INDEX = re.compile(r"unnamed:? ?0|__index_level_\d+__")
+COUNTER_WORDS = {"no", "nr", "num", "number", "key", "row", "idx", "#"}
+
+
+def is_identifier(name: str | None, values: np.ndarray, first: bool) -> bool:
+    """`values` are the column's first ones. `name` is None in a table without a header."""
+    words = re.findall(r"[a-z]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name or "").lower())
+    lowered = "?" if name is None else name.lower()
+    named = (
+        "id" in words[:1] + words[-1:]
+        or UNNAMED_INDEX.fullmatch(lowered)
+        or (first and not lowered)
+    )
+    counter = words in (["index"], ["level"]) or (bool(words) and words[-1] in COUNTER_WORDS)
+    joined = lowered.endswith("id")  # CUSTOMERID, but also paid
+    if not (named or counter or joined or first):
+        return False
+    values = values[np.isfinite(values)].astype(np.float64)
+    if len(values) < 2 or (values != np.round(values)).any():
+        return False
+    steps, distinct = np.diff(values), len(np.unique(values)) == len(values)
+    if named or (distinct and counter and (steps > 0).all()):
+        return True
+    if distinct and (counter or joined):
+        return bool(np.ptp(values) < 2 * len(values))
+    return (
+        first and len(values) >= LEAST_COUNTED and values[0] in (0, 1) and bool((steps == 1).all())
+    )
+
+
+def warn_of_identifiers(rows: Source, names: np.ndarray | None) -> None:
+    if names is None or len(names) < 2:
+        return
+    head = rows.select(np.arange(min(rows.n, SAMPLE_ROWS, 2**20 // rows.d + 2))).array
+    found = [name for j, name in enumerate(names) if is_identifier(name, head[:, j], j == 0)]
+    if found:
+        warnings.warn(
+            f"Column {', '.join(map(repr, found))} looks like a row number or an ID, and is being "
+            "clustered with the rest. Drop it unless it is a measurement.",
+            IdentifierWarning,
+            stacklevel=3,
+        )

@@ -1,7 +1,5 @@
 """The same estimator on scikit-learn's base classes. Needs the `sklearn` extra."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any, Self
 

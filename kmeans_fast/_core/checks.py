@@ -53,7 +53,7 @@ def flag(name: str, value: Any) -> bool:
 
 
 def byte_count(name: str, value: Any) -> int | None:
-    """From a number, or text such as "2GB" (powers of 1000) or "512 MiB" (of 1024)."""
+    """Reads a number, or text such as "2GB" (in powers of 1000) or "512 MiB" (of 1024)."""
     if value is None:
         return None
     size = value
@@ -67,7 +67,7 @@ def byte_count(name: str, value: Any) -> int | None:
 
 
 def device(value: Any) -> str:
-    """From text, or from an object such as `torch.device` that prints as it."""
+    """Reads text, or an object such as `torch.device` that prints as it."""
     name = str(value)
     if name != "auto" and not re.fullmatch(r"cpu|cuda(:\d{1,4})?", name):
         refuse("device", value, "'auto', 'cpu', 'cuda', or such as 'cuda:1'")
@@ -79,7 +79,7 @@ def is_auto(value: Any) -> bool:
 
 
 def thread_limit(n_threads: Any) -> int | None:
-    """None for the default. -1 means the default too, as `n_jobs=-1` does elsewhere."""
+    """Returns None for the default. -1 means that too, as `n_jobs=-1` does elsewhere."""
     if n_threads is None or (is_integer(n_threads) and n_threads == -1):
         return None
     return min(integer("n_threads", n_threads, alternative="None or "), MAX_THREADS)

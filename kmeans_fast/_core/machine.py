@@ -1,7 +1,5 @@
 """The instruction set, the threads and the memory to use."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import math
@@ -14,7 +12,7 @@ from kmeans_fast import _kernels
 
 from .checks import MAX_THREADS
 
-# Steps of work that a thread needs to repay waking it: about 30 microseconds.
+# A thread needs this many steps of work, about 30 microseconds, to repay waking it.
 WORK_PER_THREAD = 400_000
 # Linux lists the cgroups of this process in the first, and keeps their settings in the second.
 OWN_CGROUPS, CGROUP_FOLDER = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
@@ -34,7 +32,7 @@ _obey_forced_instruction_set()
 
 
 def _cgroup_settings(controller: str, *names: str) -> Iterator[list[int]]:
-    """The numbers in the named files, for each cgroup around this process that sets them."""
+    """Yields the numbers in the named files, for each cgroup around this process that sets them."""
     for line in OWN_CGROUPS.read_text().splitlines() if OWN_CGROUPS.exists() else []:
         _, controllers, path = line.split(":", 2)
         # Version 1 has a tree for each controller. Version 2 has one tree, and names none.
@@ -57,7 +55,7 @@ def _cpu_quota() -> int:
 
 
 def default_threads() -> int:
-    """OpenMP's limit, which threadpoolctl can change; else as many as the CPU quota allows."""
+    """Returns OpenMP's limit, which threadpoolctl can change, within the CPU quota."""
     limit = _kernels.openmp_threads()
     if limit <= 1 or os.environ.get("OMP_NUM_THREADS"):
         return min(max(limit, 1), MAX_THREADS)
@@ -65,7 +63,7 @@ def default_threads() -> int:
 
 
 def threads_for(work: int, n_threads: int | None) -> int:
-    """How many threads to give a pass of about `work` steps."""
+    """Says how many threads to give a pass of about `work` steps."""
     useful = work // WORK_PER_THREAD
     if useful <= 1 or not _kernels.openmp_threads():
         return 1
@@ -74,7 +72,7 @@ def threads_for(work: int, n_threads: int | None) -> int:
 
 @functools.cache
 def memory_limit() -> int:
-    """The machine's memory in bytes, or the least that a cgroup around this process allows."""
+    """Returns the machine's memory in bytes, or less if a cgroup around this process says so."""
     names = "memory.max", "memory.high", "memory.limit_in_bytes"
     limits = [limit for name in names for (limit,) in _cgroup_settings("memory", name)]
     return min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *limits])

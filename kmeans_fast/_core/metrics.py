@@ -1,6 +1,4 @@
-"""Metrics: a distance and a rule for the centre."""
-
-from __future__ import annotations
+"""A metric is a distance, and a rule for the centre."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -37,7 +35,7 @@ class Metric(NamedTuple):
 
     name: str = "euclidean"
     p: float = 2.0
-    plain_mean: bool = False  # whether centres are arithmetic means that minimise nothing
+    plain_mean: bool = False  # If so, centres are arithmetic means, whatever the distance.
     scaling: Scaling | None = None
 
     @property
@@ -46,12 +44,12 @@ class Metric(NamedTuple):
 
     @property
     def averages(self) -> bool:
-        """Whether a centre is a mean of any kind."""
+        """Says whether a centre is a mean of any kind."""
         return self.p == 2 or self.plain_mean
 
     @property
     def measures_other_values(self) -> bool:
-        """Whether centres are made from the rows as given, but distances from changed ones."""
+        """Says whether centres are made from the rows as given, but distances from changed ones."""
         return self.plain_mean if self.cosine else self.scaling is not None
 
     @property
@@ -59,8 +57,12 @@ class Metric(NamedTuple):
         return self.cosine and not self.plain_mean and self.scaling is None
 
     @property
+    def scale(self) -> Any:
+        return 1 if self.scaling is None else self.scaling.scale
+
+    @property
     def origin(self) -> Any:
-        """Under the cosine, the one point without a direction."""
+        """Under the cosine, this is the one point without a direction."""
         return 0.0 if self.scaling is None else self.scaling.mean
 
     def require_sparse_support(self) -> None:
@@ -97,11 +99,11 @@ class Metric(NamedTuple):
         return norms
 
     def resolution(self, dtype: np.dtype) -> float:
-        """A row this near a centre lies on it: scaling to length 1 rounds both."""
+        """A row this near a centre lies on it, because scaling to length 1 rounds both."""
         return 4 * float(np.finfo(dtype).eps) if self.cosine else 0.0
 
     def between(self, a: np.ndarray, b: np.ndarray, shares: np.ndarray) -> np.ndarray:
-        """Centres each a share of the way from a's to b's, or a's where that is no centre."""
+        """Moves each centre of a its share of the way to b's, unless the result is no centre."""
         points = b - a
         points *= shares.astype(a.dtype)[:, None]
         points += a

@@ -1,4 +1,4 @@
-"""Progress: to the `kmeans_fast` logger always, and as a bar on standard error if asked."""
+"""Reports progress to the `kmeans_fast` logger, and as a bar on standard error if asked."""
 
 from __future__ import annotations
 

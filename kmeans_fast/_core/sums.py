@@ -15,7 +15,7 @@ TOP_EXPONENT = 900
 
 
 class Range(NamedTuple):
-    """The largest magnitude among some values, and at most their lowest set bit."""
+    """This holds the largest magnitude among some values, and at most their lowest set bit."""
 
     largest: float
     finest: float
@@ -24,7 +24,7 @@ class Range(NamedTuple):
         return Range(max(self.largest, other.largest), min(self.finest, other.finest))
 
     def exponents(self) -> tuple[int, int]:
-        """(top, bottom): every value is under 2**top, and a multiple of 2**bottom."""
+        """Returns (top, bottom): every value is under 2**top, and a multiple of 2**bottom."""
         if self.largest == 0:
             return 0, 0
         # If the caller flushes subnormal numbers to zero, a subnormal bit reads as 0 here.
@@ -41,7 +41,7 @@ def range_of_weights(weights: np.ndarray | None, threads: int) -> Range | None:
 
 
 class Survey(NamedTuple):
-    """What the grids depend on. Parts of the rows that share a survey have sums that add."""
+    """The grids depend on this alone, so parts of the rows that share it have sums that add."""
 
     n: int
     values: Range
@@ -59,7 +59,7 @@ class Survey(NamedTuple):
 
 
 def splitters(top: int, bottom: int, terms: int) -> list[float]:
-    """One constant a bin. Adding and subtracting it rounds a value to the bin's grid."""
+    """Returns a constant for each bin. Adding and subtracting it rounds a value to its grid."""
     bits = 52 - terms.bit_length()
     grids = [top - bits]
     while grids[-1] > max(bottom, -1074):

@@ -1,7 +1,5 @@
 """A small table that prints as text and converts to a DataFrame."""
 
-from __future__ import annotations
-
 import math
 import unicodedata
 from collections.abc import Sequence
@@ -14,7 +12,7 @@ SHOWN_COLUMNS = 40
 
 
 def printable(text: str) -> str:
-    """Users' text with no power over a terminal."""
+    """Escapes whatever in users' text could control a terminal."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
@@ -44,7 +42,7 @@ def _cells(values: Sequence[Any]) -> list[str]:
 
 
 class Table:
-    """Named columns of equal length. `table[name]` is one of them, and the first is the index."""
+    """This holds named columns, of which the first is the index. `table[name]` returns one."""
 
     def __init__(self, columns: dict[str, Sequence[Any]], notes: Sequence[str] = ()) -> None:
         self.columns, self.notes = columns, list(notes)
@@ -53,7 +51,7 @@ class Table:
         return np.asarray(self.columns[name])
 
     def to_frame(self) -> Any:
-        """As a pandas DataFrame."""
+        """Convert the table to a pandas DataFrame."""
         import pandas as pd
 
         (name, index), *others = self.columns.items()

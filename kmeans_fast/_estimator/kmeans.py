@@ -1,7 +1,5 @@
 """The KMeans estimator."""
 
-from __future__ import annotations
-
 import math
 import os
 import warnings
@@ -131,7 +129,7 @@ class KMeans(Parameters):
 
     @classmethod
     def from_centers(cls, centers: Any, **params: Any) -> Self:
-        """A model that predicts with the given centres. Fitting it starts from them.
+        """Make a model that predicts with the given centres. Fitting it starts from them.
 
         With `standardize=True` it must be fitted first, because the scaling comes from the rows.
         """
@@ -188,17 +186,17 @@ class KMeans(Parameters):
         return self
 
     def predict(self, X: Any) -> Any:
-        """The index of each row's nearest centre, or -1 for a row beyond `cutoff_`."""
+        """Return each row's nearest centre, or -1 for a row beyond `cutoff_`."""
         cutoff = getattr(self, "cutoff_", math.inf)
         rows, labels = self._map_rows(X, lambda rows, k: LABEL, Rows.labels, cutoff)
         return rows.handed_over(labels)
 
     def transform(self, X: Any) -> Any:
-        """The distance from each row to each centre."""
+        """Return the distance from each row to each centre."""
         return self._map_rows(X, lambda rows, k: np.empty(k, rows.dtype), _transform)[1]
 
     def nearest(self, X: Any, n: int = 1) -> tuple[Any, Any]:
-        """The indices of each row's n nearest centres, and their distances; nearest first.
+        """Return the indices of each row's n nearest centres, and their distances, nearest first.
 
         Both have shape (n_samples, n). The cut-off of `trim` plays no part.
         """
@@ -214,7 +212,7 @@ class KMeans(Parameters):
         return rows.handed_over(found["indices"]), rows.handed_over(found["distances"])
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """Minus the inertia of X, less its own farthest `trim`, so that higher is better."""
+        """Return minus the inertia of X, so that higher is better. `trim` applies to X afresh."""
         rows, centres = self._open(X, sample_weight)
         if rows.options.trim:
             rows.require_supported()
@@ -230,7 +228,7 @@ class KMeans(Parameters):
         return self.fit(X, sample_weight=sample_weight).transform(X)
 
     def summary(self) -> Table:
-        """Each cluster's size, weight, share and centre, above those of all the rows.
+        """Return each cluster's size, weight, share and centre, and those of all the rows.
 
         It prints as a table, and `to_frame()` gives a pandas DataFrame.
         """
@@ -238,7 +236,7 @@ class KMeans(Parameters):
         return summary_of(self)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model, but for `labels_`, to a .npz file that `kmeans_fast.load` reads."""
+        """Write the model, without `labels_`, to a .npz file that `kmeans_fast.load` reads."""
         from kmeans_fast._storage.model import write_model
 
         self._require("cluster_centers_")
@@ -271,7 +269,7 @@ class KMeans(Parameters):
     def _open(
         self, X: Any, sample_weight: Any = None, filled: bool = True
     ) -> tuple[Source, np.ndarray]:
-        """Rows as the fitted model measures them, and its centres."""
+        """Returns X as the fitted model measures it, and the model's centres."""
         centres, options, scaling = self._centres(), self._options(), self._scaling()
         if self.standardize and scaling is None:
             raise self._not_fitted_error(
@@ -310,11 +308,8 @@ class KMeans(Parameters):
         self, result: Result, rows: Source, names: np.ndarray | None, earlier: Any = None
     ) -> None:
         """`earlier` holds the centres of a model that the fit started from."""
-        (centres, inertia, outcome), report, scaling = (
-            result.best,
-            result.report,
-            rows.metric.scaling,
-        )
+        centres, inertia, outcome = result.best
+        report, scaling = result.report, rows.metric.scaling
         shifts = None
         if earlier is not None:
             loaded = Rows(centres, None, 1, rows.options).load(earlier)
@@ -341,7 +336,7 @@ class KMeans(Parameters):
         return {name: value for name, value in vars(self).items() if name.endswith("_")}
 
     def _become(self, **fitted: Any) -> None:
-        """Replace everything fitted in one step, so that Ctrl-C leaves no mixture."""
+        """Replaces everything fitted in one step, so that Ctrl-C leaves no mixture."""
         state = {name: value for name, value in vars(self).items() if not name.endswith("_")}
         state |= {"cutoff_": math.inf, "n_features_in_": fitted["cluster_centers_"].shape[1]}
         self.__dict__ = state | {name: v for name, v in fitted.items() if v is not None}

@@ -1,7 +1,5 @@
 """The estimator's parameters: scikit-learn's protocol for them, and their checks."""
 
-from __future__ import annotations
-
 import functools
 import inspect
 import os
@@ -43,7 +41,7 @@ class Parameters:
     device: str = "auto"
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The constructor's arguments."""
+        """Return the constructor's arguments."""
         return {name: getattr(self, name) for name in self._defaults()}
 
     def set_params(self, **params: Any) -> Self:
@@ -97,7 +95,7 @@ class Parameters:
         return twin
 
     def _starting_point(self) -> Any:
-        """`init`, with a model standing for its centres."""
+        """Returns `init`, or its centres if it is a model."""
         if not isinstance(self.init, Parameters):
             return self.init
         if not hasattr(self.init, "cluster_centers_"):

@@ -1,7 +1,5 @@
 """The public function for k-means++."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,6 +1,4 @@
-"""A fitted model's clusters, as a table."""
-
-from __future__ import annotations
+"""Describes a fitted model's clusters in a table."""
 
 import math
 from typing import Any

@@ -1,7 +1,5 @@
 """The Lloyd loop: assign, relocate, and stop at the right time."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
@@ -15,14 +13,14 @@ from .reseeding import fill_empty_clusters
 
 
 class Tolerance(Protocol):
-    memory: np.ndarray | None  # all that it carries from step to step
+    memory: np.ndarray | None  # This is all that it carries from step to step.
 
     def __call__(self, partition: Partition, before: np.ndarray, shifts: np.ndarray) -> bool:
-        """Whether centres that just moved from `before`, by `shifts`, are near their end."""
+        """Says whether centres that just moved from `before`, by `shifts`, are near their end."""
 
 
 class Step(NamedTuple):
-    """The loop's state as it is about to move the rows from `before` to `centres`."""
+    """This is the loop's state as it is about to move the rows from `before` to `centres`."""
 
     iteration: int
     before: np.ndarray
@@ -34,7 +32,7 @@ class Step(NamedTuple):
 class Outcome(NamedTuple):
     n_iter: int
     stop_reason: str
-    reseeded: np.ndarray  # whether each cluster was ever empty
+    reseeded: np.ndarray  # This says whether each cluster was ever empty.
 
 
 def lloyd(
@@ -44,7 +42,7 @@ def lloyd(
     on_step: Callable[[Step], object] | None = None,
     resumed: Step | None = None,
 ) -> Outcome:
-    """Improve a partition in place. To resume a step, pass the partition of its `before`."""
+    """Improves a partition in place. To resume a step, pass the partition of its `before`."""
     if resumed:
         first, landmark, reseeded = resumed.iteration, resumed.landmark, resumed.reseeded.copy()
     else:
@@ -77,7 +75,7 @@ def same(a: np.ndarray, b: np.ndarray) -> bool:
 
 
 class TotalShift:
-    """scikit-learn's rule: the squared shifts sum to less than a share of the mean variance."""
+    """By scikit-learn's rule, the squared shifts must sum to under a share of the mean variance."""
 
     memory: np.ndarray | None = None
 
@@ -93,9 +91,7 @@ class TotalShift:
         metric = partition.rows.metric
         with np.errstate(over="ignore"):
             if metric.p != 2:
-                shifts = (partition.centres - before) / (
-                    metric.scaling.scale if metric.scaling else 1
-                )
+                shifts = (partition.centres - before) / metric.scale
             return bool(np.square(shifts).sum() < self.limit)
 
 
@@ -107,7 +103,7 @@ class ShiftWithinSpread:
 
     def __init__(self, tolerance: float) -> None:
         self.tolerance = tolerance
-        self.memory: np.ndarray | None = None  # the clusters' spreads and weights, when measured
+        self.memory: np.ndarray | None = None  # It holds the last measured spreads and weights.
 
     def __call__(self, partition: Partition, before: np.ndarray, shifts: np.ndarray) -> bool:
         weights, share = partition.weights(), _kernels.moved_share

@@ -36,11 +36,9 @@ def farthest_with_ties(rows: Source, centres: np.ndarray, count: int, within: fl
     `Partition.farthest` is cheaper, but it gives only one row for each distance. Here rows are
     also told apart by their distance from an arbitrary point near a centre.
     """
-    scale = rows.metric.scaling.scale if rows.metric.scaling else 1
     with np.errstate(over="ignore"):
-        point = np.nan_to_num(
-            centres[:1] + within * scale * np.random.default_rng(0).random(rows.d)
-        )
+        offset = within * rows.metric.scale * np.random.default_rng(0).random(rows.d)
+        point = np.nan_to_num(centres[:1] + offset)
     sizes, parts = zip(*rows.gather(_farthest, centres, point, count, within), strict=True)
     return merge_parts(parts, np.cumsum([0, *sizes]), count, distinct=True).rows
 

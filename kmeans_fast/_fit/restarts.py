@@ -1,4 +1,4 @@
-"""A whole fit: prepare the rows, start, run Lloyd, and keep the best of the restarts."""
+"""A fit prepares the rows, starts, runs Lloyd, and keeps the best of its restarts."""
 
 from __future__ import annotations
 
@@ -26,17 +26,17 @@ TOLERANCE_AFTER_SEARCH = 4e-5
 
 
 class Plan(NamedTuple):
-    """Checked parameters."""
+    """These are the estimator's parameters, once they have been checked."""
 
     k: int
-    init: str | Callable[..., Any] | Any
+    init: Any
     restarts: int
     max_iter: int
-    tol: float | None  # None for "auto"
+    tol: float | None  # None stands for "auto".
 
 
 class Best(NamedTuple):
-    """A finished restart."""
+    """This is the best restart that has finished."""
 
     centres: np.ndarray
     inertia: float
@@ -44,7 +44,7 @@ class Best(NamedTuple):
 
 
 class Stage(NamedTuple):
-    """All that a fit needs to go on from, but for the random state."""
+    """This is all that a fit needs in order to resume, except for the random state."""
 
     restart: int
     step: Step
@@ -56,11 +56,11 @@ class Result(NamedTuple):
     best: Best
     report: Report
     overall_mean: np.ndarray
-    filled: int  # clusters that are not empty
+    filled: int  # This many clusters are not empty.
 
 
 def prepare(rows: Source, k: int, standardize: bool, scaling: Scaling | None = None) -> Prepared:
-    """A given `scaling` stands, whether or not it is asked for."""
+    """A given `scaling` is used even without `standardize`."""
     rows.require_supported()
     require_enough_rows(rows.n, k)
     if standardize and scaling is None:

@@ -1,4 +1,4 @@
-"""Learns from one batch after another: running centres, moved where the stream turns out to be."""
+"""Learns from one batch after another: it keeps running centres, and moves spare ones."""
 
 from __future__ import annotations
 
@@ -29,19 +29,19 @@ TRIALS = 16
 
 
 class Stream(NamedTuple):
-    """By cluster, but for the last two. `learn` changes the arrays in place."""
+    """The arrays have an entry for each cluster, and `learn` changes them in place."""
 
     centres: np.ndarray
     sizes: np.ndarray
     weights: np.ndarray
-    memory: np.ndarray  # the weight that the centre is the mean of
-    credit: np.ndarray  # what a split would have gained by now
+    memory: np.ndarray  # Each centre is the mean of this much weight.
+    credit: np.ndarray  # A split would have gained this much by now.
     steps: int
     mean_cost: float
 
 
 def after_batch(batch: Rows, centres: np.ndarray, fitted: dict[str, Any]) -> dict[str, Any]:
-    """A model's fitted attributes, once it has learnt from one more batch."""
+    """Returns a model's fitted attributes, once it has learnt from one more batch."""
     k, trim = len(centres), batch.options.trim
     if 0 < trim * batch.n < 1 - 1e-9:
         raise ValueError(
@@ -85,7 +85,7 @@ def after_batch(batch: Rows, centres: np.ndarray, fitted: dict[str, Any]) -> dic
 
 
 def followed(scaling: Scaling, weight: float, centres: np.ndarray, batch: Rows) -> Scaling:
-    """The scaling of all the rows so far, from that of the `weight` before this batch."""
+    """Returns the scaling of all the rows so far, from that of the `weight` before this batch."""
     new = column_moments(batch)
     # A model keeps no moments but its scaling. A constant column's scale is no deviation, and such
     # a column is known by that scale together with centres that all agree.
@@ -124,7 +124,7 @@ def learn(batch: PreparedRows, stream: Stream) -> LocalPartition:
 def review(
     partition: LocalPartition, stream: Stream, batches: int, rng: np.random.Generator
 ) -> bool:
-    """Split a cluster wherever that has earned more than the cheapest merge costs.
+    """Splits a cluster wherever that has earned more than the cheapest merge costs.
 
     A merge's cost grows with all the rows seen, while a batch shows one batch's gain. So gains are
     credited to their cluster until they match it. This batch stands for `batches`.
@@ -164,7 +164,7 @@ def review(
 def promising_seeds(
     rows: Rows, costs: np.ndarray, rng: np.random.Generator
 ) -> Iterator[tuple[int, float]]:
-    """Rows that would lower the costs most as new centres, each with its gain after the others."""
+    """Yields the rows that would lower the costs most as new centres, and what each would gain."""
     weights = 1 if rows.given_weights is None else rows.given_weights[:, None]
     while 0 < (total := costs.sum()) < math.inf:
         passed = np.cumsum(costs / total)

@@ -1,12 +1,10 @@
-"""Each row's few nearest centres."""
-
-from __future__ import annotations
+"""Finds each row's few nearest centres."""
 
 import numpy as np
 
 from .rows import Rows
 
-# Up to this many, picking the least again and again beats sorting.
+# For up to this many centres, picking the least again and again beats sorting.
 FEW = 64
 # Where the two least distances differ by a smaller share, rounding may have ordered them, so the
 # arbiter picks the first.
@@ -14,7 +12,7 @@ CLOSE = 2.0**-20
 
 
 def nearest_centres(rows: Rows, centres: np.ndarray, count: int) -> dict[str, np.ndarray]:
-    """The first is the row's label. Later ties go to the lowest index."""
+    """The first of them is the row's label. Later ties go to the lowest index."""
     if count == 1:
         partition = rows.prepared("label").partition(centres, trim=0)
         distances = rows.as_distances(partition.norms()).astype(rows.dtype, copy=False)

@@ -1,1 +1,1 @@
-"""Ways to start a fit."""
+"""These are the ways to start a fit."""

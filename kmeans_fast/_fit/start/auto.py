@@ -15,10 +15,13 @@ from .search import search
 from .summary import draw_by_weight, ready_to_search, summarise
 
 # A sample has this many rows a centre, but between these numbers of values, where each row counts
-# as ROW_OVERHEAD more. It never has fewer than FEWEST_ROWS rows a centre.
-SAMPLE_ROWS, LEAST_VALUES, MOST_VALUES, ROW_OVERHEAD, FEWEST_ROWS = 200, 1e6, 3e6, 16, 24
+# as ROW_OVERHEAD more. It has at least FEWEST_ROWS rows a centre, and LEAST_SAMPLE in all.
+SAMPLE_ROWS, LEAST_VALUES, MOST_VALUES, ROW_OVERHEAD = 200, 1e6, 3e6, 16
+FEWEST_ROWS, LEAST_SAMPLE = 24, 100
 # Under a cap on memory, each of those values is allowed this many bytes.
 VALUE_BYTES = 16
+# All the rows are searched, unless there are this many times as many as a sample would have.
+WORTH_SAMPLING = 3
 # The rough centres come from this many rows a centre, and at least this many in all.
 ROUGH_ROWS, LEAST_ROUGH_ROWS = 8, 768
 # The search's work is WORK times a power of the terms in a Lloyd step, up to a limit. A summary
@@ -30,41 +33,50 @@ THIN_SAMPLE, OUTLYING = 64, 20
 
 
 def default_start(
-    rows: Prepared, held: PreparedRows, k: int, rng: np.random.Generator, progress: Progress
+    rows: Prepared, at_hand: PreparedRows, k: int, rng: np.random.Generator, progress: Progress
 ) -> Partition:
-    """`held` is the rows themselves, or a large sample of them if they are not in memory."""
+    """`at_hand` is the rows themselves, or a large sample of them if they are not in memory."""
     if k == 1:
-        return rows.partition(held.take(draw_by_weight(held, k, rng)))
-    if held is rows and held.distinct:
-        distinct = held.distinct[0]
-        weighted = ready_to_search(held, distinct.array, distinct.copies, k)
+        return rows.partition(at_hand.take(draw_by_weight(at_hand, k, rng)))
+    if at_hand is rows and at_hand.distinct:
+        distinct = at_hand.distinct[0]
+        weighted = ready_to_search(at_hand, distinct.array, distinct.copies, k)
         return rows.partition(default_start(weighted, weighted, k, rng, progress).centres)
-    row_work = held.row_size + ROW_OVERHEAD
-    values = min(max(SAMPLE_ROWS * k * row_work, LEAST_VALUES), MOST_VALUES)
-    values = min(values, (held.options.budget or math.inf) / VALUE_BYTES)
-    size = max(int(values / row_work), FEWEST_ROWS * k)
-    work = min(WORK * (min(rows.n, 3 * size) * row_work * (k + 64)) ** WORK_POWER, MOST_WORK)
-    held.caches.make_room()
+    size, work = _sample_size_and_work(at_hand, k)
+    at_hand.caches.make_room()
     progress.begin("searching", 1)
-    if held is rows and rows.n <= 3 * size:
-        return rows.partition(search(held.on_host(), k, work, rng, final=True)[0])
+    if at_hand is rows and rows.n <= WORTH_SAMPLING * size:
+        return rows.partition(search(at_hand.on_host(), k, work, rng, final=True)[0])
 
-    drawn, thin = draw_by_weight(held, size, rng), size < THIN_SAMPLE * k
+    # Rough centres show which rows are costly.
+    drawn, thin = draw_by_weight(at_hand, size, rng), size < THIN_SAMPLE * k
     few = np.sort(rng.permutation(drawn)[: max(ROUGH_ROWS * k, LEAST_ROUGH_ROWS)])
-    centres, _ = search(ready_to_search(held, held.host_part(few), None, k), k, 0, rng)
+    centres, _ = search(ready_to_search(at_hand, at_hand.host_part(few), None, k), k, 0, rng)
     if thin:
-        centres = follow_batches(held, centres, rng, progress, swapping=True)
+        centres = follow_batches(at_hand, centres, rng, progress, swapping=True)
     partition = (rows if thin else rows.for_one_pass()).partition(centres)
     costly, costs = partition.costliest(size // 8)
     if thin and not costs.max(initial=0) > OUTLYING * partition.costs().sum() / rows.n:
         return partition
-    # Rows that tie for the last place are left to the sample, as not all of them may be listed.
-    costly, totals = np.sort(costly[costs > costs.min(initial=math.inf)]), partition.weights()
+
+    if len(costly) == size // 8:  # Rows that tie for the last place may not all be listed.
+        costly = costly[costs > costs[-1]]
+    totals = partition.weights()
     del partition
-    held.caches.make_room()
-    summary = summarise(held, drawn, rows.select(costly) if len(costly) else None, centres, totals)
+    at_hand.caches.make_room()
+    outliers = rows.select(np.sort(costly)) if len(costly) else None
+    summary = summarise(at_hand, drawn, outliers, centres, totals)
     centres, apart = search(summary, k, SUMMARY_SHARE * work, rng)
-    del summary
+    del summary, outliers
     if not apart:  # Otherwise a Lloyd step or two will do.
-        centres = follow_batches(held, centres, rng, progress, swapping=False)
+        centres = follow_batches(at_hand, centres, rng, progress, swapping=False)
     return rows.partition(centres)
+
+
+def _sample_size_and_work(rows: PreparedRows, k: int) -> tuple[int, float]:
+    row_work = rows.row_size + ROW_OVERHEAD
+    values = min(max(SAMPLE_ROWS * k * row_work, LEAST_VALUES), MOST_VALUES)
+    values = min(values, (rows.options.budget or math.inf) / VALUE_BYTES)
+    size = max(int(values / row_work), FEWEST_ROWS * k, LEAST_SAMPLE)
+    terms = min(rows.n, WORTH_SAMPLING * size) * row_work * (k + 64)
+    return size, min(WORK * terms**WORK_POWER, MOST_WORK)

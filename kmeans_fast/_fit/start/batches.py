@@ -10,11 +10,14 @@ from kmeans_fast._backends.cpu.prepared import PreparedRows
 from kmeans_fast._core.progress import Progress
 
 from .moves import merge_down, split
+from .summary import row_drawer
 
 # Batches cover the rows this many times, or this many rows a centre if that is fewer.
 EPOCHS, ENOUGH_ROWS = 4, 12_000
 # A batch has this many rows a centre. Smaller ones spend their time on the centres, or in Python.
 BATCH_ROWS, LEAST_BATCH = 16, 4096
+# A batch is a copy. It has at most this many values, or a quarter of the rows.
+BATCH_VALUES = 2**22
 LEAST_BATCHES, MOST_BATCHES = 8, 150
 # The share of the way that a centre moves towards a batch's falls from the first to the last. Each
 # row pulls at most as if its cluster had this many, or a small cluster would shrink onto one row.
@@ -39,30 +42,25 @@ def follow_batches(
     """
     k = len(centres)
     total = min(EPOCHS * rows.n, ENOUGH_ROWS * k)
-    run = min(max(2, rows.n // max(BATCH_ROWS * k, LEAST_BATCH, total // MOST_BATCHES)), rows.n)
-    # A batch takes one row from each run. Each run begins its turns at a random row, so that no
-    # order of the rows can show in a batch.
-    firsts = np.arange(0, rows.n - run + 1, run)
-    turns, count = (
-        firsts + rng.integers(run, size=len(firsts)),
-        max(LEAST_BATCHES, total * run // rows.n),
-    )
+    size = min(max(BATCH_ROWS * k, LEAST_BATCH, total // MOST_BATCHES), rows.n // 2 + 1)
+    size = min(size, max(BATCH_VALUES // rows.row_size, rows.n // 4) + 1)
+    # A batch takes one row from each of `size` runs. Each run begins its turns at a random place,
+    # so that no order of the rows can show in a batch.
+    draw, places, count = row_drawer(rows), rng.random(size), max(LEAST_BATCHES, total // size)
     progress.begin("following batches", count)
     seen = np.zeros(k)  # This is each cluster's weight so far, which fades with every step.
     for done in range(count):
-        turns = np.where(turns == firsts, firsts + run, turns) - 1
-        given = None if rows.weights is None else rows.weights[turns]
-        if given is not None and not given.any():
-            continue
-        batch = rows.subset(turns, given, k).partition(centres)
+        places += size / rows.n
+        places -= places >= 1
+        batch = rows.subset(draw(places), None, k).partition(centres)
         weights = batch.weights()
         seen = seen * (1 - FIRST_STEP + (FIRST_STEP - LAST_STEP) * done / count) + weights
-        a_row = weights.sum() / len(turns)
-        shares = np.fmax(weights / seen.clip(LEAST_MEMORY * a_row), 0)
+        shares = weights / seen.clip(LEAST_MEMORY)
         centres = rows.metric.between(centres, batch.relocated(), shares)
         if swapping and done % SPLIT_EVERY == 0:
-            centres, stayed = merge_down(rows, centres, seen.clip(a_row), k)
+            centres, stayed = merge_down(rows, centres, seen.clip(1), k)
             splits = math.ceil(SPLIT_SHARE * k * (1 - done / count / SPLIT_UNTIL))
             centres, seen = split(batch, centres, seen[stayed], splits, SPLIT_STEP, rng)
+        del batch
         progress.step()
     return merge_down(rows, centres, seen, k)[0]

@@ -27,7 +27,7 @@ def require_directions(weighed: bool) -> None:
 
 
 def inlier_weights(rows: PreparedRows, k: int, rng: np.random.Generator) -> np.ndarray | None:
-    """With `trim`, the weights less those of the rows farthest from a few random ones."""
+    """With `trim`, returns weights that are 0 for the rows farthest from a few random ones."""
     trim = rows.options.trim
     if not trim:
         return None
@@ -42,11 +42,11 @@ def inlier_weights(rows: PreparedRows, k: int, rng: np.random.Generator) -> np.n
 def random_rows(
     rows: PreparedRows, k: int, rng: np.random.Generator, weights: np.ndarray | None = None
 ) -> np.ndarray:
-    """k rows drawn by weight without replacement; with it, if too few have any weight."""
+    """Draws k rows by weight. Rows repeat only if too few have any weight."""
     weights = rows.weights if weights is None else weights
     if weights is None:
         return rng.choice(rows.n, k, replace=False)
-    # The first k to arrive, when each row's time is exponential at the rate of its weight.
+    # Each row arrives after an exponential time at the rate of its weight, and the first k win.
     found, times = np.empty(0, np.int64), np.empty(0)
     for start in range(0, rows.n, CHUNK):
         positive = start + np.flatnonzero(weights[start : start + CHUNK])
@@ -64,29 +64,20 @@ def greedy_rows(
     rng: np.random.Generator,
     trials: int | None = None,
     on_step: Callable[[], object] = lambda: None,
-    given: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Greedy k-means++ (Arthur and Vassilvitskii 2007).
-
-    `given` centres stand for the first seeds, whose places in the result hold any row.
-    """
+    """Chooses k rows by greedy k-means++ (Arthur and Vassilvitskii 2007)."""
     trials = trials or 2 + int(math.log(k))
     weights = inlier_weights(rows, k, rng)
     seeder = rows.seeder(k, weights)
     chosen = np.empty(k, np.int64)
     for step in range(k):
         drawn, total_cost = seeder.draw(rng.random(trials if step else 1))
-        if total_cost > 0 and given is not None and step < len(given):
-            chosen[step], centres = drawn[0], rows.load(given[step : step + 1])
-            seeder.add_seed(centres, seeder.best_trial(centres) if step else 0)
-            continue
         if total_cost == 0:  # Every row lies on a seed.
             spare = random_rows(rows, k, rng, weights)
-            chosen[step:] = spare[np.argsort(np.isin(spare, chosen[:step]), kind="stable")][
-                : k - step
-            ]
+            unused_first = np.argsort(np.isin(spare, chosen[:step]), kind="stable")
+            chosen[step:] = spare[unused_first[: k - step]]
             break
-        while True:
+        while True:  # The kernel judges a few trials at a time, and the best joins the next few.
             tried, drawn = drawn[: _kernels.MAX_TRIALS], drawn[_kernels.MAX_TRIALS :]
             centres = rows.load(rows.dense(tried))
             best = seeder.best_trial(centres) if step else 0
@@ -94,7 +85,7 @@ def greedy_rows(
                 break
             drawn = np.append(tried[best], drawn)
         chosen[step] = tried[best]
-        if step < max(1, k - 1):  # The first also checks the rows' values.
+        if step < max(1, k - 1):  # The first seed's pass also checks the rows' values.
             seeder.add_seed(centres, best)
         on_step()
     return chosen

@@ -19,9 +19,9 @@ class Merge(NamedTuple):
 def cheapest_merges(
     rows: Rows, centres: np.ndarray, weights: np.ndarray, count: int
 ) -> list[Merge]:
-    """Up to `count` merges that can all be made at once, cheapest first; at least one if k > 1.
+    """Lists up to `count` merges that can all be made at once, cheapest first.
 
-    The cost is Ward's: exact for means under the Euclidean metric, and a guide otherwise.
+    The cost is Ward's. It is exact for Euclidean means, and only a guide for other centres.
     """
     as_rows = Rows(centres, None, len(centres), rows.options)
     costs, partners = as_rows.matrix.partners(as_rows.load(centres), weights)
@@ -41,7 +41,7 @@ def cheapest_merges(
 
 
 def absorb(rows: Rows, centres: np.ndarray, weights: np.ndarray, merges: list[Merge]) -> list[int]:
-    """Make each kept centre and weight stand for both, in place. Returns the centres now spare."""
+    """Makes each kept centre and weight stand for both, in place. Returns the spare centres."""
     gone, kept = [merge.gone for merge in merges], [merge.kept for merge in merges]
     np.add.at(weights, kept, weights[gone])
     share = np.fmax(weights[gone] / weights[kept], 0)
@@ -52,7 +52,7 @@ def absorb(rows: Rows, centres: np.ndarray, weights: np.ndarray, merges: list[Me
 def merge_down(
     rows: Rows, centres: np.ndarray, weights: np.ndarray, k: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """k centres, and the index that each had."""
+    """Returns k centres, and the index that each had."""
     centres, weights, indices = centres.copy(), weights.copy(), np.arange(len(centres))
     while len(centres) > k:
         stays = np.ones(len(centres), bool)

@@ -23,16 +23,16 @@ def start(
 ) -> Partition:
     if not isinstance(init, str):
         return rows.partition(given_centres(rows, k, init, rng))
-    held = rows.to_start_from(k, rng)
+    at_hand = rows.to_start_from(k, rng)
     if init == "random":
-        centres = held.take(random_rows(held, k, rng, inlier_weights(held, k, rng)))
+        centres = at_hand.take(random_rows(at_hand, k, rng, inlier_weights(at_hand, k, rng)))
     elif init == "k-means++":
-        centres = held.take(greedy_rows(held, k, rng, on_step=progress.step))
+        centres = at_hand.take(greedy_rows(at_hand, k, rng, on_step=progress.step))
     else:
         # Costs may overflow or underflow. The moves then stop, and Lloyd finishes what there is.
         with np.errstate(all="ignore"):
-            return default_start(rows, held, k, rng, progress)
-    del held
+            return default_start(rows, at_hand, k, rng, progress)
+    del at_hand
     return rows.partition(centres)
 
 

@@ -7,6 +7,7 @@ centres are all kept, with their own weights, and the sample stands only for the
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,13 +16,24 @@ from kmeans_fast._backends.cpu.prepared import PreparedRows
 from kmeans_fast._backends.cpu.rows import Rows
 
 
+def row_drawer(rows: Rows) -> Callable[[np.ndarray], np.ndarray]:
+    """Returns a function that takes one row from each of several runs of equal weight.
+
+    Its argument says, for each run, how far into it the row lies, as a share from 0 up to 1.
+    """
+    passed = None if rows.weights is None else np.cumsum(rows.weights)
+
+    def draw(places: np.ndarray) -> np.ndarray:
+        shares = (np.arange(len(places)) + 1 - places) / len(places)
+        if passed is None:
+            return np.ceil(shares * rows.n).astype(np.int64) - 1
+        return np.searchsorted(passed, shares * passed[-1])
+
+    return draw
+
+
 def draw_by_weight(rows: Rows, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Cuts the rows into `count` runs of equal weight, and draws one row from each."""
-    shares = (np.arange(count) + 1 - rng.random(count)) / count
-    if rows.weights is None:
-        return np.ceil(shares * rows.n).astype(np.int64) - 1
-    passed = np.cumsum(rows.weights)
-    return np.searchsorted(passed, shares * passed[-1])
+    return row_drawer(rows)(rng.random(count))
 
 
 def ready_to_search(like: PreparedRows, array: Any, weights: Any, k: int) -> PreparedRows:

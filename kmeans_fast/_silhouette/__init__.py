@@ -1,1 +1,1 @@
-"""Exact and estimated silhouettes."""
+"""Computes exact and estimated silhouettes."""

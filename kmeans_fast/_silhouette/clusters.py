@@ -1,6 +1,4 @@
-"""Labelled rows in memory, and the sums of distances from other rows to each cluster."""
-
-from __future__ import annotations
+"""Groups rows in memory by cluster, and sums the distances from other rows to each cluster."""
 
 import functools
 import math
@@ -16,98 +14,89 @@ from kmeans_fast._core.metrics import Metric
 MOST_FLOAT_COLUMNS, LEAST_FLOAT_ROWS = 16_384, 100
 
 
-class Pairs(NamedTuple):
-    """Of a query row and a cluster, in order of the clusters."""
-
-    clusters: np.ndarray
-    queries: np.ndarray
-
-
-class Census(NamedTuple):
-    """By cluster: the rows of positive weight, their weight, and their mean unless it is no use."""
+class ClusterStats(NamedTuple):
+    """Describes each cluster of n rows. Only the lower bounds need the means and the moments."""
 
     n: int
-    sizes: np.ndarray
+    sizes: np.ndarray  # Only rows of positive weight are counted.
     weights: np.ndarray
     means: np.ndarray | None
-    shapes: np.ndarray | None = None  # see floors.py
+    moments: np.ndarray | None = None
 
 
 class Clusters:
-    """`codes` number the k clusters, with -1 for rows left out. `rows` are ready for a step."""
+    """Holds rows and their `codes`, which number the k clusters and are -1 for ignored rows."""
 
     def __init__(self, rows: PreparedRows, codes: np.ndarray, k: int) -> None:
         self.rows, self.codes, self.k = rows, codes, k
-        self._everyone = np.ones(k, bool)
         self._matrix = rows.matrix_of(rows.array, rows.given_weights)
-        self.order, self.starts = self._matrix.members(codes, self._everyone)
+        # The rows of cluster j are `members[starts[j] : starts[j + 1]]`.
+        self.members, self.starts = self._matrix.members(codes, np.ones(k, bool))
         self.sizes = np.diff(self.starts)
-        self.weights = self._total_weights(self.order)
+        self.weights = self.sizes.astype(np.float64)
+        if rows.given_weights is not None:
+            self.weights = self._weights_among(self.members)
 
-    @functools.cached_property
-    def order(self) -> np.ndarray:
-        """The members, cluster by cluster. They are listed again if they were dropped."""
-        return self._matrix.members(self.codes, self._everyone)[0]
-
-    def _total_weights(self, some: np.ndarray) -> np.ndarray:
+    def _weights_among(self, indices: np.ndarray) -> np.ndarray:
         given = self.rows.given_weights
-        if given is None and some is self.order:
-            return self.sizes.astype(np.float64)
-        weights = np.ones(len(some)) if given is None else given[some]
-        return np.bincount(self.codes[some], weights, self.k)
+        return np.bincount(self.codes[indices], None if given is None else given[indices], self.k)
 
-    def census(self, with_means: bool) -> Census:
-        return Census(self.rows.n, self.sizes, self.weights, self.means() if with_means else None)
+    def _under(self, metric: Metric) -> PreparedRows:
+        options = self.rows.options._replace(metric=metric)
+        return Rows(self.rows.array, self.rows.given_weights, self.k, options).prepared("step")
+
+    def stats(self, with_means: bool) -> ClusterStats:
+        means = self.means() if with_means else None
+        return ClusterStats(self.rows.n, self.sizes, self.weights, means)
 
     def means(self) -> np.ndarray:
-        """In the input's units, whatever the metric's own centre is."""
-        rows = self.rows
-        if rows.metric.p != 2 or rows.metric.cosine:
-            options = rows.options._replace(metric=Metric())
-            rows = Rows(rows.array, rows.given_weights, self.k, options).prepared("step")
+        """Returns the arithmetic means in the input's units. The cosine has no use for them."""
+        rows = self.rows if self.rows.metric.p == 2 else self._under(Metric())
         means = np.zeros((self.k, rows.d))
         rows.relocate(means, self.codes)
         return means
 
-    def draw(self, clusters: np.ndarray, shares: np.ndarray) -> np.ndarray:
-        """The row at each share of the way through a cluster's weight."""
-        first, size = self.starts[clusters], self.sizes[clusters]
+    def draw(self, clusters: np.ndarray, quantiles: np.ndarray) -> np.ndarray:
+        """Returns the row at each quantile of a cluster's weight, or any row if it is empty."""
+        if not len(self.members):
+            return np.zeros(len(clusters), np.int64)
+        first, last = self.starts[clusters], self.starts[clusters + 1] - 1
         if self.rows.given_weights is None:
-            return self.order[first + np.minimum((shares * size).astype(np.int64), size - 1)]
-        # Each cluster's shares add up to 1, so that a light cluster is not lost in a heavy one.
-        passed = np.repeat(1 / np.where(self.sizes, self.weights, 1), self.sizes)
-        passed = np.cumsum(passed * self.rows.given_weights[self.order])
-        places = np.searchsorted(passed, passed[first + size - 1] - 1 + shares)
-        return self.order[places.clip(first, first + size - 1)]
+            places = first + (quantiles * self.sizes[clusters]).astype(np.int64)
+        else:
+            # Each cluster's weights are scaled to a sum of 1, so that a light one is not lost.
+            cumulative = np.repeat(1 / np.where(self.sizes, self.weights, 1), self.sizes)
+            cumulative = np.cumsum(cumulative * self.rows.given_weights[self.members])
+            places = np.searchsorted(cumulative, cumulative[last] - 1 + quantiles)
+        return self.members[places.clip(first, last)]
 
     def distance_sums(
-        self, queries: Any, pairs: Pairs, means: np.ndarray | None = None
+        self, queries: Any, which: np.ndarray, clusters: np.ndarray, means: np.ndarray | None = None
     ) -> np.ndarray:
-        """For each pair, the weighted sum of the query's distances to the cluster's rows.
+        """Sums the weighted distances from each `queries[which[i]]` to the rows of `clusters[i]`.
 
-        With the clusters' `means`, five digits will do: rows are rounded to float32 about them.
+        `clusters` must be sorted. Pass the clusters' `means` if five digits will do: the rows may
+        then be rounded to float32 about them.
         """
         if self.rows.metric.cosine:
-            return self._cosine_sums(queries)[pairs.queries, pairs.clusters]
-        starts = np.searchsorted(pairs.clusters, np.arange(self.k + 1))
-        asked, matrix = pairs.queries.astype(np.int32), self.rows.matrix_of(queries)
-        floats, least_safe = self._precision(means is not None)
-        origins = self.rows.load(means) if floats and means is not None else None
-        listed = self.order, self.starts
+            return self._cosine_sums(queries)[which, clusters]
+        starts = np.searchsorted(clusters, np.arange(self.k + 1))
+        in_float32, least_safe = self._precision(rough=means is not None)
+        origins = self.rows.load(means) if in_float32 and means is not None else None
+        members, matrix = (self.members, self.starts), self.rows.matrix_of(queries)
         return self._matrix.distance_sums(
-            listed, matrix, asked, starts, floats, origins, least_safe
+            members, matrix, which.astype(np.int32), starts, in_float32, origins, least_safe
         )
 
     def _precision(self, rough: bool) -> tuple[bool, float]:
-        """Whether float32 will do, and the least mean distance that cannot have underflowed."""
+        """Returns whether float32 will do, and the least mean distance that cannot underflow."""
         rows, p = self.rows, self.rows.metric.p
         top, bottom = rows.surveyed.values.exponents()
         if rows.metric.scaling:  # A difference is 0, or at least a rounding of a typical value.
             top, bottom = 0, -200
         if p == 2 and rows.given_weights is None and rows.d <= MOST_FLOAT_COLUMNS and top <= 50:
-            if bottom >= -62 and (
-                rough or (rows.dtype == np.float32 and rows.n >= LEAST_FLOAT_ROWS)
-            ):
+            given_in_float32 = rows.dtype == np.float32 and rows.n >= LEAST_FLOAT_ROWS
+            if bottom >= -62 and (rough or given_in_float32):
                 return True, 0.0
             if rough and top >= -10:
                 return True, 2.0**-40
@@ -115,25 +104,23 @@ class Clusters:
 
     @functools.cached_property
     def _directions(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each cluster's mean direction, and its rows' mean distance from that."""
+        """Holds each cluster's mean direction, and its rows' mean distance from that."""
         rows = self.rows
         if rows.metric.plain_mean:
-            options = rows.options._replace(metric=rows.metric._replace(plain_mean=False))
-            rows = Rows(rows.array, rows.given_weights, self.k, options).prepared("step")
+            rows = self._under(rows.metric._replace(plain_mean=False))
         # Where rows cancel, any direction serves.
         centres = np.ones((self.k, rows.d))
         if scaling := rows.metric.scaling:
             centres = scaling.undo(centres)
         rows.relocate(centres, self.codes)
-        idle = self._total_weights(rows.zero_rows[self.codes[rows.zero_rows] >= 0])
-        costs = rows.metric.cost(rows.matrix.costs(rows.load(centres), self.codes)) + idle
+        costs = rows.metric.cost(rows.matrix.costs(rows.load(centres), self.codes))
+        costs = costs + self._weights_among(rows.zero_rows[self.codes[rows.zero_rows] >= 0])
         return centres, costs / np.where(self.sizes, self.weights, 1)
 
     def _cosine_sums(self, queries: Any) -> np.ndarray:
-        """No pairs: the mean of 1 - cos is 1 - |m| cos(x, m), for the mean m of the unit rows."""
+        """Uses that the mean of 1 - cos is 1 - |m| cos(x, m), where m is the mean unit row."""
         centres, spread = self._directions
-        asked = Rows(queries, None, self.k, self.rows.options)
-        means = asked.transform(centres, np.dtype(np.float64))
+        means = Rows(queries, None, self.k, self.rows.options).transform(centres, centres.dtype)
         means *= 1 - spread
         means += spread
         means[means < 1e-28] = 0  # Parallel rows differ by the rounding of their lengths.

@@ -1,4 +1,4 @@
-"""The silhouette with a confidence interval, from a sample of rows scored against all the rows."""
+"""Estimates the silhouette from a sample of rows, each of which is scored against all the rows."""
 
 from __future__ import annotations
 
@@ -10,15 +10,15 @@ import numpy as np
 from kmeans_fast._backends.sources import open_rows
 from kmeans_fast._core import checks
 from kmeans_fast._core.progress import Progress
-from kmeans_fast._input.arrays import locating_bad_values
+from kmeans_fast._input import locating_bad_values
 
+from .clusters import Clusters
 from .exact import all_silhouettes, mean_of
-from .fitted import labels_and_options
-from .labels import as_labels, require_scorable
+from .labelled import LabelledRows
+from .labels import as_labels, labels_and_options, require_scorable
 from .manhattan import sorting_pays
-from .population import Population
 
-# A little over the normal quantile of 1.96, as the sample's own variance says when to stop.
+# This is a little over the normal 1.96, because the sample's own variance says when to stop.
 QUANTILE = 2.0
 # The first round has this many rows for each unit of 1 / precision, and this many in each cluster.
 FIRST_ROWS, CLUSTER_ROWS = 3, 2
@@ -27,46 +27,60 @@ CHEAP = 3e8
 
 
 class SilhouetteEstimate(NamedTuple):
-    """A score, and a 95% interval for the exact one."""
+    """Holds a score, and a 95% interval for the exact one."""
 
     score: float
     low: float
     high: float
-    negative_share: float  # of the weight, with a silhouette under 0
-    n_scored: int  # rows
-    exact: bool  # whether all were scored
+    negative_share: float  # This share of the weight has a silhouette under 0.
+    n_scored: int  # This many rows were scored.
+    exact: bool  # If so, every row was scored.
 
 
-def _exactly(population: Population, progress: Progress) -> SilhouetteEstimate:
-    assert population.held is not None
-    widths, weights = all_silhouettes(population.held, progress), population.held.rows.given_weights
-    score, negative = mean_of(widths, weights), mean_of(np.heaviside(-widths, 0), weights)
-    return SilhouetteEstimate(score, score, score, negative, int(population.sizes.sum()), True)
+def _exactly(clusters: Clusters, progress: Progress) -> SilhouetteEstimate:
+    scores, weights = all_silhouettes(clusters, progress), clusters.rows.given_weights
+    score, negative = mean_of(scores, weights), mean_of(np.heaviside(-scores, 0), weights)
+    return SilhouetteEstimate(score, score, score, negative, int(clusters.sizes.sum()), True)
 
 
-class Estimator:
+def _exact_is_cheaper(clusters: Clusters, n_sampled: float) -> bool:
+    rows, k = clusters.rows, clusters.k
+    if rows.metric.cosine:
+        pairs = 8 * rows.n * k
+    elif sorting_pays(rows, k) and n_sampled >= 3000 + 30 * k:
+        return True
+    else:
+        pairs = rows.n**2 * (1 if rows.metric.p in (1, 2) else 10)
+    return pairs * (rows.row_size + 8) <= CHEAP or 2 * n_sampled >= rows.n
+
+
+class Sampler:
     """Samples each cluster by weight, with replacement, and more as more precision is asked for."""
 
-    def __init__(self, population: Population, rng: np.random.Generator) -> None:
-        require_scorable(int(np.count_nonzero(population.sizes)), int(population.sizes.sum()))
-        self.population, self.rng = population, rng
-        self.present = np.flatnonzero(population.sizes)
-        self.shares = population.weights[self.present] / population.weights.sum()
-        # By cluster: the rows drawn, and the sums of their widths, squares and negative signs.
+    def __init__(self, labelled: LabelledRows, rng: np.random.Generator) -> None:
+        require_scorable(int(np.count_nonzero(labelled.sizes)), int(labelled.sizes.sum()))
+        self.labelled, self.rng = labelled, rng
+        self.present = np.flatnonzero(labelled.sizes)
+        self.shares = labelled.weights[self.present] / labelled.weights.sum()
+        # Each cluster counts its draws, and sums their scores, squares and negative signs.
         self.tallies = np.zeros((4, len(self.present)))
 
     def estimate(
-        self, precision: float, progress: Progress, like: SilhouetteEstimate | None = None
+        self, precision: float, progress: Progress, similar: SilhouetteEstimate | None = None
     ) -> SilhouetteEstimate:
-        """An estimate of a `like` clustering tells how many rows to start with."""
-        size = FIRST_ROWS / precision
-        if like and not like.exact:
-            size = max(size, 1.1 * like.n_scored * ((like.high - like.low) / 2 / precision) ** 2)
+        """Draws rows until the interval is narrow enough. An exact result must be the last.
+
+        The estimate of a `similar` clustering tells how many rows to start with.
+        """
+        size, in_memory = FIRST_ROWS / precision, self.labelled.in_memory
+        if similar and not similar.exact:
+            margin = (similar.high - similar.low) / 2
+            size = max(size, 1.1 * similar.n_scored * (margin / precision) ** 2)
         wanted = np.maximum(CLUSTER_ROWS, size * self.shares)
         while True:
             more = np.maximum(np.ceil(wanted - self.tallies[0]), 0).astype(np.int64)
-            if self._exact_is_cheaper(self.tallies[0].sum() + more.sum()):
-                return _exactly(self.population, progress)
+            if in_memory and _exact_is_cheaper(in_memory, self.tallies[0].sum() + more.sum()):
+                return _exactly(in_memory, progress)
             self._score(more, progress)
             counts, sums, squares, negatives = self.tallies
             variances = np.maximum(squares - sums**2 / counts, 0) / (counts - 1)
@@ -82,26 +96,15 @@ class Estimator:
                 return SilhouetteEstimate(score, low, high, negative, int(counts.sum()), False)
             wanted = counts.sum() * 1.05 * (margin / precision) ** 2 * self.shares
 
-    def _exact_is_cheaper(self, sampled: float) -> bool:
-        if self.population.held is None:
-            return False
-        rows, k = self.population.held.rows, self.population.k
-        if rows.metric.cosine:
-            return 8 * rows.n * (rows.row_size + 8) * k <= CHEAP or 2 * sampled >= rows.n
-        if sorting_pays(rows, k) and sampled >= 3000 + 30 * k:
-            return True
-        slowness = 1 if rows.metric.p in (1, 2) else 10
-        return slowness * rows.n**2 * (rows.row_size + 8) <= CHEAP or 2 * sampled >= rows.n
-
     def _score(self, counts: np.ndarray, progress: Progress) -> None:
         if not counts.any():
             return
         progress.begin("sampling silhouettes", int(counts.sum()))
         strata = np.repeat(np.arange(len(counts)), counts)
-        drawn = self.population.draw(self.present[strata], self.rng)
-        _, first, again = np.unique(drawn, return_index=True, return_inverse=True)
-        widths = self.population.silhouettes(drawn[first], self.present[strata[first]])[again]
-        for tally, terms in zip(self.tallies, (None, widths, widths**2, widths < 0), strict=True):
+        drawn = self.labelled.draw(self.present[strata], self.rng)
+        _, first, inverse = np.unique(drawn, return_index=True, return_inverse=True)
+        scores = self.labelled.silhouettes(drawn[first], self.present[strata[first]])[inverse]
+        for tally, terms in zip(self.tallies, (None, scores, scores**2, scores < 0), strict=True):
             tally += np.bincount(strata, terms, len(counts))
         progress.step(len(drawn))
 
@@ -124,10 +127,10 @@ def estimate_silhouette(
     max_memory: int | str | None = None,
     verbose: int = 0,
 ) -> SilhouetteEstimate:
-    """The mean silhouette, with a 95% interval.
+    """Estimate the mean silhouette, with a 95% interval.
 
     Rows are drawn from every cluster, and each is scored exactly against all of X. So the time
-    grows with the rows, not with their square. Small inputs are scored whole.
+    grows with the rows, not with their square. Small inputs get the exact score.
 
     Parameters
     ----------
@@ -153,5 +156,6 @@ def estimate_silhouette(
     labels = as_labels(labels, rows.n)
     with locating_bad_values(rows.array, X), Progress(bool(verbose)) as progress:
         # A silhouette does not depend on the centre rule, and every source supports means.
-        ready = rows.under(rows.metric._replace(plain_mean=rows.metric.p != 2)).prepared()
-        return Estimator(Population(ready, labels, ignore_label), rng).estimate(precision, progress)
+        prepared = rows.under(rows.metric._replace(plain_mean=rows.metric.p != 2)).prepared()
+        sampler = Sampler(LabelledRows(prepared, labels, ignore_label), rng)
+        return sampler.estimate(precision, progress)

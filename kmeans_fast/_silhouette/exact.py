@@ -1,58 +1,55 @@
-"""The exact silhouette."""
-
-from __future__ import annotations
+"""Computes the exact silhouette."""
 
 from typing import Any
 
 import numpy as np
 
-from kmeans_fast._backends.cpu.rows import CHUNK, Rows
+from kmeans_fast._backends.cpu.rows import Rows
 from kmeans_fast._core import checks
 from kmeans_fast._core.progress import Progress
-from kmeans_fast._input.arrays import as_matrix, as_weights, library_of, locating_bad_values
+from kmeans_fast._input import STORED, as_matrix, as_weights, library_of, locating_bad_values
 
-from .bounds import bounds_pay, with_shapes
+from .bounds import bounds_pay, cluster_moments, moments_pay
 from .clusters import Clusters
-from .fitted import is_model, labels_and_options
-from .labels import Naming, as_labels, distinct_labels, require_scorable
+from .labels import (
+    as_labels,
+    distinct_labels,
+    encode,
+    is_model,
+    labels_and_options,
+    require_scorable,
+)
 from .manhattan import manhattan_silhouettes, sorting_pays
 from .precomputed import from_distances
-from .widths import silhouettes
+from .scoring import block_size, silhouettes
 
-# A block has at most this many pairs of a row and a cluster, and of two rows.
-BLOCK_PAIRS, BLOCK_DISTANCES = 2**20, 2**33
-SPARSE_BLOCK = 1024
-
-
-def block_size(n: int, row_size: int, k: int, sparse: bool) -> int:
-    most = SPARSE_BLOCK if sparse else max(256, BLOCK_DISTANCES // n)
-    return max(8, min(most, BLOCK_PAIRS // k, 8 * CHUNK // row_size))
+# A block of rows makes at most this many pairs with all the rows.
+BLOCK_DISTANCES = 2**33
 
 
 def all_silhouettes(clusters: Clusters, progress: Progress) -> np.ndarray:
-    """NaN for the rows that are left out."""
+    """Scores every row, with NaN for ignored ones. The caller must not use `clusters` again."""
     rows, k = clusters.rows, clusters.k
     if sorting_pays(rows, k):
         return manhattan_silhouettes(clusters, progress)
-    census = with_shapes(clusters, clusters.census(bounds_pay(rows, k)))
-    widths = np.full(rows.n, np.nan)
-    size = block_size(
-        1 if rows.metric.cosine else rows.n,
-        rows.row_size,
-        k,
-        rows.sparse and not rows.metric.cosine,
-    )
-    progress.begin("silhouettes", len(clusters.order))
+    stats = clusters.stats(with_means=bounds_pay(rows, k))
+    if stats.means is not None and moments_pay(rows, k):
+        stats = stats._replace(moments=cluster_moments(clusters, stats.means))
+    size = block_size(rows.row_size, k, rows.sparse and not rows.metric.cosine)
+    if not (rows.sparse or rows.metric.cosine):
+        size = min(size, max(256, BLOCK_DISTANCES // rows.n))
+    scores = np.full(rows.n, np.nan)
+    progress.begin("silhouettes", len(clusters.members))
     # Rows of one cluster have the same few neighbours, so blocks go cluster by cluster.
-    for start in range(0, len(clusters.order), size):
-        block = clusters.order[start : start + size]
+    for start in range(0, len(clusters.members), size):
+        block = clusters.members[start : start + size]
         queries = rows.select(block, k)
-        widths[block] = silhouettes(queries, clusters.codes[block], census, clusters.distance_sums)
+        scores[block] = silhouettes(queries, clusters.codes[block], stats, clusters.distance_sums)
         progress.step(len(block))
-    return widths
+    return scores
 
 
-def _widths(
+def _score_rows(
     X: Any,
     labels: Any,
     metric: Any,
@@ -61,32 +58,35 @@ def _widths(
     n_threads: Any,
     verbose: Any,
     sample_weight: Any = None,
-    sample: tuple[int, Any] | None = None,
+    sample_size: int | None = None,
+    random_state: Any = None,
 ) -> tuple[np.ndarray, np.ndarray | None]:
+    """Checks the public functions' arguments, and returns the rows' silhouettes and weights."""
+    if sample_size is not None:
+        sample_size = checks.integer("sample_size", sample_size, 1, "None or ")
     precomputed = isinstance(metric, str) and metric == "precomputed"
     if precomputed and is_model(labels):
         raise ValueError("A model cannot label precomputed distances; pass its labels_ instead.")
-    if library_of(X) in ("dask", "zarr", "h5py"):
+    if library_of(X) in STORED:
         raise ValueError(
             "The exact silhouette needs X in memory or mapped; use estimate_silhouette."
         )
     labels, ignore_label, options = labels_and_options(
         X, labels, None if precomputed else metric, p, ignore_label, n_threads
     )
-    array = whole = as_matrix(X)
+    array = all_rows = as_matrix(X)
     n = array.shape[0]
     if precomputed and array.shape[1] != n:
         raise ValueError(f"A precomputed X must be square, but has shape {array.shape}")
     labels, weights = np.asarray(as_labels(labels, n)), as_weights(sample_weight, n)
-    if sample:
-        drawn = _permutation(n, sample[1])[: sample[0]]
+    if sample_size:
+        drawn = _permutation(n, random_state)[:sample_size]
         array = array[drawn][:, drawn] if precomputed else array[drawn]
         labels, weights = labels[drawn], None if weights is None else weights[drawn]
-    naming = Naming.of([distinct_labels(labels)], ignore_label)
-    codes, k = naming.codes(labels), len(naming.names)
+    names, codes = encode(labels, ignore_label)
     counted = codes >= 0 if weights is None else (codes >= 0) & (weights > 0)
-    present = k if weights is None else len(distinct_labels(codes[counted]))
-    if sample and present < 2:
+    present = len(names) if weights is None else len(distinct_labels(codes[counted]))
+    if sample_size and present < 2:
         raise ValueError(
             f"Number of labels is {present} among the {len(codes)} rows that sample_size drew, and "
             "a silhouette needs two. Use estimate_silhouette, which draws from every cluster."
@@ -95,14 +95,14 @@ def _widths(
     del labels, counted
     if precomputed:
         return from_distances(array, codes, weights, options.n_threads), weights
-    with locating_bad_values(whole, X), Progress(bool(verbose)) as progress:
+    with locating_bad_values(all_rows, X), Progress(bool(verbose)) as progress:
         # The work is in pairs of rows, which sets the threads.
         rows = Rows(array, weights, min(n, 2**16), options).prepared("step")
-        return all_silhouettes(Clusters(rows, codes, k), progress), weights
+        return all_silhouettes(Clusters(rows, codes, len(names)), progress), weights
 
 
 def _permutation(n: int, random_state: Any) -> np.ndarray:
-    """A whole-number seed draws the sample that scikit-learn does."""
+    """Shuffles the row numbers. An integer seed gives the order that scikit-learn does."""
     if checks.is_integer(random_state):
         random_state = np.random.RandomState(checks.integer("random_state", random_state, 0))
     if isinstance(random_state, np.random.RandomState):
@@ -110,9 +110,9 @@ def _permutation(n: int, random_state: Any) -> np.ndarray:
     return checks.generator(random_state).permutation(n)
 
 
-def mean_of(widths: np.ndarray, weights: np.ndarray | None) -> float:
-    scored = ~np.isnan(widths)
-    return float(np.average(widths[scored], weights=None if weights is None else weights[scored]))
+def mean_of(scores: np.ndarray, weights: np.ndarray | None) -> float:
+    scored = ~np.isnan(scores)
+    return float(np.average(scores[scored], weights=None if weights is None else weights[scored]))
 
 
 def silhouette_samples(
@@ -126,7 +126,7 @@ def silhouette_samples(
     n_jobs: int | None = None,
     verbose: int = 0,
 ) -> np.ndarray:
-    """Each row's exact silhouette, (b - a) / max(a, b).
+    """Compute each row's exact silhouette, (b - a) / max(a, b).
 
     a is the row's mean distance to the others in its cluster, and b the least mean distance to
     another cluster. A row alone in its cluster scores 0.
@@ -152,7 +152,7 @@ def silhouette_samples(
     >>> silhouette_samples([[0], [2], [10]], [4, 4, 9]).tolist()
     [0.8, 0.75, 0.0]
     """
-    return _widths(X, labels, metric, p, ignore_label, n_threads or n_jobs, verbose)[0]
+    return _score_rows(X, labels, metric, p, ignore_label, n_threads or n_jobs, verbose)[0]
 
 
 def silhouette_score(
@@ -169,7 +169,7 @@ def silhouette_score(
     n_jobs: int | None = None,
     verbose: int = 0,
 ) -> float:
-    """The mean of `silhouette_samples`, which describes most of the parameters.
+    """Compute the mean of `silhouette_samples`, which describes most of the parameters.
 
     Parameters
     ----------
@@ -180,10 +180,6 @@ def silhouette_score(
     sample_weight : array-like of shape (n_samples,), optional
         A row of weight w counts as w copies.
     """
-    sample = None
-    if sample_size is not None:
-        sample = checks.integer("sample_size", sample_size, 1, "None or "), random_state
     threads = n_threads or n_jobs
-    return mean_of(
-        *_widths(X, labels, metric, p, ignore_label, threads, verbose, sample_weight, sample)
-    )
+    sampling = sample_weight, sample_size, random_state
+    return mean_of(*_score_rows(X, labels, metric, p, ignore_label, threads, verbose, *sampling))

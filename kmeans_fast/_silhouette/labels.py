@@ -1,21 +1,49 @@
-"""Turns labels of any kind into cluster numbers from 0."""
+"""Turns labels of any kind, or a fitted model, into codes that number the clusters from 0."""
 
-from __future__ import annotations
-
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from kmeans_fast._backends.cpu.rows import CHUNK
-from kmeans_fast._core.checks import refuse
-from kmeans_fast._input.arrays import as_numbers, is_on_gpu, library_of
+from kmeans_fast._core import checks
+from kmeans_fast._core.metrics import Scaling, metric_named
+from kmeans_fast._core.seam import Options
+from kmeans_fast._input import as_numbers, is_on_gpu, library_of
 
-# Whole-number labels within this range are looked up in a table.
+# Integer labels within this range are looked up in a table.
 TABLE_SIZE = 2**22
+SYNONYMS = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan"}
+
+
+def is_model(labels: Any) -> bool:
+    return hasattr(labels, "n_clusters") and hasattr(labels, "predict")
+
+
+def scaling_of(model: Any) -> Scaling | None:
+    return Scaling(model.mean_, model.scale_) if hasattr(model, "scale_") else None
+
+
+def labels_and_options(
+    X: Any, labels: Any, metric: Any, p: Any, ignore_label: Any, n_threads: Any
+) -> tuple[Any, Any, Options]:
+    """Returns the labels of X, the label to ignore, and how to measure X.
+
+    A model labels X and lends its scaling. Unless the caller names others, it lends its metric too,
+    and the rows that it trims are ignored.
+    """
+    scaling = None
+    if is_model(labels):
+        model, labels = labels, labels.predict(X)
+        scaling, ignore_label = scaling_of(model), -1 if ignore_label is None else ignore_label
+        if metric is None:
+            metric, p = getattr(model, "metric", None), getattr(model, "p", p) if p is None else p
+    name = SYNONYMS.get(metric, metric) if isinstance(metric, str) else metric
+    measure = metric_named("euclidean" if name is None else name, p)._replace(scaling=scaling)
+    return labels, ignore_label, Options(measure, n_threads=checks.thread_limit(n_threads))
 
 
 def as_labels(labels: Any, n: int) -> Any:
-    """One-dimensional. Dask's stay lazy."""
+    """Returns an array of n labels. A Dask array stays lazy."""
     if library_of(labels) == "dask":
         return labels
     array = as_numbers(labels, "labels") if is_on_gpu(labels) else np.asarray(labels)
@@ -27,12 +55,14 @@ def as_labels(labels: Any, n: int) -> Any:
 
 
 def _small_integers(labels: np.ndarray) -> bool:
-    whole = labels.dtype.kind == "i" and len(labels) > 0
-    return whole and -1 <= labels.min() <= labels.max() < TABLE_SIZE
+    integers = labels.dtype.kind == "i" and len(labels) > 0
+    return integers and -1 <= labels.min() <= labels.max() < TABLE_SIZE
 
 
 def distinct_labels(labels: np.ndarray) -> np.ndarray:
+    """Returns what `np.unique` does, but sooner for small integers, and refuses missing labels."""
     if _small_integers(labels):
+        # The last entry of `seen` stands for the label -1.
         seen, least = np.zeros(int(labels.max()) + 2, bool), labels.min()
         for start in range(0, len(labels), step := 16_384):
             seen[labels[start : start + step]] = True
@@ -49,41 +79,39 @@ def distinct_labels(labels: np.ndarray) -> np.ndarray:
     return names
 
 
-class Naming(NamedTuple):
-    """Cluster j has the j-th of the sorted names."""
+def cluster_names(distinct: list[np.ndarray], ignored: Any) -> np.ndarray:
+    """Merges the distinct labels of some parts of the rows. Cluster j has the j-th name."""
+    names = np.unique(np.concatenate(distinct))
+    if ignored is None:
+        return names
+    are_text = isinstance(names.item(0), str)
+    if np.ndim(ignored) or isinstance(ignored, str) != are_text:
+        kind = "string" if are_text else "number"
+        checks.refuse("ignore_label", ignored, f"one label, a {kind} as they are")
+    return names[[name != ignored for name in names.tolist()]]
 
-    names: np.ndarray
 
-    @classmethod
-    def of(cls, parts: list[np.ndarray], ignored: Any = None) -> Naming:
-        names = np.unique(np.concatenate(parts))
-        texts = isinstance(names[:1].tolist()[0], str)
-        if ignored is not None and (np.ndim(ignored) or isinstance(ignored, str) != texts):
-            refuse(
-                "ignore_label",
-                ignored,
-                f"one label, a {'string' if texts else 'number'} as they are",
-            )
-        return cls(
-            names if ignored is None else names[[name != ignored for name in names.tolist()]]
-        )
+def codes_of(labels: Any, names: np.ndarray) -> np.ndarray:
+    """Returns each label's index among the sorted names, or -1 if it is not there."""
+    labels = np.asarray(labels)
+    codes, table = np.full(len(labels), -1, np.int32), None
+    if _small_integers(labels) and _small_integers(names):
+        table = np.full(max(int(labels.max()), int(names[-1])) + 2, -1, np.int32)
+        table[names] = np.arange(len(names))
+    for start in range(0, len(labels) if len(names) else 0, CHUNK):
+        part, out = labels[start : start + CHUNK], codes[start : start + CHUNK]
+        if table is None:
+            places = np.searchsorted(names, part).clip(max=len(names) - 1)
+            out[:] = np.where(names[places] == part, places, -1)
+        else:
+            table.take(part, out=out, mode="wrap")
+    return codes
 
-    def codes(self, labels: Any) -> np.ndarray:
-        """-1 for a label without a cluster."""
-        labels, names = np.asarray(labels), self.names
-        codes = np.full(len(labels), -1, np.int32)
-        table = None
-        if _small_integers(labels) and _small_integers(names):
-            table = np.full(max(int(labels.max()), int(names[-1])) + 2, -1, np.int32)
-            table[names] = np.arange(len(names))
-        for start in range(0, len(labels) if len(names) else 0, CHUNK):
-            part, out = labels[start : start + CHUNK], codes[start : start + CHUNK]
-            if table is None:
-                places = np.searchsorted(names, part).clip(max=len(names) - 1)
-                out[:] = np.where(names[places] == part, places, -1)
-            else:
-                table.take(part, out=out, mode="wrap")
-        return codes
+
+def encode(labels: np.ndarray, ignored: Any = None) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the clusters' names and the rows' codes."""
+    names = cluster_names([distinct_labels(labels)], ignored)
+    return names, codes_of(labels, names)
 
 
 def require_scorable(clusters: int, rows: int) -> None:

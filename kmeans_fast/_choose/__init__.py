@@ -1,1 +1,1 @@
-"""Choosing k: silhouettes, the elbow, and a sweep that weighs them."""
+"""Chooses k, by a sweep that weighs the silhouette, the elbow and the valleys between clusters."""

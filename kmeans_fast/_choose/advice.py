@@ -1,7 +1,5 @@
 """Weighs the scores of a sweep, and says which k to take and how far to trust that."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -13,22 +11,22 @@ from .elbow import SHARPNESS, sharpness
 # between these numbers of them. That holds only where clusters have TYPICAL_ROWS on average.
 OUTLIER_SHARE, OUTLIER_ROWS, TYPICAL_ROWS = 0.03, (2, 10), 10
 # An elbow this sharp stands whatever its silhouette. A milder one needs this share of the best.
-CLEAR_ELBOW, NEARLY = 2.0, 0.9
+CLEAR_ELBOW, NEAR_PEAK = 2.0, 0.9
 # The favoured k needs a valley of this many standard errors between its clusters. Failing that,
 # this many of the least k are tried, and need a deeper one.
-VALLEY, OTHERS, SURE_VALLEY = 1.0, 7, 2.5
+VALLEY, OTHER_K_TRIED, SURE_VALLEY = 1.0, 7, 2.5
 # A split in two whose smaller part has under this share may be only a tail.
 TAIL_SHARE = 0.15
 
 
 class Scores(NamedTuple):
-    """By ascending k, from 1."""
+    """Holds the scores of n rows for each k, in ascending order from 1."""
 
     k: np.ndarray
-    asked: np.ndarray  # k=1 is fitted even if it is not
+    asked: np.ndarray  # The sweep fits k=1 even if the user did not ask for it.
     wss: np.ndarray
-    silhouette: np.ndarray  # NaN where undefined
-    smallest: np.ndarray
+    silhouette: np.ndarray  # It is NaN where it is undefined.
+    smallest: np.ndarray  # The smallest cluster has this many rows.
     n: int
 
 
@@ -45,7 +43,7 @@ def _peak(scores: Scores, among: np.ndarray) -> int | None:
     return int(np.where(among, scores.silhouette, -2).argmax()) if among.any() else None
 
 
-def _outlying(scores: Scores) -> np.ndarray:
+def _has_outlier_cluster(scores: Scores) -> np.ndarray:
     handful = np.clip(OUTLIER_SHARE * scores.n / scores.k, *OUTLIER_ROWS)
     return (scores.smallest <= handful) & (scores.n >= TYPICAL_ROWS * scores.k)
 
@@ -58,20 +56,22 @@ def _elbow(scores: Scores) -> tuple[int | None, float]:
 
 
 def advise(scores: Scores, valley: Callable[[int], float], skewed: Callable[[], bool]) -> Advice:
-    """`valley` gives the `separation` of the clusters at some k."""
-    ks, silhouette, outlying = scores.k.tolist(), scores.silhouette, _outlying(scores)
+    """Picks k. `valley` gives the `separation` of the clusters at some k."""
+    # `elbow`, `peak`, `fallback` and `best` are indices into the scores.
+    ks, silhouette, outlying = scores.k.tolist(), scores.silhouette, _has_outlier_cluster(scores)
     elbow, sharp = _elbow(scores)
     peak = _peak(scores, scores.asked)
     tail = (scores.k == 2) & (scores.smallest < TAIL_SHARE * scores.n) & (elbow != 1)
-    sound = _peak(scores, ~outlying & ~tail)
-    fallback = peak if sound is None else sound
-    others, notes = [at for at in range(1, min(len(ks), OTHERS + 1)) if not outlying[at]], []
+    sound_peak = _peak(scores, ~outlying & ~tail)
+    fallback = peak if sound_peak is None else sound_peak
+    others = [at for at in range(1, min(len(ks), OTHER_K_TRIED + 1)) if not outlying[at]]
+    notes = []
     if fallback is None:
         best = int(scores.asked.argmax())
         reason = f"k={ks[best]}, since no k that was tried has a silhouette."
     elif (
         elbow is not None
-        and (sharp >= CLEAR_ELBOW or silhouette[elbow] >= NEARLY * silhouette[fallback])
+        and (sharp >= CLEAR_ELBOW or silhouette[elbow] >= NEAR_PEAK * silhouette[fallback])
         and (scores.wss[elbow] == 0 or not valley(ks[elbow]) <= VALLEY)
     ):
         best = elbow
@@ -84,8 +84,8 @@ def advise(scores: Scores, valley: Callable[[int], float], skewed: Callable[[], 
             f"k={ks[best]} has the highest silhouette{among}, {silhouette[best]:.2f}, and WSS has "
             "no clear elbow at separate clusters."
         )
-    elif parted := next((at for at in others if valley(ks[at]) > SURE_VALLEY), None):
-        best = parted
+    elif separated := next((at for at in others if valley(ks[at]) > SURE_VALLEY), None):
+        best = separated
         reason = (
             f"k={ks[best]} is the least k at which the rows thin out between clusters. The "
             f"silhouette is higher at k={ks[fallback]}, which only cuts up their tails."
@@ -119,17 +119,12 @@ def advise(scores: Scores, valley: Callable[[int], float], skewed: Callable[[], 
     tried = scores.k[scores.asked]
     if len(tried) > 1 and (ks[best] == tried[-1] < scores.n - 1 or ks[best] == tried[0] > 2):
         notes.append(f"k={ks[best]} lies at the edge of the range; try a wider one.")
-    return Advice(
-        ks[best],
-        None if elbow is None else ks[elbow],
-        None if peak is None else ks[peak],
-        reason,
-        notes,
-    )
+    elbow_k, peak_k = (None if at is None else ks[at] for at in (elbow, peak))
+    return Advice(ks[best], elbow_k, peak_k, reason, notes)
 
 
 def _runs(values: list[int]) -> str:
-    """[2, 3, 4, 7] is "2-4, 7"."""
+    """Writes [2, 3, 4, 7] as "2-4, 7"."""
     firsts = [value for value in values if value - 1 not in values]
     lasts = [value for value in values if value + 1 not in values]
     return ", ".join(f"{a}-{b}" if a < b else f"{a}" for a, b in zip(firsts, lasts, strict=True))

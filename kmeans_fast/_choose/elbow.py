@@ -1,13 +1,11 @@
 """Finds where a curve of WSS against k stops falling steeply."""
 
-from __future__ import annotations
-
 import itertools
 from typing import Any
 
 import numpy as np
 
-from kmeans_fast._input.arrays import as_numbers
+from kmeans_fast._input import as_numbers
 
 # An elbow's incoming slope is at least this many times every later one.
 SHARPNESS = 1.5
@@ -18,23 +16,22 @@ END_FACTORS = (1.2, 1.6)
 
 
 def sharpness(k_values: np.ndarray, wss: np.ndarray) -> np.ndarray:
-    """For ascending k: each incoming slope on log-log axes over the steepest later one, else 0."""
-    found = np.zeros(len(wss))
+    """Divides the log-log slope into each ascending k by the steepest later one. Ends get 0."""
+    ratios = np.zeros(len(wss))
     if len(wss) < 3 or wss[0] == 0:
-        return found
+        return ratios
     # A perfect fit lies far down the axis, and nothing falls after it.
     heights = np.log(np.maximum(np.minimum.accumulate(wss) / wss[0], 1e-300))
-    steps = np.log(k_values)
-    slopes = (heights[:-1] - heights[1:]) / (steps[1:] - steps[:-1])
+    slopes = (heights[:-1] - heights[1:]) / np.diff(np.log(k_values))
     later = np.maximum.accumulate(slopes[::-1])[::-1][1:]
-    found[1:-1] = slopes[:-1] * (slopes[:-1] >= LEAST_SLOPE) / np.maximum(later, 1e-9)
-    ends = found[1:-1][-len(END_FACTORS) :]
+    ratios[1:-1] = slopes[:-1] * (slopes[:-1] >= LEAST_SLOPE) / np.maximum(later, 1e-9)
+    ends = ratios[1:-1][-len(END_FACTORS) :]
     ends /= END_FACTORS[-len(ends) :]
-    return found
+    return ratios
 
 
 def find_elbow(k_values: Any, wss: Any) -> int | None:
-    """The k after which more clusters gain clearly less, or None if there is no such k.
+    """Find the k after which more clusters gain clearly less, or None if there is no such k.
 
     On log-log axes, data without clusters gives a nearly straight line. The elbow is the k whose
     incoming slope most exceeds every later slope, if by at least half. It does not depend on the
@@ -59,8 +56,8 @@ def find_elbow(k_values: Any, wss: Any) -> int | None:
     if not ((curve >= 0) & (curve < np.inf)).all():
         raise ValueError("wss must be finite and not negative")
     order = np.argsort(ks)
-    found = sharpness(ks[order], curve[order])
-    return int(ks[order][found.argmax()]) if found.max() >= SHARPNESS else None
+    ratios = sharpness(ks[order], curve[order])
+    return int(ks[order][ratios.argmax()]) if ratios.max() >= SHARPNESS else None
 
 
 def checked_k_values(k_values: Any, most: int | None = None) -> np.ndarray:
@@ -70,13 +67,8 @@ def checked_k_values(k_values: Any, most: int | None = None) -> np.ndarray:
             f"k_values may hold at most {most:,} values. Space them out, as in range(10, 5000, 10)."
         )
     ks = np.asarray(listed)
-    if (
-        ks.ndim != 1
-        or len(ks) == 0
-        or ks.dtype.kind not in "iuf"
-        or not (ks >= 1).all()
-        or (ks.dtype.kind == "f" and (ks % 1).any())
-    ):
+    are_numbers = ks.ndim == 1 and len(ks) > 0 and ks.dtype.kind in "iuf"
+    if not (are_numbers and (ks >= 1).all() and not (ks % 1).any()):
         raise ValueError(
             f"k_values must be positive integers, such as range(1, 21). Got {k_values!r:.80}."
         )

@@ -13,7 +13,7 @@ import numpy as np
 from kmeans_fast._backends.cpu.rows import Rows
 from kmeans_fast._core.seam import Source
 from kmeans_fast._fit.start.search import search
-from kmeans_fast._silhouette.population import Population
+from kmeans_fast._silhouette.labelled import LabelledRows
 
 # The test draws this many rows from each cluster, or fewer if they would exceed this many values.
 CLUSTER_ROWS, MOST_VALUES, LEAST_CLUSTER_ROWS = 2000, 2**22, 40
@@ -23,27 +23,27 @@ NEIGHBOURS, LEAST_ROWS = 8, 3
 DEPTH = 0.9
 # Clusters that are not neighbours count as if a valley of this many standard errors lay between.
 DISTANT = 100.0
+# The search that clusters each half of the sample may do this much work.
 SEARCH_WORK = 1e7
 # Columns are skewed if the size of their skewness, averaged by their variance, exceeds this.
 SKEWNESS, SKEW_ROWS = 0.5, 4000
 
 
-def separation(population: Population, rng: np.random.Generator) -> float:
-    """The depth, in standard errors, of a valley that cuts some clusters off from the others.
+def separation(labelled: LabelledRows, rng: np.random.Generator) -> float:
+    """Returns the depth, in standard errors, of a valley that cuts some clusters off from the rest.
 
     In many columns, any clustering seems to have valleys among the rows that it was fitted to. So
     each half of a sample is clustered anew, and judged by the other half. The result is NaN if
     there are too few rows for that.
     """
-    source, present = population.rows, np.flatnonzero(population.sizes)
+    source, present = labelled.rows, np.flatnonzero(labelled.sizes)
     k = len(present)
-    each = min(max(MOST_VALUES // (k * (source.row_size + k)), LEAST_CLUSTER_ROWS), CLUSTER_ROWS)
-    clusters = present.repeat(each)
-    drawn, first, times = np.unique(
-        population.draw(clusters, rng), return_index=True, return_counts=True
-    )
+    affordable = MOST_VALUES // (k * (source.row_size + k))
+    clusters = present.repeat(min(max(affordable, LEAST_CLUSTER_ROWS), CLUSTER_ROWS))
+    draws = labelled.draw(clusters, rng)
+    drawn, first, times = np.unique(draws, return_index=True, return_counts=True)
     sample = source.select(drawn)
-    weights = times * (population.weights / population.weights.max())[clusters[first]]
+    weights = times * (labelled.weights / labelled.weights.max())[clusters[first]]
     options = source.options._replace(metric=source.metric._replace(p=2, plain_mean=False), trim=0)
     order = np.lexsort([rng.random(len(drawn)), clusters[first]])
     halves = [
@@ -61,7 +61,7 @@ def separation(population: Population, rng: np.random.Generator) -> float:
 
 
 def _deepest_cut(rows: Rows, centres: np.ndarray) -> float:
-    """The significance of the weakest valley along the best cut of the clusters into two sets."""
+    """Returns the depth of the weakest valley along the best cut of the clusters in two sets."""
     assert rows.weights is not None
     loaded, double = rows.load(centres), np.dtype(np.float64)
     between = rows.matrix_of(centres).transform(loaded, double)
@@ -82,16 +82,16 @@ def _deepest_cut(rows: Rows, centres: np.ndarray) -> float:
         ends = [places[labels == end] for end in (a, b)]
         scores[a, b] = scores[b, a] = _valley(places[along], rows.weights[along], *ends)
     # Prim's algorithm joins the clusters by their shallowest valleys. The deepest is the answer.
-    steps, waiting, crossed = np.full(len(centres), np.inf), kept, []
-    while len(waiting) > 1:
-        steps, waiting = np.fmin(steps, scores[waiting[0]]), waiting[1:]
-        waiting = waiting[np.argsort(steps[waiting])]
-        crossed.append(steps[waiting[0]])
+    depths, unjoined, crossed = np.full(len(centres), np.inf), kept, []
+    while len(unjoined) > 1:
+        depths, unjoined = np.fmin(depths, scores[unjoined[0]]), unjoined[1:]
+        unjoined = unjoined[np.argsort(depths[unjoined])]
+        crossed.append(depths[unjoined[0]])
     return max(crossed, default=0.0)
 
 
 def _valley(places: np.ndarray, weights: np.ndarray, left: np.ndarray, right: np.ndarray) -> float:
-    """By how many standard errors the places are thinner between two clusters than in either."""
+    """Returns by how many standard errors rows are sparser between two clusters than in them."""
     low, high = np.median(left), np.median(right)
     places = (places - low) / (high - low)
     # Tight clusters get narrow windows, so that even a few rows can show a wide gap.
@@ -114,6 +114,5 @@ def is_skewed(source: Source, rng: np.random.Generator) -> bool:
         X -= X.mean(axis=0)
         X /= abs(X).max()
         variances = (X**2).mean(axis=0)
-        return bool(
-            np.nansum(abs((X**3).mean(axis=0)) / variances**0.5) > SKEWNESS * variances.sum()
-        )
+        weighted_skewness = np.nansum(abs((X**3).mean(axis=0)) / variances**0.5)
+        return bool(weighted_skewness > SKEWNESS * variances.sum())

@@ -16,10 +16,10 @@ from kmeans_fast._core.seam import Partition, Prepared
 from kmeans_fast._core.text_table import Table
 from kmeans_fast._estimator import KMeans
 from kmeans_fast._fit.restarts import Best, Plan, best_fit, prepare, result_of
-from kmeans_fast._input.arrays import column_names, locating_bad_values
+from kmeans_fast._input import column_names, locating_bad_values
 from kmeans_fast._input.identifiers import warn_of_identifiers
-from kmeans_fast._silhouette.estimate import Estimator, SilhouetteEstimate, checked_precision
-from kmeans_fast._silhouette.population import Population
+from kmeans_fast._silhouette.estimate import Sampler, SilhouetteEstimate, checked_precision
+from kmeans_fast._silhouette.labelled import LabelledRows
 
 from .advice import Advice, Scores, advise
 from .elbow import checked_k_values
@@ -33,7 +33,7 @@ UNDEFINED = SilhouetteEstimate(math.nan, math.nan, math.nan, math.nan, 0, True)
 
 
 class KChoice(Table):
-    """What `choose_k` found. It prints as a table, and `to_frame()` gives a pandas DataFrame.
+    """Holds what `choose_k` found. It prints as a table, and `to_frame()` gives a DataFrame.
 
     Attributes
     ----------
@@ -53,9 +53,7 @@ class KChoice(Table):
         self._sweep, self._fits = sweep, fits
 
     def model(self, k: int | None = None) -> KMeans:
-        """The model fitted at k, or at `best_k`. Its labels take a pass over X, which must not have
-        changed.
-        """
+        """Return the model fitted at k, or at `best_k`. This reads X, which must be unchanged."""
         k = self.best_k if k is None else k
         if k not in self._fits:
             raise ValueError(f"k={k!r} was not among the k_values")
@@ -76,13 +74,13 @@ def _squared_distances(rows: Rows, labels: Any, centres: np.ndarray) -> float:
     distances = rows.as_distances(rows.matrix.distances(rows.load(centres), labels.clip(0)))
     distances[labels < 0] = 0
     distances *= distances
-    return float(
-        (distances if rows.given_weights is None else distances * rows.given_weights).sum()
-    )
+    if rows.given_weights is not None:
+        distances = distances * rows.given_weights
+    return float(distances.sum())
 
 
 class Sweep:
-    """What all the fits share."""
+    """Fits and scores one k after another, on the same prepared rows."""
 
     def __init__(self, rows: Prepared, template: KMeans, names: np.ndarray | None) -> None:
         self.rows, self.template, self.names = rows, template, names
@@ -91,10 +89,7 @@ class Sweep:
 
     def fit(self, plan: Plan, before: Best | None) -> tuple[Best, Partition]:
         """Makes the fit that `KMeans` would, but never ends above the fit with fewer clusters."""
-        quiet, rng = (
-            Progress(False, logged=False),
-            checks.generator(self.template.random_state),
-        )
+        quiet, rng = Progress(False, logged=False), checks.generator(self.template.random_state)
         best, partition = best_fit(self.rows, plan, rng, quiet)
         if before and best.inertia > before.inertia and not self.rows.metric.plain_mean:
             # Repeated centres start empty and take the farthest rows, so Lloyd can only descend.
@@ -116,24 +111,23 @@ class Sweep:
         metric = self.rows.metric
         if metric.p == 2 and not metric.cosine:
             return model.inertia_
-        return sum(
-            self.rows.gather(_squared_distances, model.cluster_centers_, along=model.labels_)
-        )
+        parts = self.rows.gather(_squared_distances, model.cluster_centers_, along=model.labels_)
+        return sum(parts)
 
     def silhouette(
         self, model: KMeans, precision: float, rng: np.random.Generator
     ) -> SilhouetteEstimate:
         if model.n_clusters == 1:
             return UNDEFINED
-        population = Population(self.rows, model.labels_, ignore_label=-1)
-        if not 1 < np.count_nonzero(population.sizes) < population.sizes.sum():
+        labelled = LabelledRows(self.rows, model.labels_, ignore_label=-1)
+        if not 1 < np.count_nonzero(labelled.sizes) < labelled.sizes.sum():
             return UNDEFINED
-        estimator, quiet = Estimator(population, rng), Progress(False, logged=False)
-        # A k that is far behind the best so far needs less precision.
+        sampler, quiet = Sampler(labelled, rng), Progress(False, logged=False)
+        # If the last k trailed, this one probably does too. If it does not, more rows are drawn.
         trailing = self._last.high < self._highest - TRAILING
-        self._last = estimator.estimate(precision * (1 + trailing), quiet, self._last)
+        self._last = sampler.estimate(precision * (1 + trailing), quiet, self._last)
         if not self._last.exact and self._last.high >= self._highest - TRAILING:
-            self._last = estimator.estimate(precision, quiet)
+            self._last = sampler.estimate(precision, quiet)
         self._highest = max(self._highest, self._last.score)
         return self._last
 
@@ -181,7 +175,7 @@ def choose_k(
     plan, rng = template._plan(), checks.generator(template.random_state)
     asked = np.unique(checked_k_values(k_values, MOST_K_VALUES))
     rows = open_rows(X, sample_weight, int(asked[-1]), template._options(), template._cap())
-    fits, lines = {}, []
+    fits, estimates, wss, smallest = {}, [], [], []
     with locating_bad_values(rows.array, X), Progress(bool(template.verbose)) as progress:
         sweep = Sweep(prepare(rows, int(asked[0]), template.standardize), template, column_names(X))
         warn_of_identifiers(sweep.rows, sweep.names)
@@ -192,36 +186,30 @@ def choose_k(
             best, partition = sweep.fit(plan._replace(k=k), best)
             fits[k], model = best, sweep.model(best, partition)
             del partition
-            estimate, sizes = sweep.silhouette(model, precision, rng), model.cluster_sizes_
-            lines.append((sweep.wss(model), best.inertia, *estimate[:4], sizes.min()))
+            estimates.append(sweep.silhouette(model, precision, rng))
+            sizes = model.cluster_sizes_
+            wss.append(sweep.wss(model))
+            smallest.append(sizes.min())
             # Weights count as copies, unless they are too light to.
             count = max(model.cluster_weights_.sum(), sizes.sum())
             del model
             progress.step()
-    wss, inertia, silhouette, low, high, negative, smallest = map(
-        np.array, zip(*lines, strict=True)
-    )
+    inertia = [fit.inertia for fit in fits.values()]
+    columns = {"k": ks, "wss": np.array(wss), "inertia": np.array(inertia)}
+    for at, name in enumerate(["silhouette", "low", "high", "negative_share"]):
+        columns[name] = np.array([estimate[at] for estimate in estimates])
     with np.errstate(all="ignore"):
-        ratio = np.where(ks > 1, (wss[0] / wss - 1) * (count - ks) / (ks - 1), np.nan)
-    shown = np.isin(ks, asked)
-    scores = Scores(ks, shown, wss, silhouette, smallest, int(sizes.sum()))
+        ratio = (wss[0] / columns["wss"] - 1) * (count - ks) / (ks - 1)
+    columns["calinski_harabasz"] = np.where(ks > 1, ratio, np.nan)
+    columns["smallest"] = np.array(smallest)
+    shown, n = np.isin(ks, asked), int(sizes.sum())
+    scores = Scores(ks, shown, columns["wss"], columns["silhouette"], columns["smallest"], n)
 
     @functools.cache
     def valley(k: int) -> float:
-        return separation(Population(sweep.rows, sweep.model(fits[k]).labels_, -1), rng)
+        return separation(LabelledRows(sweep.rows, sweep.model(fits[k]).labels_, -1), rng)
 
     advice = advise(scores, valley, lambda: is_skewed(sweep.rows, rng))
-    columns = {
-        "k": ks,
-        "wss": wss,
-        "inertia": inertia,
-        "silhouette": silhouette,
-        "low": low,
-        "high": high,
-        "negative_share": negative,
-        "calinski_harabasz": ratio,
-        "smallest": smallest,
-    }
     sweep.rows.drop_caches()
     table = {name: values[shown] for name, values in columns.items()}
     return KChoice(table, advice, sweep, {k: fits[k] for k in ks[shown].tolist()})

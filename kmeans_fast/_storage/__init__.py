@@ -1,1 +1,1 @@
-"""Files: saved models and checkpoints, written atomically."""
+"""Reads saved models and checkpoints, and writes them atomically."""

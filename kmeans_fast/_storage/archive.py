@@ -1,6 +1,4 @@
-"""The container of models and checkpoints: an uncompressed .npz with a JSON header."""
-
-from __future__ import annotations
+"""Reads and writes an uncompressed .npz with a JSON header, for models and checkpoints."""
 
 import contextlib
 import json
@@ -35,8 +33,8 @@ def write_archive(
         np.savez(file, **members)
 
 
-class _ShortReads:
-    """Refuses to read much at once, while a file's own claims decide how much is read."""
+class _LimitedReader:
+    """Wraps a file to refuse long reads, so that a damaged ZIP directory cannot exhaust memory."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._file, self.most = file, MAX_DIRECTORY_BYTES
@@ -51,16 +49,16 @@ class _ShortReads:
 
 
 def _read_array(archive: zipfile.ZipFile, name: str, most: int) -> np.ndarray:
-    """Allocates no more than the file holds, whatever the array's own header claims."""
+    """Reads an array, and allocates no more than the file holds, whatever its header claims."""
     member = archive.getinfo(f"{name}.npy")
     if member.compress_type != zipfile.ZIP_STORED or member.file_size > most:
         raise ValueError(f"{name} is compressed or too large")
     with archive.open(member) as file:
         np.lib.format.read_magic(file)
-        shape, by_columns, dtype = np.lib.format.read_array_header_1_0(file)
+        shape, fortran_order, dtype = np.lib.format.read_array_header_1_0(file)
         # Reading to the end checks the CRC.
         values = np.frombuffer(file.read(member.file_size), dtype)
-    shaped = values.reshape(shape, order="F" if by_columns else "C")
+    shaped = values.reshape(shape, order="F" if fortran_order else "C")
     return np.array(shaped, dtype.newbyteorder("="), order="C")
 
 
@@ -73,7 +71,7 @@ def reading_archive(path: Path, kind: str, version: int) -> Iterator[tuple[dict[
         if size > MAX_BYTES:
             raise FileFormatError(f"{name} has {size:,} bytes; the limit is {MAX_BYTES:,}")
         try:
-            guarded: Any = _ShortReads(file)
+            guarded: Any = _LimitedReader(file)
             archive = zipfile.ZipFile(guarded)
             guarded.most = size
             header = json.loads(_read_array(archive, "header", min(size, MAX_HEADER_BYTES)).item())

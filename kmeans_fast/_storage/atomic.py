@@ -1,7 +1,5 @@
 """Writes a file so that its name always holds the old contents or all of the new."""
 
-from __future__ import annotations
-
 import contextlib
 import errno
 import os
@@ -13,7 +11,7 @@ Path = str | os.PathLike[str]
 
 
 def _open_beside(path: Path) -> tuple[str, str, BinaryIO]:
-    """The real target, and a hidden file in its folder that no one else has opened."""
+    """Returns the real target, and the name and handle of a new hidden file in its folder."""
     target = os.path.realpath(path)
     folder, name = os.path.split(target)
     replaced = os.stat(target) if os.path.exists(target) else None
@@ -47,7 +45,7 @@ def _copy_access(descriptor: int, replaced: os.stat_result) -> None:
 
 
 def _sync_folder(folder: str) -> None:
-    """Until the folder is on the disk, a power cut can undo a rename in it."""
+    """Writes a folder to the disk. Until then, a power cut can undo a rename in it."""
     try:
         descriptor = os.open(folder, os.O_RDONLY)
         try:
@@ -68,6 +66,7 @@ def require_writable(path: Path) -> None:
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
+    """Gives a file to write, which replaces `path` if the block ends without an error."""
     target, part, file = _open_beside(path)
     try:
         with file:

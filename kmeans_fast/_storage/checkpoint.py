@@ -16,7 +16,7 @@ from kmeans_fast._core.progress import logger
 from kmeans_fast._core.seam import Source
 from kmeans_fast._fit.lloyd import Outcome, Step
 from kmeans_fast._fit.restarts import Best, Plan, Stage
-from kmeans_fast._input.arrays import as_centres
+from kmeans_fast._input import as_centres
 
 from .archive import reading_archive, write_archive
 from .atomic import Path, require_writable
@@ -27,11 +27,11 @@ WORK_A_WRITE = 20
 
 
 def digest(*arrays: Any) -> str:
-    found = hashlib.sha256()
+    sha = hashlib.sha256()
     for array in map(np.ascontiguousarray, arrays):
-        found.update(f"{array.dtype}{array.shape}".encode())
-        found.update(array.reshape(-1).view(np.uint8).data)
-    return found.hexdigest()
+        sha.update(f"{array.dtype}{array.shape}".encode())
+        sha.update(array.reshape(-1).view(np.uint8).data)
+    return sha.hexdigest()
 
 
 def _digest_of_rows(rows: Rows) -> str:
@@ -43,12 +43,8 @@ def _digest_of_rows(rows: Rows) -> str:
     return digest(np.array([*parts, "" if weights is None else digest(weights)]))
 
 
-def _plain(value: Any) -> Any:
-    return json.loads(json.dumps(value, default=lambda array: array.tolist()))
-
-
 def identity(rows: Source, plan: Plan, seed: Any) -> dict[str, Any]:
-    """Everything that the result depends on."""
+    """Returns everything that the result depends on, as JSON will give it back."""
     metric, init = rows.metric, plan.init
     if callable(init):
         init = getattr(init, "__qualname__", type(init).__qualname__)
@@ -66,7 +62,7 @@ def identity(rows: Source, plan: Plan, seed: Any) -> dict[str, Any]:
         "standardize": metric.scaling and digest(*metric.scaling),
         "trim": rows.options.trim,
         "tie_break": rows.options.random_ties,
-        "random_state": _plain(seed),
+        "random_state": json.loads(json.dumps(seed, default=lambda array: array.tolist())),
     }
 
 
@@ -76,34 +72,31 @@ class Checkpoint:
     ) -> None:
         require_writable(path)
         self.path, self.rng, self._next_write = path, rng, 0.0
-        self._like = np.broadcast_to(np.zeros((), rows.dtype), (plan.k, rows.d))
+        self._k, self._centres_layout = plan.k, ((plan.k, rows.d), rows.dtype)
         self._identity = identity(rows, plan, rng.bit_generator.state if seeded else None)
 
     def resume(self) -> Stage | None:
-        """The stage on disk, if there is one. Restores the random state."""
+        """Returns the stage on disk, if there is one, and restores the random state."""
         if not os.path.exists(self.path):
             return None
         with reading_archive(self.path, KIND, VERSION) as (header, arrays):
-            other = [name for name, value in self._identity.items() if header["fit"][name] != value]
-            if not other:
+            changed = [key for key, value in self._identity.items() if header["fit"][key] != value]
+            if not changed:
                 stage = self._stage(header, arrays)
                 self.rng.bit_generator.state = header["random_state"]
-        if other:
+        if changed:
             raise ValueError(
-                f"The checkpoint {os.fspath(self.path)} is of a fit with other {', '.join(other)}. "
-                "Delete it to start afresh."
+                f"The checkpoint {os.fspath(self.path)} is of a fit with other "
+                f"{', '.join(changed)}. Delete it to start afresh."
             )
         logger.info("resuming restart %d at iteration %d", stage.restart + 1, stage.step.iteration)
         return stage
 
     def _stage(self, header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Stage:
-        k = len(self._like)
-        layouts = {"memory": np.empty((2, k))} | dict.fromkeys(
-            ("reseeded", "best_reseeded"), np.empty(k, bool)
-        )
+        flags = (self._k,), bool
+        layouts = {"memory": ((2, self._k), np.float64), "reseeded": flags, "best_reseeded": flags}
         for name, array in arrays.items():
-            like = layouts.get(name, self._like)
-            if (array.shape, array.dtype) != (like.shape, like.dtype):
+            if (array.shape, array.dtype) != layouts.get(name, self._centres_layout):
                 raise ValueError(f"{name} has shape {array.shape} and dtype {array.dtype}")
         restart, iteration = header["restart"], header["iteration"]
         fit = self._identity

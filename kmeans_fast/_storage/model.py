@@ -1,6 +1,4 @@
-"""The format of a saved model. docs/batch-jobs.md describes it."""
-
-from __future__ import annotations
+"""Reads and writes saved models. docs/batch-jobs.md describes the format."""
 
 import math
 from collections.abc import Callable
@@ -15,8 +13,8 @@ KIND, VERSION = "kmeans_fast model", 1
 
 Model = TypeVar("Model")
 
-# An attribute's name less its underscore: its shape in clusters and columns, its dtype, and the
-# least that it may hold.
+# Each fitted array, named without its underscore, has a shape in k clusters and d columns, a kind
+# of dtype, and a least value.
 ARRAYS: dict[str, tuple[str, str, float]] = {
     "cluster_centers": ("kd", "f", -math.inf),
     "cluster_sizes": ("k", "i", 0),
@@ -39,12 +37,12 @@ SCALARS: dict[str, type] = {
 
 
 def write_model(path: Path, params: dict[str, Any], fitted: dict[str, Any]) -> None:
-    """`params` are JSON's types, but for an array as `init`."""
+    """Saves a model. `params` must have JSON's types, except that `init` may be an array."""
     arrays = {name: np.asarray(fitted[f"{name}_"]) for name in ARRAYS if f"{name}_" in fitted}
     for name, array in arrays.items():
         if ARRAYS[name][1] == "f" and array.dtype.char not in "fd":
             arrays[name] = array.astype(np.float64)
-    _require_sound(arrays)
+    _require_valid(arrays)
     if isinstance(params["init"], np.ndarray):
         arrays["init"], params = params["init"], params | {"init": None}
     cutoff, names = fitted.get("cutoff_", math.inf), fitted.get("feature_names_in_")
@@ -55,7 +53,7 @@ def write_model(path: Path, params: dict[str, Any], fitted: dict[str, Any]) -> N
     write_archive(path, KIND, VERSION, fields, arrays)
 
 
-def _require_sound(arrays: dict[str, np.ndarray]) -> None:
+def _require_valid(arrays: dict[str, np.ndarray]) -> None:
     k, d = arrays["cluster_centers"].shape
     sizes = {"k": k, "d": d, "2": 2}
     for name, array in arrays.items():
@@ -69,12 +67,12 @@ def _require_sound(arrays: dict[str, np.ndarray]) -> None:
 
 
 def read_model(path: Path, build: Callable[[dict[str, Any], dict[str, Any]], Model]) -> Model:
-    """`build` takes the parameters and the fitted attributes, and refuses what makes no model."""
+    """Returns `build(params, fitted)`. An error in `build` is reported as damage to the file."""
     with reading_archive(path, KIND, VERSION) as (header, arrays):
         params = dict(header["params"])
         if params["init"] is None:
             params["init"] = arrays.pop("init")
-        _require_sound(arrays)
+        _require_valid(arrays)
         fitted: dict[str, Any] = {f"{name}_": array for name, array in arrays.items()}
         for name, kind in SCALARS.items():
             if name in header:

@@ -1,23 +1,18 @@
-"""Pictures of a clustering. Each takes and returns matplotlib axes. Needs the `plot` extra."""
+"""Draws clusterings on matplotlib axes, and returns the axes. This needs the `plot` extra."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import matplotlib
 import numpy as np
 from matplotlib import patheffects, ticker
 from matplotlib.axes import Axes
 
-from kmeans_fast._input.arrays import as_matrix, column_names, locating_bad_values
+from kmeans_fast._choose.sweep import KChoice
+from kmeans_fast._input import as_matrix, column_names
 from kmeans_fast._silhouette.exact import silhouette_samples
-from kmeans_fast._silhouette.fitted import is_model
-from kmeans_fast._silhouette.labels import Naming, as_labels, distinct_labels
+from kmeans_fast._silhouette.labels import as_labels, encode, is_model
 
 from ._projection import project
-
-if TYPE_CHECKING:
-    from kmeans_fast._choose.sweep import KChoice
 
 __all__ = ["choice", "cluster_map", "elbow", "silhouette_curve", "silhouette_diagram"]
 
@@ -38,13 +33,13 @@ def _axes(ax: Axes | None) -> Axes:
     return pyplot.subplots(layout="constrained")[1]
 
 
-def _literal(text: object) -> str:
-    """Users' text, which matplotlib must not take for mathematics."""
+def _escaped(text: object) -> str:
+    """Escapes a user's text, so that matplotlib does not take it for mathematics."""
     return str(text).replace("$", r"\$")
 
 
 def _colours(names: np.ndarray) -> np.ndarray:
-    """Grey is kept for the label -1."""
+    """Returns a colour for each cluster. Grey is kept for the label -1."""
     palettes: list[Any] = [matplotlib.colormaps[name] for name in ("tab10", "tab20b", "Set2")]
     found = [*palettes[0].colors, *palettes[1].colors[::2], *palettes[2].colors]
     vivid = np.array([colour for colour in found if np.ptp(colour) > 0.05])
@@ -65,7 +60,7 @@ def _mark(ax: Axes, result: KChoice, column: str, k: int | None, label: str) -> 
 
 
 def elbow(result: KChoice, ax: Axes | None = None) -> Axes:
-    """WSS against k, on the log-log axes where an elbow shows."""
+    """Draw WSS against k, on the log-log axes where an elbow shows."""
     ax, ks, wss = _axes(ax), result["k"], result["wss"]
     ax.plot(ks, wss, "o-", ms=4)
     ax.set(xscale="log", yscale="log" if wss.min() > 0 else "linear", ylabel="WSS")
@@ -79,7 +74,7 @@ def elbow(result: KChoice, ax: Axes | None = None) -> Axes:
 
 
 def silhouette_curve(result: KChoice, ax: Axes | None = None) -> Axes:
-    """The mean silhouette against k, with its 95% interval."""
+    """Draw the mean silhouette against k, with its 95% interval."""
     ax = _axes(ax)
     ax.fill_between(result["k"], result["low"], result["high"], alpha=0.25, linewidth=0)
     ax.plot(result["k"], result["silhouette"], "o-", ms=4)
@@ -90,7 +85,7 @@ def silhouette_curve(result: KChoice, ax: Axes | None = None) -> Axes:
 
 
 def choice(result: KChoice, axes: Any = None) -> Any:
-    """`elbow` and `silhouette_curve`, on a pair of axes."""
+    """Draw `elbow` and `silhouette_curve`, on a pair of axes."""
     if axes is None:
         from matplotlib import pyplot
 
@@ -101,22 +96,21 @@ def choice(result: KChoice, axes: Any = None) -> Any:
 
 
 def silhouette_diagram(X: Any, labels: Any, ax: Axes | None = None, **params: Any) -> Axes:
-    """Every row's silhouette, sorted within its cluster.
+    """Draw every row's silhouette, sorted within its cluster.
 
     `labels` may be the model fitted to X, whose scaling, metric and trimming are then followed.
     `params` go to `silhouette_samples`. A one-dimensional X is taken for silhouettes already found.
     """
-    widths = np.asarray(X) if np.ndim(X) == 1 else silhouette_samples(X, labels, **params)
+    scores = np.asarray(X) if np.ndim(X) == 1 else silhouette_samples(X, labels, **params)
     if is_model(labels):
         labels = labels.labels_ if np.ndim(X) == 1 else labels.predict(X)
-    scored = ~np.isnan(widths)
-    labels, widths = as_labels(labels, len(widths))[scored], widths[scored]
-    naming = Naming.of([distinct_labels(labels)])
-    codes = naming.codes(labels)
-    groups = np.split(widths[np.argsort(codes, kind="stable")], np.cumsum(np.bincount(codes))[:-1])
+    scored = ~np.isnan(scores)
+    labels, scores = as_labels(labels, len(scores))[scored], scores[scored]
+    names, codes = encode(labels)
+    groups = np.split(scores[np.argsort(codes, kind="stable")], np.cumsum(np.bincount(codes))[:-1])
     ax, top, middles = _axes(ax), 0.0, []
-    gap = 0.15 * len(widths) / len(groups)
-    for group, colour in zip(groups, _colours(naming.names), strict=True):
+    gap = 0.15 * len(scores) / len(groups)
+    for group, colour in zip(groups, _colours(names), strict=True):
         # A tiny cluster is drawn thick enough to see.
         height, points = max(len(group), gap), min(len(group), OUTLINE_POINTS)
         outline = np.sort(group)[np.linspace(len(group) - 1, 0, points).round().astype(int)]
@@ -124,27 +118,26 @@ def silhouette_diagram(X: Any, labels: Any, ax: Axes | None = None, **params: An
         ax.stairs(outline, edges, orientation="horizontal", fill=True, color=colour)
         middles.append(top + height / 2)
         top += height + gap
-    ax.axvline(widths.mean(), color="k", linestyle="--", label=f"mean {widths.mean():.2f}")
+    ax.axvline(scores.mean(), color="k", linestyle="--", label=f"mean {scores.mean():.2f}")
     named = len(groups) <= MOST_NAMED // 2
-    ax.set_yticks(middles * named, [_literal(name) for name in naming.names] * named)
+    ax.set_yticks(middles * named, [_escaped(name) for name in names] * named)
     ax.set(xlabel="silhouette", ylabel="cluster", ylim=(top, -gap))
-    ax.set_xlim(min(-0.1, widths.min() - 0.02), 1)
+    ax.set_xlim(min(-0.1, scores.min() - 0.02), 1)
     ax.legend(loc="lower right")
     return ax
 
 
 def cluster_map(X: Any, labels: Any, ax: Axes | None = None) -> Axes:
-    """The rows in their clusters' colours; beyond two columns, on the first two principal axes.
+    """Draw the rows in their clusters' colours, on two principal axes if X has more columns.
 
     `labels` may be the model fitted to X, whose scaling and metric the projection then follows.
     Many rows are drawn as an image, darker where they are dense.
     """
     array, model = as_matrix(X), labels if is_model(labels) else None
     labels = np.asarray(as_labels(labels if model is None else model.predict(X), array.shape[0]))
-    naming = Naming.of([distinct_labels(labels)])
-    codes, colours = naming.codes(labels), _colours(naming.names)
-    with locating_bad_values(array, X):
-        points, titles = project(array, column_names(X), model)
+    names, codes = encode(labels)
+    colours = _colours(names)
+    points, titles = project(array, column_names(X), model)
     ax = _axes(ax)
     if len(points) <= MOST_DOTS:
         size = float(np.clip(8000 / len(points), 3, 25))
@@ -155,16 +148,16 @@ def cluster_map(X: Any, labels: Any, ax: Axes | None = None) -> Axes:
         sizes = np.bincount(codes)
         x, y = (np.bincount(codes, column) / sizes for column in points.T)
         halo: list[Any] = [patheffects.withStroke(linewidth=3, foreground="w")]
-        for j, name in enumerate(naming.names.tolist()):
+        for j, name in enumerate(names.tolist()):
             if name != -1:
-                text = ax.annotate(_literal(name), (x[j], y[j]), ha="center", va="center")
+                text = ax.annotate(_escaped(name), (x[j], y[j]), ha="center", va="center")
                 text.set(fontweight="bold", path_effects=halo)
-    ax.set(xlabel=_literal(titles[0]), ylabel=_literal(titles[1]))
+    ax.set(xlabel=_escaped(titles[0]), ylabel=_escaped(titles[1]))
     return ax
 
 
 def _draw_density(ax: Axes, points: np.ndarray, codes: np.ndarray, colours: np.ndarray) -> None:
-    """Each cell takes the colour of one of its rows, so that mixed cells look mixed."""
+    """Draws an image whose cells take the colour of one row each, so mixed areas look mixed."""
     stride = len(points) // 100_000 + 1
     low, high = np.quantile(points[::stride], [0.0005, 0.9995], axis=0)
     # Far outliers would squeeze the rest into a corner, so they are drawn on the edge.

@@ -1,14 +1,12 @@
-"""Two coordinates for each row, to draw it by."""
-
-from __future__ import annotations
+"""Projects rows onto two axes, to draw them."""
 
 from typing import Any
 
 import numpy as np
 
 from kmeans_fast._core.metrics import is_sparse
-from kmeans_fast._input.arrays import require_finite_values
-from kmeans_fast._silhouette.fitted import scaling_of
+from kmeans_fast._input import require_finite_values
+from kmeans_fast._silhouette.labels import scaling_of
 
 # The axes are found from at most this many rows and values, in this many rounds.
 SAMPLE_ROWS, SAMPLE_VALUES, ROUNDS = 20_000, 2**22, 8
@@ -16,7 +14,7 @@ CHUNK_VALUES = 2**20
 
 
 def project(array: Any, names: np.ndarray | None, model: Any) -> tuple[np.ndarray, list[str]]:
-    """The points, and a title for each axis."""
+    """Returns the points, and a title for each axis."""
     n, d = array.shape
     titles = [f"x{j}" for j in range(d)] if names is None else list(names)
     if d <= 2:
@@ -35,9 +33,7 @@ def project(array: Any, names: np.ndarray | None, model: Any) -> tuple[np.ndarra
     if not np.isfinite(points).all():
         require_finite_values(array, "X", names)
     points -= origin
-    return points, [
-        f"principal axis {j + 1} ({s:.0%} of the variance)" for j, s in enumerate(shares)
-    ]
+    return points, [f"principal axis {j + 1} ({shares[j]:.0%} of the variance)" for j in (0, 1)]
 
 
 def _as_measured(rows: Any, model: Any) -> Any:
@@ -50,7 +46,8 @@ def _as_measured(rows: Any, model: Any) -> Any:
 
 
 def _principal_axes(sample: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """By subspace iteration, which needs no d x d matrix and keeps sparse rows sparse."""
+    """Returns two axes, the mean's place on them, and their shares of the variance."""
+    # Subspace iteration needs no d x d matrix, and keeps sparse rows sparse.
     sample = sample if is_sparse(sample) else np.nan_to_num(sample, posinf=0, neginf=0)
     n, d = sample.shape
     mean = offset = sample.mean(axis=0)
@@ -60,7 +57,7 @@ def _principal_axes(sample: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     for _ in range(ROUNDS):
         basis = np.linalg.qr(sample.T @ (sample @ basis - offset @ basis))[0]
     scores = np.nan_to_num(sample @ basis - offset @ basis)
-    variances, turns = np.linalg.eigh(scores.T @ scores / n)
-    axes = basis @ turns[:, :-3:-1]
+    variances, rotation = np.linalg.eigh(scores.T @ scores / n)
+    axes = basis @ rotation[:, :-3:-1]
     total = (sample * sample).sum() / n - offset @ offset
     return axes, mean @ axes, variances[:-3:-1] / (total or 1)

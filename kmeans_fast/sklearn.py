@@ -9,7 +9,7 @@ from sklearn.utils.validation import validate_data
 from kmeans_fast._core import checks
 from kmeans_fast._core.errors import ParameterError
 from kmeans_fast._estimator import kmeans
-from kmeans_fast._input.arrays import with_header
+from kmeans_fast._input import with_header
 
 __all__ = ["KMeans"]
 

@@ -9,7 +9,7 @@ from kmeans_fast._backends import sources
 from kmeans_fast._backends.cpu import paths, planning
 from kmeans_fast._core import machine
 from kmeans_fast._estimator import parameters
-from kmeans_fast._input.arrays import library_of
+from kmeans_fast._input import library_of
 
 INSTRUCTION_SETS = _kernels.instruction_sets()
 

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import forcing
 import kmeans_fast as kf
 import reference
-from kmeans_fast._silhouette import bounds, exact, manhattan, precomputed
+from kmeans_fast._silhouette import bounds, exact, manhattan, precomputed, scoring
 
 METRICS = [("euclidean", None), ("manhattan", None), ("minkowski", 3), ("minkowski", 1.7)]
 
@@ -130,7 +130,7 @@ def test_threads_and_blocks_change_no_bit():
     X = reference.blobs(3000, 5, 6, spread=4)
     labels = labels_for(X, 6, 0)
     expected = kf.silhouette_samples(X, labels, n_threads=1)
-    with forcing.threads_on_small_jobs(), mock.patch.object(exact, "BLOCK_PAIRS", 1000):
+    with forcing.threads_on_small_jobs(), mock.patch.object(scoring, "BLOCK_PAIRS", 1000):
         assert kf.silhouette_samples(X, labels, n_threads=3).tobytes() == expected.tobytes()
 
 
@@ -274,7 +274,7 @@ def test_a_limit_on_the_threads_leaves_the_bounds_as_tight():
     with mock.patch.object(exact, "silhouettes", wraps=exact.silhouettes) as spy:
         for n_threads in (None, 1):
             kf.silhouette_score(X, labels, n_threads=n_threads)
-    free, limited = (call.args[2].shapes for call in spy.call_args_list)
+    free, limited = (call.args[2].moments for call in spy.call_args_list)
     assert (free == limited).all()
     covariance = np.cov(X[labels == 0].T, bias=True)
     assert limited[3, 0] == pytest.approx(np.linalg.norm(covariance @ covariance) ** 0.5)

@@ -9,7 +9,7 @@ from kmeans_fast._backends.shards.disk import DiskShards
 from kmeans_fast._core.machine import memory_limit
 from kmeans_fast._core.metrics import is_sparse
 from kmeans_fast._core.seam import Options, Source
-from kmeans_fast._input.arrays import (
+from kmeans_fast._input import (
     BYTES_A_ROW,
     as_matrix,
     as_weights,

@@ -13,7 +13,7 @@ from kmeans_fast._backends.sources import open_rows
 from kmeans_fast._core import checks
 from kmeans_fast._core.progress import Progress
 from kmeans_fast._core.seam import Partition, Prepared
-from kmeans_fast._core.text_table import Table
+from kmeans_fast._core.text_table import TextTable
 from kmeans_fast._estimator import KMeans
 from kmeans_fast._fit.restarts import Best, Plan, best_fit, prepare, result_of
 from kmeans_fast._input import column_names, locating_bad_values
@@ -32,7 +32,7 @@ TRAILING = 0.05
 UNDEFINED = SilhouetteEstimate(math.nan, math.nan, math.nan, math.nan, 0, True)
 
 
-class KChoice(Table):
+class KChoice(TextTable):
     """Holds what `choose_k` found. It prints as a table, and `to_frame()` gives a DataFrame.
 
     Attributes
@@ -66,7 +66,7 @@ class KChoice(Table):
         return choice(self, axes)
 
     def __repr__(self) -> str:
-        return "\n".join([repr(Table(self.columns)), "", self.reason, *self.notes])
+        return "\n".join([repr(TextTable(self.columns)), "", self.reason, *self.notes])
 
 
 def _squared_distances(rows: Rows, labels: Any, centres: np.ndarray) -> float:

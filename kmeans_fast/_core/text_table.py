@@ -41,7 +41,7 @@ def _cells(values: Sequence[Any]) -> list[str]:
     return [cell(value) for value in values]
 
 
-class Table:
+class TextTable:
     """This holds named columns, of which the first is the index. `table[name]` returns one."""
 
     def __init__(self, columns: dict[str, Sequence[Any]], notes: Sequence[str] = ()) -> None:

@@ -14,10 +14,10 @@ from kmeans_fast._core import checks, errors
 from kmeans_fast._core.metrics import Scaling
 from kmeans_fast._core.progress import Progress
 from kmeans_fast._core.seam import Source
-from kmeans_fast._core.text_table import Table
+from kmeans_fast._core.text_table import TextTable
 from kmeans_fast._fit.restarts import Result, best_fit, prepare, require_finite, result_of
 from kmeans_fast._fit.stream import after_batch
-from kmeans_fast._input.arrays import (
+from kmeans_fast._input import (
     as_centres,
     as_matrix,
     column_names,
@@ -227,7 +227,7 @@ class KMeans(Parameters):
         """Fit, and return the distance from each row to each centre."""
         return self.fit(X, sample_weight=sample_weight).transform(X)
 
-    def summary(self) -> Table:
+    def summary(self) -> TextTable:
         """Return each cluster's size, weight, share and centre, and those of all the rows.
 
         It prints as a table, and `to_frame()` gives a pandas DataFrame.

@@ -14,7 +14,7 @@ from kmeans_fast._core import checks
 from kmeans_fast._core.metrics import metric_named
 from kmeans_fast._core.seam import Options, Source
 from kmeans_fast._fit.restarts import Plan
-from kmeans_fast._input.arrays import as_centres
+from kmeans_fast._input import as_centres
 
 
 @dataclass(eq=False, repr=False)

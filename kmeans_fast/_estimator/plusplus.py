@@ -10,7 +10,7 @@ from kmeans_fast._core import checks
 from kmeans_fast._core.metrics import metric_named
 from kmeans_fast._core.seam import Options
 from kmeans_fast._fit.start.classical import greedy_rows, require_directions, require_enough_rows
-from kmeans_fast._input.arrays import as_matrix, as_weights, is_on_gpu, locating_bad_values
+from kmeans_fast._input import as_matrix, as_weights, is_on_gpu, locating_bad_values
 
 
 def kmeans_plusplus(

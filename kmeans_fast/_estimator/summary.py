@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from kmeans_fast._core.text_table import Table
+from kmeans_fast._core.text_table import TextTable
 
 
-def summary_of(model: Any, unnamed: list[str] | None = None) -> Table:
+def summary_of(model: Any, unnamed: list[str] | None = None) -> TextTable:
     """`unnamed` is what to call the columns of a model without names."""
     sizes, weights, centres = model.cluster_sizes_, model.cluster_weights_, model.cluster_centers_
     columns: dict[str, Any] = {
@@ -31,4 +31,4 @@ def summary_of(model: Any, unnamed: list[str] | None = None) -> Table:
         while name in columns:
             name += " (centre)"
         columns[name] = [*values, float(mean)]
-    return Table(columns)
+    return TextTable(columns)

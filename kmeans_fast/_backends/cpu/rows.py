@@ -14,7 +14,7 @@ from kmeans_fast._core import sums
 from kmeans_fast._core.machine import threads_for
 from kmeans_fast._core.metrics import Metric, is_sparse
 from kmeans_fast._core.seam import NO_ROWS, Options, Source
-from kmeans_fast._input.arrays import result_dtype
+from kmeans_fast._input import result_dtype
 
 if TYPE_CHECKING:
     from .prepared import PreparedRows

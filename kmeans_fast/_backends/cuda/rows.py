@@ -10,7 +10,7 @@ import numpy as np
 from kmeans_fast._backends.cpu.prepared import PreparedRows, layout_of
 from kmeans_fast._backends.cpu.rows import Rows, Use
 from kmeans_fast._core.seam import Options
-from kmeans_fast._input.arrays import promised_bytes
+from kmeans_fast._input import promised_bytes
 
 from .gpu import Gpu
 from .matrix import Centres, Matrix

@@ -7,7 +7,7 @@ from typing import Any
 import cupy
 
 from kmeans_fast._core.seam import Options, Source
-from kmeans_fast._input.arrays import (
+from kmeans_fast._input import (
     as_matrix,
     as_weights,
     is_on_gpu,

@@ -14,7 +14,7 @@ from dask.delayed import delayed
 
 from kmeans_fast._backends.cpu.rows import Rows
 from kmeans_fast._core.seam import Options
-from kmeans_fast._input.arrays import as_matrix, as_numbers, column_names, result_dtype, with_header
+from kmeans_fast._input import as_matrix, as_numbers, column_names, result_dtype, with_header
 
 from .lazy import map_array, map_frame
 from .placement import Placement, current_client, opaque

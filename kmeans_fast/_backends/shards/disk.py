@@ -12,7 +12,7 @@ from kmeans_fast._backends.cpu import planning
 from kmeans_fast._core.machine import default_threads
 from kmeans_fast._core.metrics import Metric
 from kmeans_fast._core.seam import Options
-from kmeans_fast._input.arrays import column_names, one_a_row, require_matrix, result_dtype
+from kmeans_fast._input import column_names, one_a_row, require_matrix, result_dtype
 
 from .shard import Shard
 from .shards import Shards

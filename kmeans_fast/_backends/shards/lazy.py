@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kmeans_fast._input.arrays import as_numbers, with_header
+from kmeans_fast._input import as_numbers, with_header
 
 # It takes a chunk's rows and the number of the first, and gives an entry for each row.
 Work = Callable[[np.ndarray, int], np.ndarray]

@@ -20,7 +20,7 @@ import numpy as np
 from dask.base import compute, get_scheduler, persist
 from dask.delayed import delayed
 
-from kmeans_fast._input.arrays import as_matrix, as_numbers, library_of, one_a_row
+from kmeans_fast._input import as_matrix, as_numbers, library_of, one_a_row
 
 from .shard import Shard
 

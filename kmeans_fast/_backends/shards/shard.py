@@ -13,7 +13,7 @@ from kmeans_fast._backends.cpu.partition import LocalPartition
 from kmeans_fast._backends.cpu.rows import Rows
 from kmeans_fast._core.seam import Options
 from kmeans_fast._core.sums import Survey
-from kmeans_fast._input.arrays import as_matrix, as_weights, require_finite_values
+from kmeans_fast._input import as_matrix, as_weights, require_finite_values
 
 
 class Setting(NamedTuple):

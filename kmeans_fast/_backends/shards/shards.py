@@ -15,7 +15,7 @@ from kmeans_fast._backends.cpu.rows import Rows
 from kmeans_fast._core.metrics import Metric
 from kmeans_fast._core.seam import Options, Prepared
 from kmeans_fast._core.sums import Survey
-from kmeans_fast._input.arrays import require_usable_weights
+from kmeans_fast._input import require_usable_weights
 
 from .partition import ShardedPartition
 from .sample import draw_sample

@@ -8,7 +8,7 @@ import numpy as np
 
 from kmeans_fast._core.progress import Progress
 from kmeans_fast._core.seam import Partition, Prepared
-from kmeans_fast._input.arrays import as_centres
+from kmeans_fast._input import as_centres
 
 from .auto import default_start
 from .classical import greedy_rows, inlier_weights, random_rows

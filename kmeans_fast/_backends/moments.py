@@ -1,4 +1,4 @@
-"""The columns' weighted means and standard deviations, with the same bits in any row order."""
+"""Computes each column's weighted mean and deviation, with the same bits in any row order."""
 
 from __future__ import annotations
 
@@ -24,10 +24,10 @@ class Moments(NamedTuple):
     deviation: np.ndarray
     low: np.ndarray
     high: np.ndarray
-    epsilon: np.ndarray  # of the type that each column was computed in
+    epsilon: np.ndarray  # This is the precision of the type that each column was computed in.
 
     def constant(self) -> np.ndarray:
-        """Whether each column varies only by rounding, if at all."""
+        """Returns whether each column varies only by rounding, if at all."""
         rounding = ROUNDINGS * self.epsilon * np.abs(self.mean)
         return (self.high / 2 - self.low / 2 <= rounding / 2) | (self.deviation <= 1e-300)
 
@@ -37,7 +37,7 @@ class Moments(NamedTuple):
         return Scaling(self.mean, np.where(self.constant(), size, self.deviation))
 
     def merge(self, other: Moments, share: float) -> Moments:
-        """The moments of both sets of rows, where the other has this share of the weight."""
+        """Returns the moments of both sets of rows. The other has this share of the weight."""
         gap = other.mean / 2 - self.mean / 2
         within = np.hypot(self.deviation * (1 - share) ** 0.5, other.deviation * share**0.5)
         return Moments(
@@ -50,39 +50,42 @@ class Moments(NamedTuple):
 
 
 def _epsilon(ends: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    """A data frame of mixed types comes as float64, so its float32 columns are known by their
-    least and greatest values: those are fractions that float32 holds exactly.
+    """Returns each column's machine epsilon.
+
+    A data frame of mixed types comes as float64, so its float32 columns are known by their least
+    and greatest values: those are fractions that float32 holds exactly.
     """
     with np.errstate(over="ignore"):
         single = (ends.astype(np.float32) == ends).all(axis=0) & (np.rint(ends) != ends).any(axis=0)
     return np.where(single, np.finfo(np.float32).eps, np.finfo(dtype).eps)
 
 
-def _matrix(rows: Rows, measured: bool) -> _kernels.Matrix:
-    return rows.matrix if measured else rows.bind(rows.array, rows.given_weights)
+def _bind(rows: Rows, measured: bool) -> tuple[_kernels.Matrix, np.ndarray | None]:
+    if measured:
+        return rows.matrix, rows.weights
+    return rows.bind(rows.array, rows.given_weights), rows.given_weights
 
 
 def _extents(rows: Rows, measured: bool) -> tuple[np.ndarray, float]:
-    extents = _matrix(rows, measured).extents()
-    weights = rows.weights if measured else rows.given_weights
-    return extents, 1 if weights is None else float(weights.max())
+    matrix, weights = _bind(rows, measured)
+    return matrix.extents(), 1 if weights is None else float(weights.max())
 
 
 def _sums(
     rows: Rows, measured: bool, frame: np.ndarray, splitters: np.ndarray, weight_scale: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Over the stored values; and in the same bins, the whole weight."""
-    stored = _matrix(rows, measured).moments(frame, splitters, weight_scale)
+    """Returns the binned moments of the stored values, and the total weight in the same bins."""
+    matrix, weights = _bind(rows, measured)
+    stored = matrix.moments(frame, splitters, weight_scale)
     if rows.sparse:
-        ones = np.broadcast_to(1.0, (rows.n, 1))
-        column = _kernels.Matrix(ones, rows.weights if measured else rows.given_weights, 2, 1)
-        return stored, column.moments(frame, splitters, weight_scale)[0, :, 0]
+        ones = _kernels.Matrix(np.broadcast_to(1.0, (rows.n, 1)), weights, 2, 1)
+        return stored, ones.moments(frame, splitters, weight_scale)[0, :, 0]
     stored[0] = stored[0, :, :1].copy()
     return stored, stored[0, :, 0]
 
 
 def column_moments(rows: Source, measured: bool = False) -> Moments:
-    """Of the rows as given, or as the metric has `measured` them."""
+    """Returns the moments of the rows as given, or as the metric has `measured` them."""
     extents, heaviest = zip(*rows.gather(_extents, measured), strict=True)
     ends = np.array([np.min(extents, axis=0)[0], np.max(extents, axis=0)[1]])
     with_zero = np.array([np.minimum(ends[0], 0), np.maximum(ends[1], 0)])
@@ -91,13 +94,14 @@ def column_moments(rows: Source, measured: bool = False) -> Moments:
     splitters = np.array(sums.splitters(0, -200, rows.n)[: _kernels.MOMENT_BINS])
     weight_scale = math.ldexp(1, -max(math.frexp(max(heaviest))[1], -1000))
     origin = np.where(low == high, low, low / 2 + high / 2)
-    for _ in range(2):
+    for _ in range(2):  # If the first pass loses too many digits, a second starts from its mean.
         frame = by_column(rows.d, origin, stretch)
         parts = rows.gather(_sums, measured, frame, splitters, weight_scale)
-        stored, whole = (np.sum(found, axis=0) for found in zip(*parts, strict=True))
-        unstored, zero = (whole[:, None] - stored[0]).sum(axis=0), -origin / 2 * stretch
+        stored, total = (np.sum(found, axis=0) for found in zip(*parts, strict=True))
+        # The zeros that a sparse matrix leaves out have the rest of the weight.
+        unstored, zero = (total[:, None] - stored[0]).sum(axis=0), -origin / 2 * stretch
         zero[unstored == 0] = 0
-        first, second = ((stored[i].sum(axis=0) + unstored * zero**i) / whole.sum() for i in (1, 2))
+        first, second = ((stored[i].sum(axis=0) + unstored * zero**i) / total.sum() for i in (1, 2))
         deviation = np.sqrt(np.maximum(second - first**2, 0))
         origin = np.clip(origin + 2 * (first / stretch), low, high)
         if ((deviation >= CANCELLED * np.abs(first)) | (low == high)).all():

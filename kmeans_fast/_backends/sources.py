@@ -1,7 +1,5 @@
 """Decides how rows are read: in place, on a GPU, or in shards from disk or on Dask's workers."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from kmeans_fast._backends.cpu.rows import Rows
@@ -45,12 +43,13 @@ def open_rows(
         max_memory = memory_limit() // 4
     if max_memory is not None and promised_bytes(array) > max_memory:
         spare = max_memory - BYTES_A_ROW * array.shape[0]
+        # Shards take neither sparse rows nor trimming, but those can still give up their caches.
         if is_sparse(array):
             spare -= 8 * array.nnz + 32 * k * array.shape[1]
-        if is_sparse(array) and spare < 0:
-            raise ValueError(f"Sparse X needs max_memory of at least {max_memory - spare:,} bytes.")
-        # Shards take neither sparse rows nor trimming, but those can still give up their caches.
-        if not (is_sparse(array) or options.trim) or spare < 0:
+            if spare < 0:
+                least = max_memory - spare
+                raise ValueError(f"Sparse X needs max_memory of at least {least:,} bytes.")
+        elif spare < 0 or not options.trim:
             return DiskShards(array, sample_weight, k, options, max_memory, X)
         options = options._replace(budget=spare // 2)
     return Rows(array, as_weights(sample_weight, array.shape[0]), k, options)

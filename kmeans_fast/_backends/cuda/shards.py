@@ -12,7 +12,6 @@ import numpy as np
 from kmeans_fast._backends.cpu.rows import Rows
 from kmeans_fast._backends.shards.disk import KEPT_SHARE, WORKING_SHARE, DiskShards
 from kmeans_fast._backends.shards.shards import Shards
-from kmeans_fast._core.metrics import Metric
 from kmeans_fast._core.seam import Options
 
 from .gpu import Gpu
@@ -29,8 +28,8 @@ class DeviceShards(DiskShards):
     def __init__(
         self, array: Any, weights: Any, k: int, options: Options, cap: int, original: Any, gpu: Gpu
     ) -> None:
-        self.make_rows = functools.partial(DeviceRows, gpu=gpu)
         super().__init__(array, weights, k, options, cap, original)
+        self.setting = self.setting._replace(make_rows=functools.partial(DeviceRows, gpu=gpu))
         self.sample_bytes = min(self.sample_bytes, 8 * MOST_SHARD_BYTES)
 
     def require_supported(self) -> None:
@@ -47,8 +46,8 @@ class DeviceShards(DiskShards):
         room = min(int(WORKING_SHARE * self.cap), MOST_SHARD_BYTES)
         return room // (self._row_bytes() + SCRATCH_BYTES) + 1
 
-    def _plan_keeping(self, metric: Metric) -> tuple[float | None, float]:
-        a_row = self._row_bytes() + self._fixed_bytes() / self._starts[1]
+    def _plan_caches(self) -> tuple[float | None, float]:
+        a_row = self._row_bytes() + self._fixed_bytes() / self.starts[1]
         return None, int(KEPT_SHARE * self.cap / a_row) + 1
 
     def fetch(

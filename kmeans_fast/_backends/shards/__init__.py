@@ -1,1 +1,1 @@
-"""Rows that are not in memory, read as consecutive shards behind the same seam."""
+"""Reads rows that are not in memory as consecutive shards, behind the same seam."""

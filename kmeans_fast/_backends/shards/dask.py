@@ -1,6 +1,4 @@
-"""Reads a Dask array or DataFrame on the current scheduler, a chunk to a shard."""
-
-from __future__ import annotations
+"""Reads a Dask array or DataFrame on the current scheduler, with one shard for each chunk."""
 
 import functools
 import math
@@ -16,7 +14,7 @@ from kmeans_fast._backends.cpu.rows import Rows
 from kmeans_fast._core.seam import Options
 from kmeans_fast._input.arrays import as_matrix, as_numbers, column_names, result_dtype, with_header
 
-from .lazy import map_array, map_frame
+from .lazy import map_lazily
 from .placement import Placement, current_client, opaque
 from .shard import Setting, Shard
 from .shards import Shards
@@ -27,21 +25,13 @@ FAN_IN = 16
 LABEL = np.zeros((), np.int32)
 
 
-def _call(shard: Shard, work: tuple[Any, ...], *own: Any) -> Any:
+def _call(shard: Shard, work: tuple[Any, ...], *extra: Any) -> Any:
     call, *args = work
-    return call(shard, *args, *own)
+    return call(shard, *args, *extra)
 
 
 def _add(*totals: np.ndarray) -> np.ndarray:
     return functools.reduce(np.add, totals)
-
-
-def _map_chunk(
-    like: np.ndarray, setting: Setting, task: Any, args: Any, chunk: np.ndarray, first: int
-) -> np.ndarray:
-    return (
-        Shard(chunk, None, first).map(setting, like, task, args) if len(chunk) else like[None][:0]
-    )
 
 
 class DaskShards(Shards):
@@ -57,23 +47,20 @@ class DaskShards(Shards):
         else:
             dtype = as_numbers(with_header(X), "X").dtype
         example = np.zeros((1, X.shape[1]), dtype)
-        self.array, self.d, self.dtype = X, X.shape[1], result_dtype(as_matrix(example))
-        self._placement = Placement(X, weights)  # The prepared copy shares it.
-        self._own_labels: tuple[Any, Any] = None, None  # The last `labels`, and their centres.
-        self._describe(k, options, column_names(X))
-
-    def _describe(self, k: int, options: Options, names: np.ndarray | None) -> None:
-        super()._describe(k, options, names)
         # Dask already runs a task on every core.
         on_workers = options._replace(n_threads=options.n_threads or 1)
-        self.setting = Setting(k, on_workers, names, kept_rows=math.inf if current_client() else 0)
+        kept_rows = math.inf if current_client() else 0
+        setting = Setting(k, on_workers, column_names(X), kept_rows=kept_rows)
+        super().__init__(X, result_dtype(as_matrix(example)), options, setting)
+        self._placement = Placement(X, weights)  # Copies of this source share it.
+        self._last_labels: tuple[Any, Any] = None, None  # This holds labels and their centres.
 
     @property
     def n(self) -> int:  # type: ignore[override]
         return int(self.starts[-1])
 
     @property
-    def starts(self) -> np.ndarray:
+    def starts(self) -> np.ndarray:  # type: ignore[override]
         return self._placement.placed().starts
 
     def require_supported(self) -> None:
@@ -88,17 +75,15 @@ class DaskShards(Shards):
         """Frees the workers' memory and the temporary files, until the rows are next needed."""
         self._placement.release()
 
-    def _tasks(self, call: Any, args: Any, own: dict[int, Any] | None = None) -> list[Any]:
+    def _tasks(self, call: Any, args: Any, extras: Any = None) -> list[Any]:
         shards, work = self._placement.placed().shards, opaque((call, self.setting, *args))
         run = delayed(_call, pure=False)
-        if own is None:
+        if extras is None:
             return [run(shard, work) for shard in shards]
-        return [run(shards[i], work, last) for i, last in own.items()]
+        return [run(shards[i], work, extra) for i, extra in extras.items()]
 
-    def each(
-        self, call: Callable[..., Any], *args: Any, own: dict[int, Any] | None = None
-    ) -> list[Any]:
-        return list(compute(*self._tasks(call, args, own), optimize_graph=False))
+    def each(self, call: Callable[..., Any], *args: Any, extras: Any = None) -> list[Any]:
+        return list(compute(*self._tasks(call, args, extras), optimize_graph=False))
 
     def total(self, call: Callable[..., np.ndarray], *args: Any) -> np.ndarray:
         tasks, add = self._tasks(call, args), delayed(_add, pure=False)
@@ -106,20 +91,17 @@ class DaskShards(Shards):
             tasks = [add(*tasks[at : at + FAN_IN]) for at in range(0, len(tasks), FAN_IN)]
         return _add(*compute(*tasks, optimize_graph=False))
 
-    def split(self, along: Any) -> dict[int, Any]:
-        labels, centres = self._own_labels
-        if along is labels:  # The shards can give these without computing X again.
-            return dict(enumerate(self._tasks(Shard.run, (Rows.labels, (centres,)))))
-        return dict(enumerate(self._placement.split(along)))
+    def split(self, values: Any) -> list[Any]:
+        labels, centres = self._last_labels
+        if values is labels:  # The shards can give these without computing X again.
+            return self._tasks(Shard.run, (Rows.labels, (centres,)))
+        return self._placement.split(values)
 
     def map_rows(self, like: np.ndarray, task: Callable[..., np.ndarray], *args: Any) -> Any:
         """The result is lazy and built on X itself, so it holds nothing on the workers."""
-        mapping = map_array if isinstance(self.array, da.Array) else map_frame
-        return mapping(
-            self.array, like, functools.partial(_map_chunk, like, self.setting, task, args)
-        )
+        return map_lazily(self.array, self.setting, like, task, args)
 
     def labels(self, centres: np.ndarray) -> Any:
         centres = centres.copy()
-        self._own_labels = self.map_rows(LABEL, Rows.labels, centres), centres
-        return self._own_labels[0]
+        self._last_labels = self.map_rows(LABEL, Rows.labels, centres), centres
+        return self._last_labels[0]

@@ -1,9 +1,9 @@
-"""Shards split among centres. Only centres go out, and only totals come back."""
+"""Splits shards among centres. Only centres go out, and only totals come back."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -26,13 +26,9 @@ def _totals(partition: LocalPartition, with_costs: bool) -> np.ndarray:
     return np.column_stack([partition.totals(), partition.zero_row_weights(), costs])
 
 
-def _farthest(partition: LocalPartition, count: int) -> Ranked:
-    return partition.farthest(count)
-
-
-def _costliest(partition: LocalPartition, count: int) -> Ranked:
+def _ranked(partition: LocalPartition, count: int, by_cost: bool) -> Ranked:
     with np.errstate(all="ignore"):
-        return partition.costliest(count)
+        return partition.costliest(count) if by_cost else partition.farthest(count)
 
 
 class ShardedPartition(Partition):
@@ -46,13 +42,15 @@ class ShardedPartition(Partition):
         self._add_up(fresh=True)
 
     def _add_up(self, fresh: bool = False, with_costs: bool = False) -> None:
-        found = self.rows.total(Shard.ask, self.centres, fresh, _totals, (with_costs,))
+        task = partial(_totals, with_costs=with_costs)
+        found = self.rows.total(Shard.ask, self.centres, task, fresh)
         self._ledger = self._layout.ledger(self.k, found[:, :-2])
         self._zero_weights, self._costs = found[:, -2], found[:, -1]
 
-    def _ranked(self, task: Callable[..., Any], count: int, distinct: bool) -> Ranked:
-        parts = self.rows.each(Shard.ask, self.centres, False, task, (count,))
-        return merge_parts(parts, self.rows.starts, count, distinct)
+    def _top(self, count: int, by_cost: bool) -> Ranked:
+        task = partial(_ranked, count=count, by_cost=by_cost)
+        parts = self.rows.each(Shard.ask, self.centres, task)
+        return merge_parts(parts, self.rows.starts, count, distinct=not by_cost)
 
     def assign(self, centres: np.ndarray) -> np.ndarray:
         self.centres = centres
@@ -82,10 +80,10 @@ class ShardedPartition(Partition):
         return self._costs
 
     def farthest(self, count: int) -> Ranked:
-        return self._ranked(_farthest, count, distinct=True)
+        return self._top(count, by_cost=False)
 
     def costliest(self, count: int) -> Ranked:
-        return self._ranked(_costliest, count, distinct=False)
+        return self._top(count, by_cost=True)
 
     def report(self) -> Report:
         self._relocator = None

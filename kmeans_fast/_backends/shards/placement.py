@@ -4,8 +4,6 @@ After a shuffle, such as `merge` or `set_index`, each compute may order a partit
 rows, weights and labels come from one compute, and that compute's result serves every pass.
 """
 
-from __future__ import annotations
-
 import asyncio
 import math
 import shutil
@@ -26,7 +24,7 @@ from .shard import Shard
 
 
 def current_client() -> Any:
-    """Gives the cluster's client, or None under a local scheduler."""
+    """Returns the cluster's client, or None under a local scheduler."""
     scheduler = getattr(get_scheduler(), "__self__", None)
     return scheduler if library_of(scheduler) == "distributed" else None
 
@@ -44,7 +42,7 @@ def _release(client: Any, shards: list[Any]) -> None:
 
 
 def opaque(value: Any) -> Any:
-    """One copy in the graph for all the tasks, which Dask neither walks nor hashes."""
+    """Puts one copy in the graph for all the tasks, which Dask neither walks nor hashes."""
     return delayed(value, traverse=False, pure=False)
 
 
@@ -59,7 +57,7 @@ def _write(chunk: np.ndarray, folder: str) -> str:
 
 
 def _cut(chunks: list[Any], sizes: list[int], starts: np.ndarray, name: str) -> list[Any]:
-    """Gives each shard its part of a column, which may be chunked otherwise than the rows."""
+    """Gives each shard its part of a column, which may be chunked differently from the rows."""
     one_a_row(np.broadcast_to(0, sum(sizes)), int(starts[-1]), name)
     parts = [da.from_delayed(c, (size,), object) for c, size in zip(chunks, sizes, strict=True)]
     column = da.concatenate(parts).rechunk((tuple(np.diff(starts).tolist()),), method="tasks")
@@ -81,7 +79,7 @@ class Placement:
         weakref.finalize(self, self._cleanup.close)
 
     def release(self) -> None:
-        """Frees the workers' memory and the temporary files. The shards are made again at need."""
+        """Frees the workers' memory and the temporary files. The next use makes new shards."""
         self._placed = None
         self._cleanup.close()
 
@@ -90,32 +88,33 @@ class Placement:
         return self._placed
 
     def split(self, labels: Any) -> list[Any]:
-        """Gives each shard's labels. The rows are computed again, together with new labels."""
+        """Returns each shard's labels. The rows are computed again, together with new labels."""
         if labels is not self._inputs["labels"]:
             self._inputs["labels"] = labels
             self.release()
-        return [shard.along for shard in self.placed().shards]
+        return [shard.given_labels for shard in self.placed().shards]
 
     def _place(self) -> Placed:
         if client := current_client():
             _release(client, [])
         chunks, sizes = self._chunks()
+        # This refuses an X without rows.
         as_matrix(np.broadcast_to(0.0, (sum(sizes["X"]), self._inputs["X"].shape[1])))
-        filled = np.flatnonzero(sizes["X"]).tolist()
-        starts = np.cumsum([0, *(sizes["X"][i] for i in filled)])
+        nonempty = np.flatnonzero(sizes["X"]).tolist()
+        starts = np.cumsum([0, *(sizes["X"][i] for i in nonempty)])
 
         def parts(name: str) -> list[Any]:
             if (values := self._inputs[name]) is None:
-                return [None] * len(filled)
+                return [None] * len(nonempty)
             if name not in chunks:
                 values = values if name == "labels" else one_a_row(values, int(starts[-1]), name)
                 return [opaque(part) for part in np.split(values, starts[1:-1])]
             if sizes[name] == sizes["X"]:
-                return [chunks[name][i] for i in filled]
+                return [chunks[name][i] for i in nonempty]
             return _cut(chunks[name], sizes[name], starts, name)
 
         shards = [
-            delayed(Shard, pure=False)(rows, weights, first, along=labels)
+            delayed(Shard, pure=False)(rows, weights, first, labels)
             for rows, weights, labels, first in zip(
                 *map(parts, self._inputs), starts[:-1].tolist(), strict=True
             )
@@ -126,7 +125,7 @@ class Placement:
         return Placed(starts, shards)
 
     def _chunks(self) -> tuple[dict[str, list[Any]], dict[str, list[Any]]]:
-        """Gives the chunks of each Dask input, and their numbers of rows."""
+        """Returns the chunks of each Dask input, and their numbers of rows."""
         lazy = {
             name: values
             for name, values in self._inputs.items()

@@ -20,15 +20,15 @@ def _weight(rows: Rows) -> float:
 
 
 def _draw(rows: Rows, shares: np.ndarray) -> tuple[np.ndarray, None]:
-    passed = np.cumsum(rows.shaping_weights())
-    return rows.part(np.searchsorted(passed, shares.clip(2.0**-60, 1) * passed[-1])), None
+    cumulative = np.cumsum(rows.shaping_weights())
+    return rows.part(np.searchsorted(cumulative, shares.clip(2.0**-60, 1) * cumulative[-1])), None
 
 
 def draw_sample(rows: Shards, k: int, rng: np.random.Generator) -> tuple[np.ndarray, Any]:
     """Draws rows by weight, in one pass. They keep their weights only if all of them fit."""
     # Each row is copied twice on its way, and then prepared.
-    room = rows.sample_bytes // (2 * rows.d * rows.dtype.itemsize + 64)
-    size = max(2 * k, min(room, max(LEAST_ROWS, ROWS_A_CENTRE * k)))
+    most_rows = rows.sample_bytes // (2 * rows.d * rows.dtype.itemsize + 64)
+    size = max(2 * k, min(most_rows, max(LEAST_ROWS, ROWS_A_CENTRE * k)))
     if size >= rows.n:
         return rows.copy_of(np.arange(rows.n))
     if rows.surveyed.weights is None:
@@ -36,8 +36,8 @@ def draw_sample(rows: Shards, k: int, rng: np.random.Generator) -> tuple[np.ndar
         edges = np.linspace(0, rows.n, size + 1).astype(np.int64)
         return rows.copy_of(rng.integers(edges[:-1], edges[1:]))
     totals = np.array(rows.gather(_weight))
-    passed = np.cumsum(totals)
-    targets = (np.arange(size) + 1 - rng.random(size)) / size * passed[-1]
-    parts = np.split(targets, np.searchsorted(targets, passed[:-1], "right"))
-    wanted = {i: 1 - (passed[i] - p) / totals[i] for i, p in enumerate(parts) if len(p)}
+    cumulative = np.cumsum(totals)
+    targets = (np.arange(size) + 1 - rng.random(size)) / size * cumulative[-1]
+    parts = np.split(targets, np.searchsorted(targets, cumulative[:-1], "right"))
+    wanted = {i: 1 - (cumulative[i] - p) / totals[i] for i, p in enumerate(parts) if len(p)}
     return rows.fetch(_draw, wanted)

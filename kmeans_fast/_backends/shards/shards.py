@@ -1,6 +1,4 @@
-"""What all sources in shards have in common."""
-
-from __future__ import annotations
+"""Implements the seam for any source that can run a call on each of its shards."""
 
 import copy
 import functools
@@ -27,9 +25,8 @@ def _select(rows: Rows, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray | N
 
 
 def _survey(rows: Rows) -> tuple[Survey, float]:
-    return rows.prepared("step").surveyed, 1 if rows.given_weights is None else float(
-        rows.given_weights.max()
-    )
+    heaviest = 1 if rows.given_weights is None else float(rows.given_weights.max())
+    return rows.prepared("step").surveyed, heaviest
 
 
 class Shards(Prepared):
@@ -37,36 +34,32 @@ class Shards(Prepared):
 
     in_one_part = False
     kind: str  # Messages call the source by this name.
-    setting: Setting
-    make_rows: Callable[..., Rows] = Rows  # puts a shard where it is computed on
-    sample_bytes: int  # the most that a sample in memory may take
+    sample_bytes: int  # A sample in memory may take this many bytes.
+    starts: np.ndarray  # These are the shards' first rows, and then n. No shard is empty.
 
-    @property
-    @abstractmethod
-    def starts(self) -> np.ndarray:
-        """Each shard's first row, and last the number of rows. No shard is empty."""
-
-    @abstractmethod
-    def each(
-        self, call: Callable[..., Any], *args: Any, own: dict[int, Any] | None = None
-    ) -> list[Any]:
-        """`call(shard, setting, *args)` on every shard, or on those with an `own` last argument."""
+    def __init__(self, array: Any, dtype: np.dtype, options: Options, setting: Setting) -> None:
+        self.array, self.dtype, self.setting = array, dtype, setting
+        self.options, self.metric = options, options.metric
+        self.d = self.row_size = array.shape[1]
 
     @abstractmethod
-    def split(self, along: Any) -> dict[int, Any]:
-        """Each shard's part of an array with an entry a row."""
+    def each(self, call: Callable[..., Any], *args: Any, extras: Any = None) -> list[Any]:
+        """Returns `call(shard, setting, *args)` for each shard.
 
-    @abstractmethod
-    def labels(self, centres: np.ndarray) -> Any:
-        """For the centres that the shards were last asked about. Ends their partitions."""
+        If `extras` is given, it maps the numbers of the shards to call to one more argument each.
+        """
 
     @abstractmethod
     def total(self, call: Callable[..., np.ndarray], *args: Any) -> np.ndarray:
-        """The sum of what `each` would give."""
+        """Returns the sum of what `each` would give, without holding all the terms."""
 
-    def _describe(self, k: int, options: Options, names: np.ndarray | None) -> None:
-        self.options, self.metric, self.row_size = options, options.metric, self.d
-        self.setting = Setting(k, options, names, self.make_rows)
+    @abstractmethod
+    def split(self, values: Any) -> list[Any]:
+        """Returns each shard's part of an array that has an entry for each row."""
+
+    @abstractmethod
+    def labels(self, centres: np.ndarray) -> Any:
+        """Returns the labels for the centres last asked about, and ends the shards' partitions."""
 
     def require_supported(self) -> None:
         if self.options.trim:
@@ -74,7 +67,8 @@ class Shards(Prepared):
 
     def under(self, metric: Metric) -> Self:
         rows = copy.copy(self)
-        rows._describe(self.setting.k, self.options._replace(metric=metric), self.setting.names)
+        rows.options, rows.metric = self.options._replace(metric=metric), metric
+        rows.setting = self.setting._replace(options=self.setting.options._replace(metric=metric))
         return rows
 
     def prepared(self) -> Self:
@@ -89,30 +83,32 @@ class Shards(Prepared):
         return ShardedPartition(self, centres)
 
     def relocator(self) -> Callable[[np.ndarray], np.ndarray]:
-        """Returns what makes centres that are not means, where the source supports those."""
+        """Returns a function that finds centres other than means, if the source supports those."""
         raise NotImplementedError
 
     def to_start_from(self, k: int, rng: np.random.Generator) -> PreparedRows:
         array, weights = draw_sample(self, k, rng)
         options = self.options._replace(budget=self.sample_bytes // 2)
-        return self.make_rows(array, weights, k, options).prepared()
+        return self.setting.make_rows(array, weights, k, options).prepared()
 
     def gather(self, task: Callable[..., Any], *args: Any, along: Any = None) -> list[Any]:
-        return self.each(Shard.run, task, args, own=None if along is None else self.split(along))
+        extras = None if along is None else dict(enumerate(self.split(along)))
+        return self.each(Shard.run, task, args, extras=extras)
 
     def fetch(
         self, task: Callable[..., Any], wanted: dict[int, np.ndarray]
     ) -> tuple[np.ndarray, np.ndarray | None]:
         """Joins the rows and weights that a task picks from some shards."""
-        arrays, weights = zip(*self.each(Shard.run, task, (), own=wanted), strict=True)
+        arrays, weights = zip(*self.each(Shard.run, task, (), extras=wanted), strict=True)
         return np.concatenate(arrays), None if weights[0] is None else np.concatenate(weights)
 
     def copy_of(self, ascending: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        """Returns the rows and weights at some ascending indices."""
         parts = np.split(ascending, np.searchsorted(ascending, self.starts[1:-1]))
         return self.fetch(_select, {i: p - self.starts[i] for i, p in enumerate(parts) if len(p)})
 
     def select(self, indices: np.ndarray, k: int = 1) -> Rows:
-        ascending, back = np.unique(indices, return_inverse=True)
+        ascending, inverse = np.unique(indices, return_inverse=True)
         array, weights = self.copy_of(ascending)
-        weights = None if weights is None else weights[back]
-        return Rows(array[back], weights, k, self.options)
+        weights = None if weights is None else weights[inverse]
+        return Rows(array[inverse], weights, k, self.options)

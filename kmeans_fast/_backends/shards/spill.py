@@ -1,4 +1,4 @@
-"""Medians and Minkowski centres for rows on disk.
+"""Computes medians and Minkowski centres for rows on disk.
 
 They need each cluster's rows together, so one pass sorts the rows of changed clusters into a
 temporary file. The kernels then see the same rows in the same order as they would in memory.
@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import math
 import tempfile
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -23,10 +24,10 @@ if TYPE_CHECKING:
 MEDIAN_BYTES = 136
 
 
-def scratch(shape: tuple[int, ...], dtype: np.dtype, room: float) -> np.ndarray:
-    """In memory if it fits; else in a file without a name, which nothing can leave behind."""
-    size = math.prod(shape) * dtype.itemsize
-    if size <= room:
+def _scratch(shape: tuple[int, ...], dtype: Any, limit: float) -> np.ndarray:
+    """Returns an array in memory if it fits, or else in a file without a name to leave behind."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    if size <= limit:
         return np.empty(shape, dtype)
     with tempfile.TemporaryFile() as file:
         # Writing claims the space, so a full disk is an error here and not a signal later.
@@ -37,18 +38,16 @@ def scratch(shape: tuple[int, ...], dtype: np.dtype, room: float) -> np.ndarray:
 
 
 class Spill:
-    def __init__(self, rows: DiskShards, room: float) -> None:
-        """Each array that needs more than `room` bytes goes into a file."""
-        self.rows, self.room = rows, room
-        self.labels = scratch((rows.n,), np.dtype(np.int32), self.room)  # as last relocated
+    def __init__(self, rows: DiskShards, limit: float) -> None:
+        """Each array that needs more than `limit` bytes goes into a file."""
+        self.rows, self.limit = rows, limit
+        self.labels = _scratch((rows.n,), np.int32, limit)  # These are from the last relocation.
         self.labels[:] = -1
-        self.sorted = scratch((rows.n, rows.d), rows.array.dtype, self.room)
-        self.weights = None
-        if rows.surveyed.weighted:
-            self.weights = scratch((rows.n,), np.dtype(np.float64), self.room)
-        self.places = scratch((rows.n,), np.dtype(np.int64), self.room)
-        for span in rows.spans():
-            self.places[span] = np.arange(span.start, span.stop)
+        self.sorted = _scratch((rows.n, rows.d), rows.array.dtype, limit)
+        self.weights = _scratch((rows.n,), np.float64, limit) if rows.surveyed.weighted else None
+        self.indices = _scratch((rows.n,), np.int64, limit)
+        for shard in rows.shards:
+            self.indices[shard.span] = np.arange(shard.span.start, shard.span.stop)
 
     def relocated(self, centres: np.ndarray) -> np.ndarray:
         changed, counts = self._relabel(centres)
@@ -58,21 +57,21 @@ class Spill:
         self._sort(changed, starts)
         rows, centres = self.rows, centres.copy()
         threads = rows.options.n_threads or default_threads()
-        width = max(1, int(self.room / (threads * MEDIAN_BYTES * counts.max() ** (2 / 3))))
+        width = max(1, int(self.limit / (threads * MEDIAN_BYTES * counts.max() ** (2 / 3))))
         for first in range(0, rows.d, width):
             columns = slice(first, first + width)
             found = np.ascontiguousarray(centres[:, columns])
             matrix = _kernels.Matrix(self.sorted[:, columns], self.weights, rows.metric.p, threads)
-            matrix.relocate((self.places, starts), None, found)
+            matrix.relocate((self.indices, starts), None, found)
             centres[:, columns] = found
         return centres
 
     def _relabel(self, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Which clusters have changed, and how many rows of positive weight each has."""
+        """Returns which clusters have changed, and how many rows of positive weight each has."""
         k = len(centres)
         changed, counts = np.zeros(k + 1, bool), np.zeros(k, np.int64)
 
-        def note(partition: LocalPartition, before: np.ndarray) -> None:
+        def record(partition: LocalPartition, before: np.ndarray) -> None:
             labels, weights = partition.labels(), partition.rows.weights
             moved = labels != before
             changed[labels[moved]] = changed[before[moved]] = True
@@ -80,16 +79,16 @@ class Spill:
             counts[:] += np.bincount(labels if weights is None else labels[weights > 0], None, k)
 
         for shard in self.rows.shards:
-            shard.ask(self.rows.setting, centres, False, note, (self.labels[shard.which],))
+            shard.ask(self.rows.setting, centres, partial(record, before=self.labels[shard.span]))
         return changed[:k], counts
 
     def _sort(self, changed: np.ndarray, starts: np.ndarray) -> None:
         ends = starts[:-1].copy()
         for shard in self.rows.shards:
             rows = shard.rows(self.rows.setting).prepared("step", self.rows.surveyed)
-            order, own = rows.matrix.members(self.labels[shard.which], changed)
-            places = np.repeat(ends - own[:-1], np.diff(own)) + np.arange(len(order))
-            ends += np.diff(own)
+            order, offsets = rows.matrix.members(self.labels[shard.span], changed)
+            places = np.repeat(ends - offsets[:-1], np.diff(offsets)) + np.arange(len(order))
+            ends += np.diff(offsets)
             for part in rows.spans(len(order)):
                 self.sorted[places[part]] = rows.part(order[part])
             if self.weights is not None and rows.weights is not None:

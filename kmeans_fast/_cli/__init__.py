@@ -1,1 +1,1 @@
-"""The kmeans-fast command."""
+"""Implements the kmeans-fast command."""

@@ -1,4 +1,4 @@
-"""One function a command, over the public API."""
+"""Runs each command with one function, on top of the public API."""
 
 from __future__ import annotations
 
@@ -28,14 +28,14 @@ if TYPE_CHECKING:
     from kmeans_fast._cli.tables.table import Table
 
 STARTS = (None, "auto", "k-means++", "random")
-# What a fit takes from the model that it starts from, unless told otherwise.
+# A fit takes these parameters from the model that it starts from, unless told otherwise.
 INHERITED = ("metric", "p", "center", "trim", "standardize", "tie_break")
 # With up to this many centres, labelling a table takes less time than writing it.
 FEW_CENTRES = 400
 
 
 def _params(args: Namespace, earlier: kf.KMeans | None = None) -> dict[str, Any]:
-    """Checked now, so that a mistake costs no reading."""
+    """Returns the estimator's parameters. They are checked now, so a mistake costs no reading."""
     params = {name: getattr(earlier, name) for name in INHERITED} if earlier else {}
     if args.metric:
         params.pop("p", None)
@@ -51,7 +51,7 @@ def _shows_bar(args: Namespace) -> bool:
 def _read(
     args: Namespace, files: list[str], earlier: kf.KMeans | None = None
 ) -> tuple[Data, Table | None, Selection | None]:
-    """The matrix; and the table and its columns that gave it, if a table was needed."""
+    """Returns the matrix, with the table and the columns that gave it if a table was needed."""
     data, width = plain_array(args, files), earlier.n_features_in_ if earlier else None
     as_it_is = (
         data and width in (None, data.X.shape[1]) and not hasattr(earlier, "feature_names_in_")
@@ -76,7 +76,7 @@ def _require_rows(data: Data, k: int) -> None:
 
 
 def _checked_start(args: Namespace) -> tuple[kf.KMeans | None, list[int]]:
-    """The model to start from, and the values of k."""
+    """Returns the model to start from, and the values of k."""
     if args.init not in STARTS and not os.path.isfile(args.init):
         raise UsageError(f"--init {args.init} is not auto, k-means++, random or a saved model")
     earlier = None if args.init in STARTS else kf.load(args.init)

@@ -22,17 +22,17 @@ PARQUET_MAGIC, NPY_MAGIC = b"PAR1", b"\x93NUMPY"
 class Data:
     X: np.ndarray
     names: list[str]
-    named: bool = False  # whether a model should keep the names
+    named: bool = False  # This says whether a model should keep the names.
     weights: np.ndarray | None = None
-    left_out: list[tuple[str, str]] = field(default_factory=list)  # and why
-    incomplete: int = 0  # rows dropped or filled
+    left_out: list[tuple[str, str]] = field(default_factory=list)  # Each name has its reason.
+    incomplete: int = 0  # This many rows were dropped or filled.
     empty_rows: int = 0
-    ends_in_totals: bool = False  # in the table; X leaves them out
+    ends_in_totals: bool = False  # If the table ends in a row of totals, X leaves it out.
     fill_values: np.ndarray | None = None
 
 
 def numbered(j: int) -> str:
-    """The name of a column that has none."""
+    """Returns the name for a column that has none."""
     return f"column{j + 1}"
 
 

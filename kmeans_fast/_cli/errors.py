@@ -1,4 +1,4 @@
-"""What ends the command, and with which status."""
+"""Defines the errors that end the command, and their exit statuses."""
 
 BAD_DATA, BAD_USAGE, SYSTEM_FAILURE = 1, 2, 3
 

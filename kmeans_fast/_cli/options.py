@@ -1,4 +1,4 @@
-"""The command line's grammar."""
+"""Defines the command line's grammar."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Any
 from kmeans_fast import __version__
 from kmeans_fast._choose.sweep import MOST_K_VALUES
 
-# The options that are the estimator's parameters by the same name.
+# These options set the estimator's parameters of the same name.
 PARAMETERS = (
     "n_init", "max_iter", "tol", "metric", "p", "center", "trim", "standardize", "tie_break",
     "random_state", "n_threads", "max_memory", "checkpoint", "device",

@@ -22,7 +22,7 @@ def _same(a: str, b: str) -> bool:
 
 
 def check_outputs(outputs: dict[str, str | None], inputs: list[str]) -> None:
-    """`outputs` are by option. An input may be a folder or a glob."""
+    """`outputs` maps each option to its path. An input may be a folder or a glob."""
     taken = dict.fromkeys(inputs, "an input")
     for option, path in outputs.items():
         if path is None:

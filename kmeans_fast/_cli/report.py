@@ -1,4 +1,4 @@
-"""What the commands print: results on standard output, and all else on standard error."""
+"""Prints the commands' results on standard output, and all else on standard error."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ def _listed(names: list[str]) -> str:
 
 
 def _describe(data: Data, as_json: bool) -> None:
-    """JSON has the columns used. What it has no key for goes to standard error."""
+    """Describes the data. With JSON output, what has no key there goes to standard error."""
     lines = [] if as_json else [f"rows: {len(data.X):,}", f"columns: {_listed(data.names)}"]
     if data.left_out:
         lines.append("left out: " + _listed([f"{name} ({why})" for name, why in data.left_out]))

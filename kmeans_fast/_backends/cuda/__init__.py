@@ -1,1 +1,1 @@
-"""Rows on an NVIDIA GPU, behind the same seam as rows in memory."""
+"""Computes on an NVIDIA GPU, behind the same seam as rows in memory."""

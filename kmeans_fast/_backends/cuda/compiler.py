@@ -17,7 +17,7 @@ NARROW = 6
 
 
 class Variant(NamedTuple):
-    """The macros of kernels.cu."""
+    """These are the values of the macros in kernels.cu."""
 
     value: str
     team: int
@@ -41,7 +41,7 @@ def _output(program: Any, size_of: Any, fetch: Any) -> bytes:
 
 
 def compile_kernels(variant: Variant, architecture: str) -> tuple[bytes, str]:
-    """The code for an architecture such as "sm_80", and the compiler's warnings."""
+    """Returns the code for an architecture such as "sm_80", and the compiler's warnings."""
     files = sources()
     names = [name.encode() for name in files]
     _, program = nvrtc.nvrtcCreateProgram(

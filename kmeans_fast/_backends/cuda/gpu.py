@@ -1,4 +1,4 @@
-"""One GPU: its memory, and its kernels. Work goes to CuPy's current stream."""
+"""Manages one GPU's memory and kernels. Work goes to CuPy's current stream."""
 
 from __future__ import annotations
 
@@ -12,32 +12,32 @@ import numpy as np
 
 from . import compiler
 
-# As in threads.cuh.
+# These must match threads.cuh.
 THREADS, WARP = 256, 32
-# Kernels that loop over their items get up to this many blocks a multiprocessor.
+# Kernels that loop over their items get up to this many blocks for each multiprocessor.
 BLOCKS_A_PROCESSOR = 16
 LEAST_CAPABILITY = 80
 # Arrays that must be converted on their way to the GPU go this many values at a time.
 UPLOAD_VALUES = 2**22
-MAX_DYNAMIC_SHARED_SIZE = 8  # of CUfunction_attribute
+MAX_DYNAMIC_SHARED_SIZE = 8  # This is a value of CUfunction_attribute.
 
 
 def address(array: Any) -> int:
-    """Of an array on the GPU, or a pinned one on the host, which kernels reach just the same."""
+    """Returns the address of an array on the GPU, or of a pinned one, which kernels also reach."""
     if isinstance(array, np.ndarray):
         return array.__array_interface__["data"][0]
     return 0 if array is None else array.data.ptr
 
 
 def record(*fields: Any) -> np.ndarray:
-    """A struct to pass by value. Each field takes 8 bytes: an integer, a float or an address."""
+    """Packs integers, floats and addresses, 8 bytes each, into a struct to pass by value."""
     layout = "".join("d" if isinstance(field, float) else "q" for field in fields)
     values = [field if isinstance(field, int | float) else address(field) for field in fields]
     return np.frombuffer(struct.pack(layout, *values), f"V{8 * len(fields)}")
 
 
 class Kernels:
-    """One variant of csrc/cuda/kernels.cu."""
+    """Launches the kernels of one variant of csrc/cuda/kernels.cu."""
 
     def __init__(self, gpu: Gpu, variant: compiler.Variant) -> None:
         self.gpu, self.team, self._module = gpu, variant.team, cupy.cuda.Module()
@@ -54,7 +54,7 @@ class Kernels:
             self._function(name)((blocks,), (threads,), args, shared)
 
     def on_threads(self, name: str, threads: int, *args: Any) -> None:
-        """For a kernel that has work for so many threads, and loops if it gets fewer."""
+        """Starts a kernel that has work for so many threads, and loops if it gets fewer."""
         most = BLOCKS_A_PROCESSOR * self.gpu.processors
         self.on_blocks(name, min(-(-threads // THREADS), most), *args)
 
@@ -100,7 +100,7 @@ class Gpu:
         return array
 
     def pinned(self, shape: Any, dtype: Any = np.float64) -> np.ndarray:
-        """Host memory that kernels may use. It must outlive them, and is lost to a forked child."""
+        """Returns host memory for kernels. It must outlive them, and a forked child loses it."""
         with self.device:
             return cupyx.empty_pinned(shape, dtype)
 
@@ -111,7 +111,7 @@ class Gpu:
         return copy
 
     def upload(self, array: Any) -> Any:
-        """An array on this GPU, copied only if it is elsewhere."""
+        """Returns the array on this GPU. It is copied only if it is elsewhere."""
         with self.device:
             if not isinstance(array, np.ndarray):
                 return cupy.asarray(array)
@@ -130,7 +130,7 @@ _gpu = functools.cache(Gpu)
 
 
 def gpu_numbered(ordinal: int | None) -> Gpu:
-    """None for CuPy's current one."""
+    """Returns the GPU with this number, or CuPy's current one for None."""
     try:
         return _gpu(cupy.cuda.runtime.getDevice() if ordinal is None else ordinal)
     except cupy.cuda.runtime.CUDARuntimeError as error:

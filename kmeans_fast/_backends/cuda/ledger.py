@@ -1,4 +1,4 @@
-"""Each cluster's exact sums on the GPU, updated by the rows that move."""
+"""Keeps each cluster's exact sums on the GPU, and updates them with the rows that move."""
 
 from __future__ import annotations
 
@@ -11,13 +11,13 @@ from kmeans_fast import _kernels
 from .gpu import WARP, address, record
 from .matrix import Centres, Matrix, copies_for
 
-# What the arbiter gets when no sums are kept.
+# The arbiter gets this when no sums are kept.
 NO_BUCKETS = record(0, 0, 0, 0, 0)
-RUN = 32  # as in ledger.cuh
+RUN = 32  # This must match ledger.cuh.
 
 
 class Ledger:
-    """Its totals are laid out as the CPU's. `labels` start as -1."""
+    """Keeps totals that are laid out as the CPU's are. `labels` must start as -1."""
 
     def __init__(self, summand: Matrix, k: int, binning: _kernels.Binning, labels: Any) -> None:
         gpu, self._summand, self._k = summand.gpu, summand, k
@@ -43,7 +43,7 @@ class Ledger:
         start("add_moves", threads, summand.record, first, self._record, scratch, self._total)
 
     def find_means(self, now: Centres, to: Centres, dtype: np.dtype) -> np.ndarray:
-        """The result and `weights` are there once the matrix has finished."""
+        """Starts finding the means. They and `weights` are ready once the matrix has finished."""
         matrix = now.matrix
         means = matrix.gpu.pinned((self._k, matrix.d), dtype)
         matrix.kernels.on_blocks(

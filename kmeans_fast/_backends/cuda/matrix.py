@@ -11,11 +11,11 @@ from kmeans_fast import _kernels
 
 from .gpu import Gpu, address, record
 
-# Threads that share the columns' sums.
+# This many threads share the columns' sums.
 COLUMN_THREADS = 2**17
 # Sums by cluster get about this many counters in all, so that few threads wait on each.
 COUNTERS = 4096
-# The bands and digits of costs.cuh.
+# A tally has this many counters: the bands times the digits of costs.cuh.
 TALLY = 64 * 3
 
 
@@ -82,7 +82,7 @@ class Matrix:
             return shares.sum(axis=1).get().reshape(_kernels.MOMENTS, -1, self.d)
 
     def read(self, indices: np.ndarray) -> np.ndarray:
-        """Some rows as distances see them."""
+        """Returns some rows as distances see them."""
         listed, out = (
             self.gpu.pinned_copy(indices, np.int64),
             self.gpu.pinned((len(indices), self.d)),
@@ -102,7 +102,7 @@ class Matrix:
         return out.copy()
 
     def pairs(self, centres: Centres, dtype: np.dtype, cosine: bool) -> Any:
-        """Every row's distance to every centre, on the GPU."""
+        """Returns every row's distance to every centre, on the GPU."""
         out = self.gpu.empty((self.n, centres.k), dtype)
         floats = int(out.itemsize == 4)
         self.on_rows("measure_pairs", out.size, centres.values, centres.k, int(cosine), floats, out)
@@ -114,12 +114,12 @@ class Matrix:
 
     @functools.cached_property
     def rank_nearest(self) -> Any:
-        """It reads no rows, so the CPU's will do."""
+        """Returns the CPU's ranking kernel, which serves here because it reads no rows."""
         return _kernels.Matrix(np.zeros((1, 1)), None, 2, 1).rank_nearest
 
 
 class Centres:
-    """Room for k centres. They must be loaded, or made by `find_means`."""
+    """Holds k centres on the GPU. They must be loaded, or made by `find_means`."""
 
     def __init__(self, matrix: Matrix, k: int) -> None:
         gpu, size = matrix.gpu, k * matrix.d
@@ -131,7 +131,7 @@ class Centres:
         self.record = record(k, given, self.values, hashes, self.extremes, self.shifts)
 
     def load(self, centres: np.ndarray, before: Centres | None = None) -> Centres:
-        """The shifts from `before` are there once the matrix has finished."""
+        """Loads the centres. Their shifts from `before` are ready once the matrix has finished."""
         matrix, floats = self.matrix, centres.dtype.char == "f"
         self._staged = matrix.gpu.pinned_copy(centres, np.float32 if floats else np.float64)
         matrix.kernels.on_blocks(

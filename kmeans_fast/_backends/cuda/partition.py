@@ -1,4 +1,4 @@
-"""Rows on the GPU, split among centres."""
+"""Splits rows on the GPU among centres."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from .screen import Labeller
 if TYPE_CHECKING:
     from .rows import PreparedDeviceRows
 
-# The figures of measure_rows.
+# The kernel measure_rows can write these kinds of value.
 NORMS, NORMS_WITH_WEIGHT, WEIGHTED_COSTS = range(3)
 # Rows are ranked this many at a time, after a look at the greatest of each run.
 RANKED_ROWS, RANKED_RUNS = 2**21, 2048
@@ -132,14 +132,14 @@ class DevicePartition(LocalPartition):
         top, n = NO_ROWS, self.rows.n
         for first in range(0, n, RANKED_ROWS):
             size = -(-min(RANKED_ROWS, n - first) // RANKED_RUNS) * RANKED_RUNS
-            figures = self._measure(kind, first, self.rows.gpu.filled(size, 0))
+            values = self._measure(kind, first, self.rows.gpu.filled(size, 0))
             with self.rows.gpu.device:
-                peaks = figures.reshape(RANKED_RUNS, -1).max(axis=1).get()
+                peaks = values.reshape(RANKED_RUNS, -1).max(axis=1).get()
                 peaks = np.unique(peaks) if distinct else np.sort(peaks)
                 least = math.nextafter(top.threshold(count, least_norm), math.inf)
                 least = max(least, peaks[-count]) if len(peaks) >= count else least
-                found = cupy.flatnonzero(figures >= least)
-                top = top.merge(Ranked(first + found.get(), figures[found].get()), count, distinct)
+                found = cupy.flatnonzero(values >= least)
+                top = top.merge(Ranked(first + found.get(), values[found].get()), count, distinct)
         return top
 
     def farthest(self, count: int) -> Ranked:

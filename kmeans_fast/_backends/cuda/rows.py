@@ -1,4 +1,4 @@
-"""Rows on the GPU: their view, and their prepared form."""
+"""Defines the view of rows on the GPU, and their prepared form."""
 
 from __future__ import annotations
 
@@ -107,7 +107,8 @@ class PreparedDeviceRows(DeviceRows, PreparedRows):
 
     def device_screen(self) -> Screen:
         if self._device_screen is None:
-            # Less the labels, weights and factors, and with no more scratch than a pass can use.
+            # The screen gets the promised memory less the labels, weights and factors, and at
+            # least the scratch space that a pass can use.
             held = 4 + 8 * (self.weights is not None) + 16 * self.metric.cosine
             budget = max(promised_bytes(self.array) - held * self.n, MOST_SCRATCH)
             budget = budget if self.options.budget is None else min(budget, self.options.budget)

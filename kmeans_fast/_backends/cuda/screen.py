@@ -11,22 +11,25 @@ import numpy as np
 from .gpu import THREADS, WARP, address, record
 from .matrix import Centres, Matrix
 
-# As in pack.cuh, ring.cuh, candidates.cuh and screen.cuh.
+# These must match pack.cuh, ring.cuh, candidates.cuh and screen.cuh.
 BLOCK_ROWS, TILE_CENTRES, STEP_COLUMNS, STEP_BYTES, NORM_COLUMNS = 192, 128, 16, 32, 4
 MOST_SLOTS, BARRIER_BYTES, LONGEST_RUN, SCREEN_THREADS, GROUP = 8, 256, 5, 13 * WARP, 64
 # The error bound holds up to these. Beyond them the arbiter sees every centre.
 MAX_COLUMNS, MAX_CENTRES = 2**15, 2**22
-# Rows that place the frame, and the length that it gives their median: a row may be a hundred times
-# longer, or ten thousand times shorter, before the screen loses its grip.
+# This many rows place the frame, which gives their median this length. A row may be a hundred times
+# longer, or ten thousand times shorter, before the screen stops ruling out centres.
 FRAME_SAMPLE, TYPICAL_LENGTH = 48, 64
 # A pass goes through the rows in chunks. Each row of one takes this much for its candidates.
 SCRATCH_BYTES, MOST_SCRATCH = 36, 40 * 2**20
-# Products in a chunk: some tens of milliseconds, so that Ctrl-C has its turn.
+# A chunk has at most this many products. They take tens of milliseconds, so Ctrl-C is soon noticed.
 CHUNK_WORK = 2**43
 
 
 def find_frame(sample: np.ndarray) -> tuple[np.ndarray, float]:
-    """An origin that outliers do not move, and a power of two. Any frame gives the same labels."""
+    """Returns an origin that outliers do not move, and a scale that is a power of two.
+
+    Any frame gives the same labels.
+    """
     with np.errstate(all="ignore"):
         gaps = np.abs(sample - sample.mean(axis=0)).max(axis=1)
         origin = np.nan_to_num(sample[gaps.argsort()[: len(gaps) * 7 // 8 + 1]].mean(axis=0))
@@ -44,7 +47,10 @@ def frame_of(matrix: Matrix) -> tuple[np.ndarray, float]:
 
 
 def plan_rings(steps: int, shared_bytes: int) -> tuple[int, int, int, bool]:
-    """The steps in a slot, the slots of rows and of centres, and whether a block's rows all fit."""
+    """Divides shared memory between the ring buffers of rows and of centres.
+
+    Returns the steps in a slot, the slots of each ring, and whether a block's rows all fit.
+    """
     room = (shared_bytes - BARRIER_BYTES) // STEP_BYTES
     runs = math.ceil(steps / min(LONGEST_RUN, room // (3 * (BLOCK_ROWS + TILE_CENTRES))))
     run = math.ceil(steps / runs)
@@ -56,7 +62,7 @@ def plan_rings(steps: int, shared_bytes: int) -> tuple[int, int, int, bool]:
 
 
 class Screen:
-    """Rows in float16. They stay packed if `budget` bytes allow, and are packed anew if not."""
+    """Packs rows in float16. They stay packed if `budget` bytes allow, or else are packed anew."""
 
     def __init__(self, matrix: Matrix, budget: int, repeated: bool) -> None:
         self.matrix, self.gpu = matrix, matrix.gpu
@@ -82,7 +88,7 @@ class Screen:
         return packed, sizes
 
     def packed(self, first: int, count: int) -> tuple[Any, Any]:
-        """A chunk's packed rows and their sizes, as arrays or addresses."""
+        """Returns a chunk's packed rows and their sizes, as arrays or addresses."""
         if self._kept is None:
             return self._pack(first, count)
         packed, sizes = self._kept
@@ -118,7 +124,7 @@ class Labeller:
         )  # fmt: skip
 
     def chunks(self) -> Iterator[tuple[int, int]]:
-        """Each one's first row and size."""
+        """Yields each chunk's first row and size."""
         for first in range(0, self.matrix.n, self.chunk_rows):
             yield first, min(self.chunk_rows, self.matrix.n - first)
             if self._long:
@@ -127,11 +133,11 @@ class Labeller:
     def label(
         self, centres: Centres, first: int, count: int, found: Any, scratch: Any, buckets: Any
     ) -> None:
-        """For the centres last packed. `scratch` has room for the rows' shortlists."""
+        """Labels a chunk with the centres last packed. `scratch` holds the rows' shortlists."""
         kernels = self.matrix.kernels
         if self._panels is None:
             with self.gpu.device:
-                found[:count] = -3  # ALL_CANDIDATES
+                found[:count] = -3  # This is the kernels' ALL_CANDIDATES.
         else:
             kernels.on_blocks(
                 "screen_rows", min(-(-count // BLOCK_ROWS), self.gpu.processors), self._plan,

@@ -1,4 +1,4 @@
-"""The passes of greedy k-means++ on the GPU, as `_kernels.Seeder` offers them."""
+"""Runs the passes of greedy k-means++ on the GPU, as `_kernels.Seeder` offers them."""
 
 from __future__ import annotations
 

@@ -18,12 +18,12 @@ from .gpu import Gpu
 from .rows import DeviceRows, require_supported
 from .screen import SCRATCH_BYTES
 
-# A shard that is read from a file passes through the host's memory whole.
+# A shard that is read from a file passes through the host's memory in one piece.
 MOST_SHARD_BYTES = 2**28
 
 
 class DeviceShards(DiskShards):
-    """`cap` is on the GPU's memory."""
+    """Here `cap` limits the GPU's memory, not the host's."""
 
     def __init__(
         self, array: Any, weights: Any, k: int, options: Options, cap: int, original: Any, gpu: Gpu
@@ -36,7 +36,7 @@ class DeviceShards(DiskShards):
         require_supported(self.options)
 
     def _row_bytes(self) -> int:
-        """The values as given and in float16, the label, the weight and the cosine's factors."""
+        """Counts the values as given and in float16, the label, the weight and the unit factors."""
         return self.d * (self.array.dtype.itemsize + 2) + 72
 
     def _fixed_bytes(self) -> int:
@@ -47,13 +47,13 @@ class DeviceShards(DiskShards):
         return room // (self._row_bytes() + SCRATCH_BYTES) + 1
 
     def _plan_caches(self) -> tuple[float | None, float]:
-        a_row = self._row_bytes() + self._fixed_bytes() / self.starts[1]
-        return None, int(KEPT_SHARE * self.cap / a_row) + 1
+        row_bytes = self._row_bytes() + self._fixed_bytes() / self.starts[1]
+        return None, int(KEPT_SHARE * self.cap / row_bytes) + 1
 
     def fetch(
         self, task: Callable[..., Any], wanted: dict[int, np.ndarray]
     ) -> tuple[np.ndarray, np.ndarray | None]:
-        """A few rows are picked where they lie."""
+        """Picks the rows on the host, because so few are not worth an upload."""
         on_host = copy.copy(self)
         on_host.setting = self.setting._replace(make_rows=Rows)
         return Shards.fetch(on_host, task, wanted)

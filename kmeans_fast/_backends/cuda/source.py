@@ -20,12 +20,12 @@ from .gpu import gpu_numbered
 from .rows import DeviceRows
 from .shards import DeviceShards
 
-# Of the GPU's free memory.
+# A fit may use this share of the GPU's free memory.
 USABLE_SHARE = 0.9
 
 
 def as_cupy(X: Any) -> Any:
-    """A view, but of bfloat16, which CuPy's kernels here do not read."""
+    """Returns a CuPy view of X. A bfloat16 tensor is copied, because the kernels cannot read it."""
     if library_of(X) == "torch":
         X = cupy.from_dlpack((X.float() if str(X.dtype) == "torch.bfloat16" else X).detach())
     require_matrix(X)

@@ -1,1 +1,1 @@
-"""Reads and writes tables through pyarrow, a batch at a time. Needs the `tables` extra."""
+"""Reads and writes tables through pyarrow, a batch at a time. This needs the `tables` extra."""

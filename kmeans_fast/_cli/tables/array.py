@@ -1,4 +1,4 @@
-"""A .npy file as a table."""
+"""Reads a .npy file as a table."""
 
 from __future__ import annotations
 

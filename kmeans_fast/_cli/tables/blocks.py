@@ -67,7 +67,7 @@ def _end_of_last_row(text: bytes, delimiter: str) -> int:
 
 
 def _end_of_last_line(text: bytes, start: int, end: int) -> int:
-    """The end of the last line break with an even number of quotes since `start`, or else 0."""
+    """Returns the end of the last line break with an even number of quotes since `start`, or 0."""
     quotes = text.count(b'"', start, text.rfind(b'"', start, end) + 1)
     for quotes_before in range(quotes, -1, -1):
         piece = max(start, text.rfind(b'"', start, end) + 1)

@@ -1,4 +1,4 @@
-"""How cells spell numbers, and turning them into floats."""
+"""Finds how cells spell numbers, and turns them into floats."""
 
 from __future__ import annotations
 
@@ -12,21 +12,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 MISSING = ["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n", "?"]
-# Anything that a person would call a number, in either notation.
+# This matches anything that a person would call a number, in either notation.
 NUMBER = re.compile(
     r"[-+\u2212]?(?:(?:\d{1,3}(?:[.,' \u00a0\u202f]\d{3})+|\d+)(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d+)?"
     r"|[-+]?inf(?:inity)?",
     re.IGNORECASE,
 )
-# 1,234 is a thousand and more, or one and a bit.
+# A number such as 1,234 is ambiguous: its mark may group digits or start the decimals.
 AMBIGUOUS = re.compile(r"[-+\u2212]?[1-9]\d{0,2}[.,]\d{3}")
 PLAIN_NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
 
 
 class Notation(NamedTuple):
     decimal: str = "."
-    settled: bool = False  # whether the other mark is known to group digits
-    doubtful: bool = False  # whether even a point may group digits
+    settled: bool = False  # If so, the other mark is known to group digits.
+    doubtful: bool = False  # If so, even a point may group digits.
 
 
 class NotANumber(Exception):
@@ -54,7 +54,7 @@ def texts_of(column: pa.Array) -> list[str]:
 
 
 def notation_of(head: Iterable[pa.Array], decimal: str | None, delimiter: str = ",") -> Notation:
-    """By the majority of the cells that can be read only one way."""
+    """Chooses the notation by the majority of the cells that can be read only one way."""
     if decimal:
         return Notation(decimal, True)
     votes = {".": 0, ",": 0}
@@ -78,10 +78,10 @@ def notation_of(head: Iterable[pa.Array], decimal: str | None, delimiter: str = 
 
 
 def as_floats(column: pa.Array, notation: Notation) -> np.ndarray:
-    """NaN where a value is missing."""
+    """Returns the column as floats, with NaN where a value is missing."""
     if is_text(column):
         return _parse(column.cast(pa.string()), notation).to_numpy(zero_copy_only=False)
-    if pa.types.is_decimal(column.type):  # Its own cast is not correctly rounded.
+    if pa.types.is_decimal(column.type):  # pyarrow's direct cast is not correctly rounded.
         column = column.cast(pa.string())
     return column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
 

@@ -23,14 +23,14 @@ from .table import Table
 class Selection(NamedTuple):
     used: list[int]
     weights: int | None
-    left_out: list[tuple[str, str]]  # and why
+    left_out: list[tuple[str, str]]  # Each name has its reason.
 
     @property
     def read(self) -> list[int]:
         return self.used if self.weights is None else [*self.used, self.weights]
 
     def takes_all(self, table: Table) -> bool:
-        """Whether it uses every column, in the table's order."""
+        """Returns whether every column is used, in the table's order."""
         return self.used == list(range(len(table.names)))
 
 
@@ -39,7 +39,7 @@ def name_of(table: Table, j: int) -> str:
 
 
 def unused_name(name: str, taken: set[str]) -> str:
-    """The name, with a number if it is taken. The result is added to `taken`."""
+    """Returns the name, with a number if it is taken. The result is added to `taken`."""
     found = next(
         n for i in range(len(taken) + 1) if (n := f"{name}_{i}" if i else name).lower() not in taken
     )
@@ -95,7 +95,10 @@ def _holds_numbers(kind: pa.DataType) -> bool:
 
 
 def _why_not(table: Table, j: int) -> str | None:
-    """Why a column is no measurement. One that is mostly numbers is, and its strays are errors."""
+    """Returns why a column is not a measurement, or None if it is one.
+
+    A column that is mostly numbers is a measurement, and its other cells are errors.
+    """
     column, name = table.head[j], table.names[j]
     if name in table.index_names:
         return "the index"
@@ -114,7 +117,7 @@ def _why_not(table: Table, j: int) -> str | None:
     try:
         values = as_floats(column, table.notation)
     except NotANumber:
-        # Its words do not make an ID a measurement.
+        # An ID with some words among its numbers is still an ID.
         values = np.array([float(cell) for cell in cells if cell.strip().isdecimal()])
     if is_identifier(name if table.has_header else None, values, j == 0):
         return "an ID or row number"
@@ -122,7 +125,7 @@ def _why_not(table: Table, j: int) -> str | None:
 
 
 def choose_columns(table: Table, args: Namespace, model: Any = None) -> Selection:
-    """With a model, the columns that it was fitted on."""
+    """Chooses the columns to cluster. With a model, they are those that it was fitted on."""
     names = Names(table)
     weights = getattr(args, "weights", None)
     weights = None if weights is None else names.find(weights, UsageError, "--weights names")
@@ -175,6 +178,6 @@ def _require_usable(table: Table, names: Names, selection: Selection) -> None:
                 f"{table.name}: the name of column {j + 1} is not UTF-8; give --encoding, such as "
                 "--encoding cp1252 for a file from Windows"
             )
-        names.find(name, DataError, "")  # A model could not tell twins apart.
+        names.find(name, DataError, "")  # A model could not tell repeated names apart.
         if not (is_text(column) or _holds_numbers(column.type) or pa.types.is_boolean(column.type)):
             raise DataError(f"{table.name}: column {name!r} holds {column.type}, not numbers")

@@ -19,7 +19,7 @@ from .table import Batch, Table, overlapped
 
 
 def labels_of(model: KMeans, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """And distances."""
+    """Returns each row's label, and its distance to the nearest centre."""
     nearest, distances = model.nearest(X := np.asarray(X, np.float64))
     return nearest[:, 0] if model.cutoff_ == math.inf else model.predict(X), distances[:, 0]
 
@@ -27,7 +27,7 @@ def labels_of(model: KMeans, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def with_predictions(
     table: Table, model: KMeans, selection: Selection, missing: str, dropped: Gaps
 ) -> Iterator[list[pa.Array]]:
-    """All the columns and the two new ones, which are null in rows that are dropped."""
+    """Yields all the columns and the two new ones, which are null in rows that are dropped."""
 
     used, read = selection.used, selection.read
 
@@ -46,7 +46,7 @@ def with_predictions(
 
 
 def with_labels(table: Table, model: KMeans, X: np.ndarray) -> Iterator[list[pa.Array]]:
-    """The same where X holds every row's numbers, which spares reading them again."""
+    """Acts like `with_predictions`, but takes every row's numbers from X to avoid parsing them."""
     done = 0
     for batch in table.batches(list(range(len(table.names)))):
         part, done = slice(done, done + len(batch.rows)), done + len(batch.rows)

@@ -15,9 +15,9 @@ from kmeans_fast._cli.errors import DataError
 from .cells import is_missing, is_number
 from .table import require_few_columns
 
-# In order of preference: the earlier ones seldom stand inside a cell.
+# These are in order of preference: the earlier ones seldom stand inside a cell.
 DELIMITERS = "\t;|,"
-# Records that decide, beyond any that are skipped.
+# This many records decide the layout, beyond any that are skipped.
 RECORDS = 100
 
 Record = list[str]
@@ -27,8 +27,8 @@ class Layout(NamedTuple):
     delimiter: str
     width: int
     header: Record | None
-    rows_above: int  # the first data row, the header included
-    lines_above: int  # the same in lines, as a quoted cell may have several
+    rows_above: int  # This many rows lie above the first data row, the header included.
+    lines_above: int  # They take this many lines, as a quoted cell may have several.
 
 
 def is_blank(record: Record) -> bool:
@@ -36,7 +36,7 @@ def is_blank(record: Record) -> bool:
 
 
 def _records(text: str, delimiter: str, count: int) -> tuple[list[Record], list[int]]:
-    """And the lines before each."""
+    """Returns the first records, and the number of lines before each."""
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter)
     records, lines = [], [0]
     for record in itertools.islice(reader, count):
@@ -46,7 +46,7 @@ def _records(text: str, delimiter: str, count: int) -> tuple[list[Record], list[
 
 
 def _usual_width(records: list[Record]) -> tuple[int, float]:
-    """And the share of the records that have it."""
+    """Returns the commonest width, and the share of the records that have it."""
     widths = Counter(len(record) for record in records if not is_blank(record))
     width = max(widths, key=lambda width: (widths[width], width), default=0)
     return width, widths[width] / max(1, widths.total())
@@ -66,7 +66,7 @@ def _delimiter(text: str, skipped: int) -> str:
 
 
 def _looks_like_names(cells: list[str]) -> bool:
-    """Whether numbers count up from 0, as default names do, or are years in order."""
+    """Returns whether numbers count up from 0, as default names do, or are years in order."""
     if not all(cell.strip().isdecimal() and len(cell) < 9 for cell in cells):
         return False
     values = list(map(int, cells))
@@ -78,19 +78,20 @@ def _looks_like_names(cells: list[str]) -> bool:
 
 
 def _stands_out(cells: list[str], below: list[list[str]]) -> bool:
-    """Whether a first row's numbers are whole, or evenly spaced, as those below seldom are."""
+    """Returns whether a first row's numbers are integers or evenly spaced, unlike those below."""
 
-    def whole(cell: str) -> bool:
+    def is_integer(cell: str) -> bool:
         return cell.strip().isdecimal() and len(cell) < 20
 
     def evenly_spaced(row: list[str]) -> bool:
-        values = list(map(int, row)) if all(map(whole, row)) else []
+        values = list(map(int, row)) if all(map(is_integer, row)) else []
         return len(set(values)) > 2 and len({b - a for a, b in itertools.pairwise(values)}) == 1
 
-    if not below or not all(map(whole, cells)) or len(set(cells)) < max(2, len(cells)):
+    if not below or not all(map(is_integer, cells)) or len(set(cells)) < max(2, len(cells)):
         return False
     chance = math.prod(
-        (sum(map(whole, column)) + 0.5) / (len(below) + 1) for column in zip(*below, strict=True)
+        (sum(map(is_integer, column)) + 0.5) / (len(below) + 1)
+        for column in zip(*below, strict=True)
     )
     return chance < 1e-3 or (
         len(below) >= 5 and evenly_spaced(cells) and not any(map(evenly_spaced, below))
@@ -105,7 +106,7 @@ def _unclear(name: str, row: int, record: Record, delimiter: str) -> DataError:
 
 
 def _find_header(name: str, records: dict[int, Record], delimiter: str) -> int | None:
-    """Among the records of the usual width, by row."""
+    """Returns the header's row, if any. `records` maps rows to the records of the usual width."""
     body = list(records.values())[len(records) // 2 :]
     numeric = [
         j
@@ -144,7 +145,7 @@ def _find_header(name: str, records: dict[int, Record], delimiter: str) -> int |
 
 
 def find_layout(name: str, text: str, args: Namespace) -> Layout:
-    """`text` is the file's first whole lines."""
+    """`text` is the file's first complete lines."""
     skipped = args.skip_rows or 0
     delimiter = args.delimiter or _delimiter(text, skipped)
     records, lines = _records(text, delimiter, skipped + RECORDS)

@@ -27,7 +27,7 @@ def _place(table: Table, batch: Batch, index: int, j: int) -> str:
 
 
 def numbers_in(table: Table, batch: Batch, columns: list[int], may_miss: bool) -> np.ndarray:
-    """The batch, which holds these columns, as a column-major matrix. NaN marks what is missing."""
+    """Returns a batch of these columns as a column-major matrix. NaN marks what is missing."""
     X = np.empty((len(batch.rows), len(columns)), order="F")
     for j, cells, out in zip(columns, batch.columns, X.T, strict=True):
         try:

@@ -1,4 +1,4 @@
-"""Parquet: one file, or many that make one table."""
+"""Reads one Parquet file, or many that make one table."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The columns that a partitioned folder keeps in its subfolders' names, such as day=5."""
+"""Reads the columns that a partitioned folder keeps in its subfolders' names, such as day=5."""
 
 from __future__ import annotations
 

@@ -13,7 +13,7 @@ SCHEMA_COPIES = (b"org.apache.spark.sql.parquet.row.metadata", b"parquet.avro.sc
 
 
 def merged_schema(schemas: list[pa.Schema], partitions: dict[str, pa.Array]) -> pa.Schema:
-    """Its metadata also stays true when columns are added."""
+    """Returns the merged schema, whose metadata stays true when columns are added."""
     stored = pa.unify_schemas(schemas, promote_options="permissive")
     everywhere = set(stored.names).intersection(*(schema.names for schema in schemas))
     fields = [_widened(f if f.name in everywhere else f.with_nullable(True)) for f in stored]
@@ -41,12 +41,12 @@ def _widened(field: pa.Field) -> pa.Field:
 
 
 def pandas_index_names(schemas: Iterable[pa.Schema]) -> set[str]:
-    """The columns that hold an index in any of the files."""
+    """Returns the columns that hold an index in any of the files."""
     return {name for schema in schemas for name in _index(schema) if isinstance(name, str)}
 
 
 def pandas_text_names(schema: pa.Schema) -> set[str]:
-    """The columns that were text in pandas, including those that became folders."""
+    """Returns the columns that were text in pandas, including those that became folders."""
     return {
         name
         for name, entry in _entries(schema)
@@ -90,7 +90,7 @@ def _pandas_metadata(schemas: list[pa.Schema], fields: list[pa.Field]) -> dict[s
 
 
 def _describes(entry: dict[str, Any], stored: pa.DataType | None, merged: pa.DataType) -> bool:
-    """Whether a file's entry for a column is true of the merged column."""
+    """Returns whether a file's entry for a column is true of the merged column."""
     if stored is None:  # The column became folders, whose names give only integers or text.
         return pa.types.is_integer(merged) and entry.get("numpy_type") in ("Int32", "Int64")
     if pa.types.is_timestamp(merged) and not merged.tz and merged.unit != "ns":

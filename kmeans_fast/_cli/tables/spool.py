@@ -9,7 +9,7 @@ import numpy as np
 
 
 class Spool:
-    """Rows appended in memory, and past a size to a file without a name, which no kill leaves."""
+    """Collects rows in memory, and past a size in an unnamed file that no kill leaves behind."""
 
     def __init__(self, dtype: type, expected: int, most: int) -> None:
         """`expected` is about how many values will come, and `most` the bytes to hold in memory."""

@@ -1,4 +1,4 @@
-"""What every kind of table offers."""
+"""Defines what every kind of table offers."""
 
 from __future__ import annotations
 
@@ -17,8 +17,8 @@ from .cells import Notation, notation_of
 MAX_COLUMNS = 65_536
 # Columns are told apart by this many rows.
 HEAD_ROWS = 1000
-# Values in a batch, where the format leaves that open. Columns a power of two apart would fight
-# over the same cache sets.
+# A batch has this many values, where the format leaves that open. Columns a power of two apart
+# would compete for the same cache sets.
 BATCH_VALUES = 500_000
 
 A = TypeVar("A")
@@ -29,22 +29,22 @@ Columns = Sequence[pa.Array]
 class Batch(NamedTuple):
     columns: Columns
     file: str
-    rows: np.ndarray  # as a user would count them in that file
+    rows: np.ndarray  # These are the row numbers, as a user would count them in that file.
 
 
 class Table(ABC):
     name: str
-    names: list[str]  # "" where a column has none
+    names: list[str]  # A column without a name has "".
     has_header = True
-    expected_rows: int  # a guess
-    head: Sequence[pa.Array]  # each column's first cells
+    expected_rows: int  # This is only a guess.
+    head: Sequence[pa.Array]  # These are each column's first cells.
     schema: pa.Schema
     notation = Notation()
-    decimal: str | None = None  # as the user gave it
-    index_names: Collection[str] = ()  # of columns that the file says are an index
-    empty_rows = 0  # that the last reading passed over between others
+    decimal: str | None = None  # This is the decimal mark that the user gave.
+    index_names: Collection[str] = ()  # The file says that these columns are an index.
+    empty_rows = 0  # The last reading passed over this many empty rows between others.
     delimiter = ","
-    # The first cell that is not UTF-8 in what has been read, if any.
+    # This locates the first cell that is not UTF-8 in what has been read, if any.
     undecodable: str | None = None
 
     def settle_notation(self, columns: Iterable[int]) -> None:
@@ -52,7 +52,7 @@ class Table(ABC):
 
     @abstractmethod
     def batches(self, columns: list[int]) -> Iterator[Batch]:
-        """Some columns of all the rows, in order."""
+        """Yields some columns of all the rows, in order."""
 
 
 def require_few_columns(name: str, count: int, cure: str = "Save wider data as .npy.") -> None:
@@ -63,7 +63,7 @@ def require_few_columns(name: str, count: int, cure: str = "Save wider data as .
 
 
 def overlapped(task: Callable[[A], B], items: Iterable[A]) -> Iterator[B]:
-    """Like `map`, but each task runs while the next item is being made."""
+    """Acts like `map`, but each task runs while the next item is being made."""
     with ThreadPoolExecutor(1) as pool:
         running = None
         for item in items:

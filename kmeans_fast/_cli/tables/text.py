@@ -1,4 +1,4 @@
-"""CSV and TSV. Cells stay the bytes that they were, unless an encoding says otherwise."""
+"""Reads CSV and TSV. Cells stay the bytes that they were, unless an encoding says otherwise."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ BLOCK_BYTES = 2**20
 ROWS_IN_A_BLOCK = 256
 # The layout is found from this much, or from this many lines if they are long.
 HEAD_BYTES, HEAD_LINES = 2**18, 8
-# The cells that settle the notation, and the columns' kinds.
+# This many cells settle the notation and the columns' kinds.
 HEAD_CELLS = 100_000
 OTHER_FORMATS = {
     b"PK\x03\x04": "a ZIP archive, such as .xlsx or .npz",
@@ -62,7 +62,7 @@ class TextTable(Table):
         self.has_header = header is not None
         self.header = header or [""] * self._layout.width
         self.names = [name.strip() for name in self.header]
-        self.names[0] = self.names[0].removeprefix("# ")  # as numpy.savetxt writes a header
+        self.names[0] = self.names[0].removeprefix("# ")  # numpy.savetxt writes this prefix.
         self.schema = pa.schema([("", pa.string())] * len(self.names))
         first = next(self.batches(list(range(len(self.names)))), None)
         if first is None:
@@ -72,7 +72,7 @@ class TextTable(Table):
         self.decimal = args.decimal
 
     def _spool(self, path: str) -> str:
-        """A pipe is read twice, so it goes to a file without a name, which no kill leaves."""
+        """A pipe is read twice, so it goes to an unnamed file that no kill leaves behind."""
         self._copy = tempfile.TemporaryFile()  # noqa: SIM115
         with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as pipe:
             shutil.copyfileobj(pipe, self._copy)
@@ -171,7 +171,7 @@ class TextTable(Table):
             raise DataError(f"{self.name} cannot be read: {error}") from None
 
     def _records(self) -> Iterator[tuple[list[pa.Array], np.ndarray]]:
-        """Each block's columns and row numbers, less the blank rows of another width."""
+        """Yields each block's columns and row numbers, less the blank rows of another width."""
         names, above = [str(j) for j in range(len(self.names))], self._layout.rows_above
         read = pyarrow.csv.ReadOptions(use_threads=False, column_names=names)
         convert = pyarrow.csv.ConvertOptions(

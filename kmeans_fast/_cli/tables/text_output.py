@@ -39,7 +39,7 @@ def write_text(
         distances = columns[-1].cast(pa.string())
         if isinstance(table, TextTable) and table.notation.decimal == ",":
             distances = pc.replace_substring(distances, ".", ",")
-        if header:  # Only now, so that a bad first batch leaves standard output empty.
+        if header:  # It waits until now, so a bad first batch leaves the output empty.
             file.write(formatter.lines(header))
             header.clear()
         file.write(formatter.lines([*columns[:-1], distances]))
@@ -54,7 +54,7 @@ class Formatter:
 
     def __init__(self, delimiter: str, verbatim: bool) -> None:
         self._delimiter, self._verbatim = delimiter, verbatim
-        self.formulas = 0  # the cells that got an apostrophe
+        self.formulas = 0  # This many cells got an apostrophe.
 
     def lines(self, columns: Columns) -> pa.Buffer:
         cells = list(map(self._cells, columns))

@@ -18,7 +18,7 @@ class Totals:
         self._sums, self._last = self._sums + sums, X[-1]
 
     def end(self, kept: np.ndarray) -> bool:
-        """Whether the last of the kept rows is that row."""
+        """Returns whether the last of the kept rows sums the others."""
         summed = np.isclose(self._last, self._sums / 2, rtol=1e-5, atol=0)
         if (
             len(kept) <= LEAST_SUMMED

@@ -13,6 +13,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import kmeans_fast as kf
+from kmeans_fast._backends.sources import open_rows
+from kmeans_fast._core import checks
 from kmeans_fast._storage.atomic import replacing
 
 from .data import Data, open_table, plain_array
@@ -40,8 +42,22 @@ def _params(args: Namespace, earlier: kf.KMeans | None = None) -> dict[str, Any]
     if args.metric:
         params.pop("p", None)
     params |= {name: v for name in PARAMETERS if (v := getattr(args, name, None)) is not None}
-    kf.KMeans(**params)._require_sound_params()
+    model = kf.KMeans(**params)
+    model._require_sound_params()
+    _require_device(model, args, fitting=True)
     return params | {"init": earlier or args.init or "auto", "verbose": _shows_bar(args)}
+
+
+def _require_device(model: kf.KMeans, args: Namespace, fitting: bool) -> None:
+    """Opens one row on the GPU, if it was asked for, to learn whether it can run this model."""
+    if not checks.device(args.device or "auto").startswith("cuda"):
+        return
+    try:
+        row = open_rows(np.ones((1, 1)), None, 1, model._options(), device=args.device)
+        if fitting:
+            row.require_supported()
+    except (ImportError, RuntimeError, ValueError) as error:
+        raise UsageError(str(error).replace("device='cpu'", "--device cpu")) from None
 
 
 def _shows_bar(args: Namespace) -> bool:
@@ -171,6 +187,7 @@ def predict(args: Namespace) -> None:
     model = kf.load(args.model)
     if args.missing == "mean" and not hasattr(model, "fill_values_"):
         raise UsageError("--missing mean needs a model that was fitted with it; try --missing drop")
+    _require_device(model, args, fitting=False)
     table = open_table(args, files)
     selection = choose_columns(table, args, model)
     _ready_to_stream(model, args)

@@ -11,6 +11,7 @@ import numpy as np
 from kmeans_fast._backends.cpu.rows import Rows
 from kmeans_fast._backends.sources import open_rows
 from kmeans_fast._core import checks
+from kmeans_fast._core.errors import ParameterError
 from kmeans_fast._core.progress import Progress
 from kmeans_fast._core.seam import Partition, Prepared
 from kmeans_fast._core.text_table import TextTable
@@ -169,7 +170,7 @@ def choose_k(
         raise ValueError(f"choose_k does not take {name}: it makes many fits, one for each k")
     template, precision = KMeans().set_params(**params), checked_precision(precision)
     if checks.device(template.device).startswith("cuda"):
-        raise ValueError("choose_k is not supported on the GPU. Pass device='cpu'.")
+        raise ParameterError("choose_k is not supported on the GPU. Pass device='cpu'.")
     if not (isinstance(template.init, str) or callable(template.init)):
         checks.refuse("init", template.init, "a name or a callable in choose_k")
     plan, rng = template._plan(), checks.generator(template.random_state)

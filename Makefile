@@ -8,7 +8,8 @@ PIP := $(RUN) -m pip --quiet
 PYTEST := $(RUN) -P -m pytest
 # Warnings fail the build in CI, but never a user's first try on another compiler.
 STRICT := $(if $(CI),-Csetup-args=-Dwerror=true)
-ON_GPU := arbiter estimator input lloyd sums
+ON_GPU := $(addprefix tests/,backends/cpu/test_arbiter.py core/test_sums.py \
+	estimator/test_estimator.py fit/test_lloyd.py input/test_input.py)
 C_FILES := $(wildcard csrc/*.[ch] csrc/*/*.[ch] csrc/*/*/*.h csrc/*/*/*/*.h csrc/cuda/* tests/*.h)
 
 .PHONY: demo test lint format bench microbench test-slow test-sanitized test-no-openmp \
@@ -45,8 +46,8 @@ test-slow: $(VENV)/installed $(VENV)/group-test
 # The GPU's own tests, and then the hard cases with every estimator on it.
 test-gpu: $(VENV)/installed $(VENV)/group-test
 	$(PIP) install --no-build-isolation --editable ".[cuda]" -Cbuild-dir=build/dev
-	$(PYTEST) -q -m '' tests/test_gpu.py
-	$(PYTEST) -q --gpu $(patsubst %,tests/test_%.py,$(ON_GPU))
+	$(PYTEST) -q -m '' tests/backends/cuda/test_gpu.py
+	$(PYTEST) -q --gpu $(ON_GPU)
 
 # These build the kernels another way, and test that build.
 test-sanitized test-no-openmp test-avx512 test-neon test-install test-wheel test-clang: \

@@ -1,5 +1,6 @@
 """Short, obviously right versions of what the kernels do, and data that is hard on them."""
 
+import math
 from fractions import Fraction
 
 import numpy as np
@@ -21,6 +22,20 @@ def exact_mean(X, weights=None):
     weights = [Fraction(1)] * len(X) if weights is None else [Fraction(w) for w in weights.tolist()]
     sums = [sum(w * Fraction(x) for w, x in zip(weights, c, strict=True)) for c in X.T.tolist()]
     return np.array([float(total / sum(weights)) for total in sums])
+
+
+def greedy_seeds(X, k, weights, trials, seed, p=2):
+    """The rows that greedy k-means++ chooses."""
+    rng, costs, chosen = np.random.default_rng(seed), np.ones(len(X)), []
+    for step in range(k):
+        mass = np.cumsum(weights * costs)
+        drawn = np.searchsorted(mass, rng.random(trials if step else 1) * mass[-1], "right")
+        after = distances(X, X[drawn], p).T ** p
+        after = np.minimum(after, costs) if step else after
+        best = np.argmax([math.fsum(weights * (costs - trial)) for trial in after])
+        chosen.append(drawn[best])
+        costs = after[best]
+    return chosen
 
 
 def blobs(n, d, count, seed=0, spread=1.0):

@@ -6,7 +6,8 @@ variant=$1 && shift
 root=$PWD
 out=$root/build/$variant
 packages=$(python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
-kernel_tests=(tests/test_{paths,sums,arbiter,seeding,estimator,metrics,sparse,trimming,hartigan}.py)
+kernel_tests=(tests/core tests/backends/cpu tests/fit/test_{search,seeding}.py
+    tests/estimator/test_estimator.py)
 
 build() {
     meson setup --reconfigure "$out/meson" -Dwerror=true "$@" >/dev/null

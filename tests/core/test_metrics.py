@@ -19,7 +19,6 @@ from kmeans_fast._backends.cpu import medians
 from kmeans_fast._backends.cpu.rows import Rows
 from kmeans_fast._core.metrics import metric_named
 from kmeans_fast._core.seam import Options
-from test_seeding import plain_greedy
 
 # Parameters, SciPy's name for the distance, and the power of it that is summed.
 METRICS = [
@@ -139,7 +138,7 @@ def test_tiny_values_to_a_high_power(seed):
 def test_seeding_uses_the_metrics_cost(isa, p):
     X = reference.blobs(700, 6, 9)
     indices = kf.kmeans_plusplus(X, 12, metric="minkowski", p=p, random_state=1)[1]
-    assert indices.tolist() == plain_greedy(X, 12, np.ones(700), 4, 1, p)
+    assert indices.tolist() == reference.greedy_seeds(X, 12, np.ones(700), 4, 1, p)
 
 
 @pytest.mark.parametrize(
@@ -245,7 +244,7 @@ def test_a_cosine_summary_has_one_unit(params, overall):
 
 
 def test_the_manuals_kilometres_are_true_within_a_city():
-    page, recipe = (Path(__file__).parent.parent / "docs/metrics.md").read_text("utf-8"), {}
+    page, recipe = (Path(__file__).parents[2] / "docs/metrics.md").read_text("utf-8"), {}
     exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], recipe)
     places = np.random.default_rng(0).normal([48.86, 2.35], 0.01, (300, 2)).astype(np.float32)
     points = recipe["on_sphere"](places)

@@ -1,4 +1,3 @@
-import math
 from dataclasses import replace
 from unittest import mock
 
@@ -16,19 +15,6 @@ from kmeans_fast._core.seam import Options
 from kmeans_fast._fit.start.classical import random_rows
 
 
-def plain_greedy(X, k, weights, trials, seed, p=2):
-    rng, costs, chosen = np.random.default_rng(seed), np.ones(len(X)), []
-    for step in range(k):
-        mass = np.cumsum(weights * costs)
-        drawn = np.searchsorted(mass, rng.random(trials if step else 1) * mass[-1], "right")
-        after = reference.distances(X, X[drawn], p).T ** p
-        after = np.minimum(after, costs) if step else after
-        best = np.argmax([math.fsum(weights * (costs - trial)) for trial in after])
-        chosen.append(drawn[best])
-        costs = after[best]
-    return chosen
-
-
 @given(
     n=st.integers(200, 900),
     d=st.integers(1, 40),
@@ -38,7 +24,7 @@ def plain_greedy(X, k, weights, trials, seed, p=2):
 )
 def test_equals_the_plain_greedy_algorithm(isa, n, d, k, trials, strain):
     X, weights = reference.strained(strain, n, d), np.random.default_rng(0).random(n)
-    expected = plain_greedy(X, k, weights, trials, n)
+    expected = reference.greedy_seeds(X, k, weights, trials, n)
     for path in [path for path in forcing.every_path(d) if isinstance(path, paths.Tiles)][::2]:
         with mock.patch.object(
             planning, "plan_tiles", return_value=replace(path, cached=n % 2)

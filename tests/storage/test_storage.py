@@ -19,7 +19,7 @@ from kmeans_fast._storage import checkpoint
 
 X = reference.blobs(600, 3, 5, spread=3)
 FRAME = pd.DataFrame(X, columns=["größe", "a\0b", ""])
-FORMATS = Path(__file__).parent / "formats"
+FORMATS = Path(__file__).parents[1] / "formats"
 
 
 def full_model():

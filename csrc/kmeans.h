@@ -158,10 +158,6 @@ typedef struct kf_seeder kf_seeder;
 enum {
     /* A seeder compares at most this many trial seeds at once. */
     KF_MAX_TRIALS = 16,
-    /* From this many vectors in a packed row, scoring along the row repays adding up the lanes.
-       That kernel takes KF_LINES_AT_ONCE centres at a time. */
-    KF_LINE_VECTORS = 12,
-    KF_LINES_AT_ONCE = 4,
     /* A screen's block has at least KF_MIN_BLOCK rows, unless the rows are dense and would take
        more than KF_MAX_BLOCK_WORDS 32-bit words. Then it has at least KF_MIN_WIDE_BLOCK. */
     KF_MIN_BLOCK = 128,
@@ -299,8 +295,8 @@ typedef struct {
     /* A screen keeps its first `cached` rows packed, in whole blocks. Sparse rows need KF_FLOATS,
      * and must all be cached. */
     kf_screen *(*new_screen)(kf_job *, kf_arena *, const kf_rows *, kf_precision, int64_t cached);
-    /* `tile_size` must be a multiple of `lanes`, or for dense rows a multiple of 4. With `bounded`,
-     * the tiles keep distance bounds between calls. */
+    /* `tile_size` must be a multiple of `lanes`. With `bounded`, the tiles keep distance bounds
+     * between calls. */
     kf_tiles *(*new_tiles)(kf_job *, kf_arena *, kf_screen *, const kf_centres *, int64_t tile_size,
                            bool bounded);
     /* `assign_by_tiles` fails with KF_TOO_COARSE once the screen has wasted more than

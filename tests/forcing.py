@@ -32,8 +32,6 @@ def every_path(d, p=2):
     for precision in ["float32", "int16", "int8"] if p == 2 else ["float32"]:
         found += [
             paths.Tiles(precision, True, lanes, True),
-            paths.Tiles(precision, True, 4, True),
-            paths.Tiles(precision, False, 12, False),
             paths.Tiles(precision, 0.5, panel, True),
             paths.Tiles(precision, True, 3 * panel, True),
             paths.Tiles(precision, False, 2 * panel, False),

@@ -33,8 +33,9 @@ enum {
     /* The score kernel prefetches this many narrow packed rows ahead. */
     LOOK_AHEAD = 24,
 
-    /* From this many vectors in a packed row, scoring along it repays adding up the lanes. */
-    LINE_VECTORS = KF_LINE_VECTORS,
+    /* From this many vectors in a packed row, seeding scores along the row. That then repays
+     * adding up the lanes. */
+    LINE_VECTORS = 12,
 
     /* A sample of this many rows sets a screen's origin and scale. */
     FRAME_SAMPLE = 64,

@@ -4,7 +4,7 @@
 
 #include "bounds.h"
 
-enum { LINES = 0, LINES_AT_ONCE = KF_LINES_AT_ONCE, PACKED_CENTRES = 16 };
+enum { LINES = 0, LINES_AT_ONCE = 4, PACKED_CENTRES = 16 };
 
 typedef struct {
     int vectors;      /* vectors in a panel: 1, TILE_VECTORS or LINES */

@@ -1,5 +1,5 @@
-/* This micro-kernel is for wide rows. It runs along a few rows and four centres, and adds up the
- * lanes at the end. So a tile can be as small as four centres, with no lane idle. */
+/* This micro-kernel seeds wide rows. It runs along a few rows and four centres, and adds up the
+ * lanes at the end. So as few as four trial seeds leave no lane idle. */
 #pragma once
 
 #include "score.h"

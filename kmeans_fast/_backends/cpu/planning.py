@@ -135,10 +135,6 @@ def plan_tiles(shape: Shape, precision: str) -> Tiles:
     _, lanes, panel, _ = _kernels.build()
     words = 0 if sparse else math.ceil(d / VALUES_IN_A_WORD[precision])
     row_bytes, smallest = 12 + 4 * words, lanes if k <= lanes else panel
-    # Long rows can be scored against a few centres at a time, with no lane idle.
-    in_lines = _kernels.LINES_AT_ONCE * math.ceil(k / _kernels.LINES_AT_ONCE)
-    if words >= _kernels.LINE_VECTORS * lanes and in_lines <= 0.75 * smallest:
-        smallest = in_lines
     # With many centres in few columns, bounds for the smallest tiles cost more than they save.
     finest = math.ceil(k / smallest / max(1, round(5 * math.sqrt(k / (d + 4)) / smallest)))
     least_bounds = BOUND_BYTES * (1 + min(finest, 4))

@@ -43,9 +43,7 @@ static kf_tiles *new_tiles(kf_job *job, kf_arena *arena, kf_screen *screen,
         return NULL;
     int64_t k = centres->k;
     *t = (kf_tiles){screen, centres, .size = tile_size, .count = parts_of(k, tile_size)};
-    int vectors = tile_size % (TILE_VECTORS * LANES) == 0    ? TILE_VECTORS
-                  : tile_size % LANES || suits_lines(screen) ? LINES
-                                                             : 1;
+    int vectors = tile_size % (TILE_VECTORS * LANES) == 0 ? TILE_VECTORS : 1;
     t->panels = new_panels(job, arena, screen, k, vectors);
     t->index_bits = 64 - __builtin_clzll((uint64_t)tile_size - 1);
     t->slot_of = TAKE(job, arena, int32_t, k);

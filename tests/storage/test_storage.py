@@ -4,6 +4,7 @@ import io
 import json
 import logging
 import os
+import pickle
 import zipfile
 from pathlib import Path
 
@@ -56,6 +57,18 @@ def test_a_model_comes_back_whole(make, tmp_path):
     assert os.listdir(tmp_path) == ["model.npz"]
     with np.load(tmp_path / "model.npz", allow_pickle=False) as plain:
         assert json.loads(plain["header"].item())["version"] == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "labels"), [("plain", [1, 0]), ("standardized", [0, 1]), ("streamed", [1, 0])]
+)
+def test_a_pickle_from_an_earlier_release_still_predicts(name, labels):
+    """Release 2d92e4f wrote this file. Only scaling lets the first column decide these labels."""
+    model = pickle.loads((FORMATS / "models-1.pickle").read_bytes())[name]
+    assert type(model) is kf.KMeans
+    assert model.cluster_centers_.tolist() == [[0.5, 50], [10.5, 1050]]
+    assert model.predict([[0, 600], [11, 500]]).tolist() == labels
+    assert model.summary()["size"].tolist() == [4, 4, 8]
 
 
 def test_format_1_still_opens():

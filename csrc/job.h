@@ -27,6 +27,7 @@ typedef struct {
     int threads;
     int (*interrupted)(void); /* polled on the calling thread */
     kf_arena scratch;         /* freed by the caller when the call returns */
+    int team;                 /* the threads that ran the latest kf_parallel */
     int status;
     double next_poll;
     kf_float_mode callers_mode; /* put back when the call returns */

@@ -154,6 +154,15 @@ typedef struct kf_tiles kf_tiles;
 typedef struct kf_boxes kf_boxes;
 typedef struct kf_seeder kf_seeder;
 
+/* These count what a set of tiles has done. No result shows it, so the tests read it here. */
+typedef struct {
+    int64_t reused_stamps; /* passes that replaced the oldest of the past centres */
+    int64_t regroupings;   /* passes that first regrouped the centres by their shifts */
+    int64_t gap_passes;    /* passes that measured the gaps between centres */
+    int64_t gap_skips;     /* rows, or pairs of a row and a tile, that the gaps ruled out */
+    int64_t threads;       /* the threads that ran the latest pass */
+} kf_tile_counts;
+
 /* Python plans with these constants too, and reads them from kmeans_fast._kernels. */
 enum {
     /* A seeder compares at most this many trial seeds at once. */
@@ -304,6 +313,7 @@ typedef struct {
      * not use these tiles again. */
     void (*assign_by_tiles)(kf_job *, kf_tiles *, kf_ledger *, bool random_ties,
                             double max_rechecks);
+    kf_tile_counts (*tile_counts)(const kf_tiles *);
 
     /* Boxes need dense rows, n < 2^31 and d <= 8. The binning may be NULL. */
     kf_boxes *(*new_boxes)(kf_job *, kf_arena *, const kf_rows *, const kf_binning *);

@@ -125,11 +125,13 @@ static int team_for(int wanted) {
 
 void kf_parallel(kf_job *job, int64_t count, kf_task task, void *context) {
     queue q = {job, task, context, count, 0};
+    job->team = 1;
 #ifdef _OPENMP
     /* The whole team always runs, because libgomp ends and restarts threads when the team's size
      * changes. */
     int threads = job->threads > 1 && count > 1 ? team_for(job->threads) : 1;
     if (threads > 1) {
+        job->team = threads;
 #pragma omp parallel num_threads(threads)
         {
             /* Other libraries share these threads, and may have left them in any mode. */

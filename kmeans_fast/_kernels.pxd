@@ -21,7 +21,7 @@ cdef extern from "kmeans.h" nogil:
         void *newest
 
     ctypedef struct kf_job:
-        int threads
+        int threads, team
         int (*interrupted)() noexcept nogil
         kf_arena scratch
         int status
@@ -114,6 +114,9 @@ cdef extern from "kmeans.h" nogil:
     ctypedef struct kf_boxes
     ctypedef struct kf_seeder
 
+    ctypedef struct kf_tile_counts:
+        int64_t reused_stamps, regroupings, gap_passes, gap_skips, threads
+
     ctypedef struct kf_kernels:
         const char *name
         int lanes, panel
@@ -174,6 +177,7 @@ cdef extern from "kmeans.h" nogil:
             kf_job *, kf_arena *, kf_screen *, const kf_centres *, int64_t, bint
         ) nogil
         void assign_by_tiles(kf_job *, kf_tiles *, kf_ledger *, bint, double) nogil
+        kf_tile_counts tile_counts(const kf_tiles *)
         kf_boxes *new_boxes(kf_job *, kf_arena *, const kf_rows *, const kf_binning *) nogil
         void assign_by_boxes(
             kf_job *, kf_boxes *, const kf_centres *, kf_ledger *, bint, bint

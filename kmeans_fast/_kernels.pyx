@@ -69,7 +69,7 @@ cdef int interrupted() noexcept with gil:
 
 cdef kf_job new_job(int threads) noexcept:
     cdef kf_job job
-    job.threads, job.status, job.next_poll = threads, KF_OK, 0
+    job.threads, job.team, job.status, job.next_poll = threads, 1, KF_OK, 0
     job.interrupted = interrupted
     job.scratch.newest = NULL
     job.callers_mode = kf_swap_float_mode(KF_DEFAULT_FLOAT_MODE)

@@ -64,6 +64,9 @@ cdef class Tiles(Owner):
             )
         finish(&job)
 
+    def counts(self):
+        return self.matrix.kernels.tile_counts(self.tiles)
+
     def mark(self, Ledger ledger, double min_distance, marks):
         cdef void *to = address(marks)
         cdef kf_job job = self.matrix.job()

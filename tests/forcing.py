@@ -1,6 +1,7 @@
 """Forces an instruction set, a path or threads on whatever runs inside."""
 
-from contextlib import contextmanager
+import sys
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from unittest import mock
 
@@ -12,6 +13,7 @@ from kmeans_fast._estimator import parameters
 from kmeans_fast._input.arrays import library_of
 
 INSTRUCTION_SETS = _kernels.instruction_sets()
+HAS_THREADS = _kernels.openmp_threads() > 0
 
 
 @contextmanager
@@ -41,10 +43,25 @@ def every_path(d, p=2):
 
 @contextmanager
 def path(chosen):
-    """Gives every partition a copy of the chosen path, which then never proves too coarse."""
-    with mock.patch.object(planning, "choose_path", side_effect=lambda *_: replace(chosen)) as used:
-        yield
-    assert used.called
+    """Gives every partition a copy of the chosen path, which then never proves too coarse.
+
+    Yields the list of those copies.
+    """
+    copies = []
+
+    def choose(*_):
+        copies.append(replace(chosen))
+        return copies[-1]
+
+    with mock.patch.object(planning, "choose_path", choose):
+        yield copies
+    assert copies
+
+
+def tile_counts(used):
+    """Returns what the kernels counted for a `paths.Tiles` that has run."""
+    (tiles,) = (value for value in vars(used).values() if isinstance(value, _kernels.Tiles))
+    return tiles.counts()
 
 
 def gpu():
@@ -58,5 +75,27 @@ def gpu():
     return mock.patch.object(parameters, "open_rows", open_rows)
 
 
+@contextmanager
 def threads_on_small_jobs():
-    return mock.patch.object(machine, "WORK_PER_THREAD", 1)
+    """Gives threads to any job, even on one core. Fails if no job got more than one."""
+    threads_for, given = machine.threads_for, [1]
+
+    def spy(work, n_threads):
+        given.append(threads_for(work, n_threads or 2))
+        return given[-1]
+
+    with ExitStack() as patches:
+        patches.enter_context(mock.patch.object(machine, "WORK_PER_THREAD", 1))
+        for name, module in list(sys.modules.items()):
+            if name.startswith("kmeans_fast.") and vars(module).get("threads_for") is threads_for:
+                patches.enter_context(mock.patch.object(module, "threads_for", spy))
+        yield
+    assert (max(given) > 1) == HAS_THREADS
+
+
+@contextmanager
+def called(owner, name):
+    """Fails unless this function is called inside. Yields the mock that records the calls."""
+    with mock.patch.object(owner, name, autospec=True, side_effect=getattr(owner, name)) as spy:
+        yield spy
+    assert spy.called, f"{name} was never called"

@@ -11,7 +11,9 @@ ROOT = Path(__file__).parent.parent
 
 
 def having(text, paths):
-    return [path for path in sorted(paths) if text in path.read_text()]
+    found = [path for path in sorted(paths) if text in path.read_text()]
+    assert found, f"No file holds {text}, so pytest would skip the test."
+    return found
 
 
 @pytest.mark.parametrize(
@@ -30,7 +32,9 @@ def test_docstrings(path):
 )
 def test_pages(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    names = {}
-    for example in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL):
+    text, names = page.read_text(), {}
+    examples = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
+    assert len(examples) == text.count("```python"), "A malformed fence hides an example."
+    for example in examples:
         exec(compile(example, page.name, "exec"), names)
-    assert names
+    assert names.keys() - {"__builtins__"}, "The examples defined nothing."

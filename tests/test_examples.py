@@ -51,6 +51,7 @@ def test_texts(run, tmp_path):
 def test_dask(run):
     lines = run("dask_cluster.py").splitlines()
     assert lines[-1].split()[-1] == lines[1].split()[1].replace(",", "")
+    assert len(lines) > 17
     assert all(
         line.split()[3] in ("0.0624", "0.0625", "0.0626", "0.062", "0.063") for line in lines[1:17]
     )

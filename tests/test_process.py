@@ -30,12 +30,12 @@ measures_memory = pytest.mark.skipif(
 def test_same_bits_on_any_number_of_threads(n, d):
     X, weights = reference.blobs(n, d, 9, spread=3), np.random.default_rng(0).random(n)
     results = set()
-    for threads in (1, 2, 3, 8, 400):
-        with forcing.threads_on_small_jobs():
+    with forcing.threads_on_small_jobs():
+        for threads in (1, 2, 3, 8, 400):
             model = kf.KMeans(20, random_state=0, n_threads=threads, max_iter=20).fit(
                 X, None, weights
             )
-        results.add((model.cluster_centers_.tobytes(), model.labels_.tobytes(), model.inertia_))
+            results.add((model.cluster_centers_.tobytes(), model.labels_.tobytes(), model.inertia_))
     assert len(results) == 1
 
 

@@ -62,6 +62,7 @@ const kf_kernels KF_BUILD = {
     .new_screen = new_screen,
     .new_tiles = new_tiles,
     .assign_by_tiles = assign_by_tiles,
+    .tile_counts = tile_counts,
     .new_boxes = new_boxes,
     .assign_by_boxes = assign_by_boxes,
     .publish_labels = publish_labels,

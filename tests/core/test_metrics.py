@@ -3,6 +3,7 @@
 import itertools
 import re
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -15,10 +16,8 @@ from sklearn.metrics.pairwise import haversine_distances
 import forcing
 import kmeans_fast as kf
 import reference
+from kmeans_fast import _kernels
 from kmeans_fast._backends.cpu import medians
-from kmeans_fast._backends.cpu.rows import Rows
-from kmeans_fast._core.metrics import metric_named
-from kmeans_fast._core.seam import Options
 
 # Parameters, SciPy's name for the distance, and the power of it that is summed.
 METRICS = [
@@ -220,13 +219,13 @@ def test_counted_medians_equal_selected_ones(isa, d, dtype, monkeypatch):
     X[1:40:2] = 200 + np.arange(20)[:, None]  # A cluster of values that the sample misses.
     model = kf.KMeans(5, init=X[[0, 1, 2, 4, 6]], metric="manhattan", max_iter=6, n_threads=2)
     monkeypatch.setattr(medians, "SAMPLE_ROWS", 10_000)
-    with forcing.threads_on_small_jobs():
-        assert medians.count_bytes(
-            Rows(X, None, 5, Options(metric_named("manhattan", None))).prepared(), 5
-        )
-        counted = model.fit(X).cluster_centers_
-    monkeypatch.setattr(medians, "LEAST_ROWS", 10**9)
-    assert counted.tobytes() == model.fit(X).cluster_centers_.tobytes()
+    with mock.patch.object(_kernels, "Histograms", wraps=_kernels.Histograms) as histograms:
+        with forcing.threads_on_small_jobs():
+            counted = model.fit(X).cluster_centers_
+        assert histograms.call_count == 1
+        monkeypatch.setattr(medians, "LEAST_ROWS", 10**9)
+        assert counted.tobytes() == model.fit(X).cluster_centers_.tobytes()
+        assert histograms.call_count == 1
 
 
 @pytest.mark.parametrize(

@@ -136,7 +136,7 @@ def test_more_centres_than_distinct_rows_takes_few_passes(monkeypatch, form):
     with pytest.warns(kf.ConvergenceWarning):
         model.fit(X)
     assert model.inertia_ == 0
-    assert len(passes) <= 6
+    assert 0 < len(passes) <= 6
 
 
 def test_shards_reseed_among_ties_as_rows_in_memory_do():

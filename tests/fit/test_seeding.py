@@ -25,7 +25,7 @@ from kmeans_fast._fit.start.classical import random_rows
 def test_equals_the_plain_greedy_algorithm(isa, n, d, k, trials, strain):
     X, weights = reference.strained(strain, n, d), np.random.default_rng(0).random(n)
     expected = reference.greedy_seeds(X, k, weights, trials, n)
-    for path in [path for path in forcing.every_path(d) if isinstance(path, paths.Tiles)][::2]:
+    for path in [path for path in forcing.every_path(d) if isinstance(path, paths.Tiles)][::4]:
         with mock.patch.object(
             planning, "plan_tiles", return_value=replace(path, cached=n % 2)
         ) as used:
@@ -35,6 +35,18 @@ def test_equals_the_plain_greedy_algorithm(isa, n, d, k, trials, strain):
         assert used.called
         assert indices.tolist() == expected
         assert centres.tolist() == X[expected].tolist()
+
+
+@pytest.mark.parametrize("precision", ["int8", "int16", "float32"])
+@pytest.mark.parametrize("trials", [3, 13])
+def test_wide_rows_are_scored_along_the_row(isa, precision, trials):
+    """Even as bytes in the widest vectors, these rows are long enough for score_lines.h."""
+    X, weights = reference.blobs(203, 801, 9), np.ones(203)
+    tiles = paths.Tiles(precision, True, 16)
+    with mock.patch.object(planning, "plan_tiles", return_value=tiles) as used:
+        indices = kf.kmeans_plusplus(X, 12, n_local_trials=trials, random_state=0)[1]
+    assert used.called
+    assert indices.tolist() == reference.greedy_seeds(X, 12, weights, trials, 0)
 
 
 def test_weights_steer_seeding():

@@ -61,10 +61,14 @@ def test_sorted_columns_equal_pairs(isa, strain, k, spare):
         score = kf.silhouette_score(X, labels, sample_weight=weights, **options)
         return [score, *kf.silhouette_samples(X, labels, **options)]
 
-    with mock.patch.multiple(manhattan, PIECE=700, _spare_bytes=lambda rows: spare):
+    with (
+        mock.patch.multiple(manhattan, PIECE=700, _spare_bytes=lambda rows: spare),
+        forcing.called(exact, "manhattan_silhouettes"),
+    ):
         swept = both()
-    with mock.patch.object(exact, "sorting_pays", return_value=False):
+    with mock.patch.object(exact, "sorting_pays", return_value=False) as refused:
         np.testing.assert_allclose(swept, both(), atol=1e-9)
+    assert refused.called
 
 
 @pytest.mark.parametrize("sparse", [False, True])

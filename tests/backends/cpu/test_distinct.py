@@ -61,4 +61,5 @@ def test_same_bits_as_without_grouping(params, distinct_rows):
     model = kf.KMeans(12, **{"init": "random", "n_init": 1, "random_state": 0} | params)
     found = dict(vars(model.fit(X)))
     with mock.patch.object(repeats, "LEAST_ROWS", 2**40):
+        assert groups_of(X) is None
         np.testing.assert_equal(found, vars(model.fit(X)))

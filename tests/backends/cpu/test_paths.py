@@ -26,15 +26,29 @@ def steps(X, start, weights, options, count=4):
 
 
 def assert_paths_agree(X, k, weights=None, p=2):
+    """Returns the paths that ran."""
     options = Options(metric_named("minkowski", p), n_threads=2)
     start = X[np.random.default_rng(k).integers(len(X), size=k)]
-    with forcing.instruction_set("baseline"), forcing.path(paths.Plain()):
+    with forcing.instruction_set(forcing.INSTRUCTION_SETS[-1]), forcing.path(paths.Plain()):
         expected = steps(X, start, weights, options)
     for centres, labels, _ in expected[::3]:
         reference.assert_nearest(X, centres, labels, p)
+    ran = []
     for path in forcing.every_path(X.shape[1], p):
-        with forcing.path(path):
+        with forcing.path(path) as used:
             np.testing.assert_equal(steps(X, start, weights, options), expected, err_msg=str(path))
+        ran += used
+    return ran
+
+
+def counts_of_bounded_tiles(X, k, count, p=2):
+    """Checks that bounds change none of `count` steps, and returns what those tiles counted."""
+    options, traces = Options(metric_named("minkowski", p)), []
+    for bounded in (False, True):
+        with forcing.path(paths.Tiles("int16" if p == 2 else "float32", True, 16, bounded)) as used:
+            traces.append(steps(X, X[:k], None, options, count))
+    np.testing.assert_equal(*traces)
+    return forcing.tile_counts(*used)
 
 
 @given(
@@ -57,7 +71,9 @@ def test_ragged_shapes(isa, powers, n, d, k, strain, dtype, weighted):
 @pytest.mark.parametrize(("n", "d", "dtype"), [(9000, 2, "f8"), (5000, 3, "f4"), (1500, 37, "f4")])
 def test_hard_data_on_threads(isa, strain, n, d, dtype):
     with forcing.threads_on_small_jobs():
-        assert_paths_agree(reference.strained(strain, n, d, dtype=dtype), 50)
+        ran = assert_paths_agree(reference.strained(strain, n, d, dtype=dtype), 50)
+    teams = {forcing.tile_counts(path)["threads"] for path in ran if isinstance(path, paths.Tiles)}
+    assert teams == {2 if forcing.HAS_THREADS else 1}
 
 
 @pytest.mark.parametrize("scale", [1e-320, 1e-170, 1e150, 1e306])
@@ -85,25 +101,25 @@ def test_bounds_survive_centres_that_jump(isa, d):
 
 @pytest.mark.parametrize("strain", ["plain", "blobs", "heavy tails"])
 def test_bounds_that_outlive_their_stamps(isa, strain):
-    """Enough rows and columns for past centres to be kept, and tiles to be regrouped."""
-    X = reference.strained(strain, 9000, 40, dtype="f4")
-    results = set()
-    for path in (paths.Tiles("int16", True, 16, bounded) for bounded in (True, False)):
-        with forcing.path(path):
-            results.add(steps(X, X[:130], None, Options(), 30)[-1][1].tobytes())
-    assert len(results) == 1
+    """There are enough rows and columns for past centres to be kept."""
+    counts = counts_of_bounded_tiles(reference.strained(strain, 9000, 40, dtype="f4"), 130, 30)
+    assert counts["reused_stamps"] > 0
+
+
+def test_tiles_are_regrouped_when_their_bounds_rule_out_little(isa):
+    counts = counts_of_bounded_tiles(reference.strained("plain", 9000, 40, dtype="f4"), 130, 6)
+    assert counts["regroupings"] > 0
 
 
 @pytest.mark.parametrize("strain", ["blobs", "lattice", "duplicates", "outliers", "two offsets"])
 @pytest.mark.parametrize("p", [1, 2])
 def test_gaps_between_centres(isa, strain, p):
-    """Enough rows a centre for them to be measured."""
-    X, options = reference.strained(strain, 9000, 6), Options(metric_named("minkowski", p))
-    traces = []
-    for bounded in (True, False):
-        with forcing.path(paths.Tiles("int16" if p == 2 else "float32", True, 16, bounded)):
-            traces.append(steps(X, X[:70], None, options, 10))
-    np.testing.assert_equal(*traces)
+    """There are enough rows a centre for the gaps to be measured."""
+    counts = counts_of_bounded_tiles(reference.strained(strain, 9000, 6), 70, 10, p)
+    assert counts["gap_passes"] > 0
+    # Identical centres have no gap between them, and int16 cannot resolve one beside a far offset.
+    if strain != "duplicates" and (strain, p) != ("two offsets", 2):
+        assert counts["gap_skips"] > 0
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8", "i4"])

@@ -17,6 +17,7 @@ import pandas as pd
 import pytest
 import zarr
 
+import forcing
 import kmeans_fast as kf
 import kmeans_fast.sklearn
 import reference
@@ -335,7 +336,8 @@ def test_lazy_labels_reuse_no_key_of_the_fit(cluster):
 def test_a_task_that_runs_twice_counts_once(monkeypatch):
     ask = Shard.ask
     monkeypatch.setattr(Shard, "ask", lambda *arguments: (ask(*arguments), ask(*arguments))[1])
-    assert_same(fit(X, max_memory="2MB"), fit(X))
+    with forcing.called(Shard, "ask"):
+        assert_same(fit(X, max_memory="2MB"), fit(X))
 
 
 def test_a_worker_killed_in_mid_fit_changes_nothing(cluster, monkeypatch):

@@ -19,6 +19,7 @@ struct kf_tiles {
     int gap_pause;     /* passes until gaps are next used */
     bool started;
     bool regroup; /* whether the last pass found its bounds of little use */
+    kf_tile_counts counts;
 };
 
 /* Arrays a multiple of 4 KB apart would fight over the same cache sets. */
@@ -69,6 +70,8 @@ static kf_tiles *new_tiles(kf_job *job, kf_arena *arena, kf_screen *screen,
         index_members(t);
     return t;
 }
+
+static kf_tile_counts tile_counts(const kf_tiles *t) { return t->counts; }
 
 INLINE span tile_slots(const kf_tiles *t, int64_t tile) {
     return span_of(tile, t->size, t->panels.slots);

@@ -78,6 +78,7 @@ static void assign_by_tiles(kf_job *job, kf_tiles *t, kf_ledger *ledger, bool ra
         group_by_shift(job, t->centres, t->panels.members);
         index_members(t);
         t->started = false;
+        t->counts.regroupings++;
     }
     fill_panels(job, s, &t->panels, t->centres, !t->started);
     if (t->bounds)
@@ -109,6 +110,10 @@ static void assign_by_tiles(kf_job *job, kf_tiles *t, kf_ledger *ledger, bool ra
         tested += w->tested;
         skipped += w->skipped;
     }
+    t->counts.reused_stamps += t->drift.history && t->drift.passes >= STAMPS;
+    t->counts.gap_passes += with_gaps;
+    t->counts.gap_skips += skipped;
+    t->counts.threads = job->team;
     /* A test takes about 3 cycles. Scoring a row in a tile takes about 10, and one more for each
      * vector. */
     if (with_gaps && (skipped - k * t->count) * (10 + s->words * t->size / LANES) < 3 * tested)

@@ -12,8 +12,8 @@ ON_GPU := $(addprefix tests/,backends/cpu/test_arbiter.py core/test_sums.py \
 	estimator/test_estimator.py fit/test_lloyd.py input/test_input.py)
 C_FILES := $(wildcard csrc/*.[ch] csrc/*/*.[ch] csrc/*/*/*.h csrc/*/*/*/*.h csrc/cuda/* tests/*.h)
 
-.PHONY: demo test lint format bench microbench test-slow test-sanitized test-no-openmp \
-	test-avx512 test-neon test-install test-wheel test-clang test-gpu
+.PHONY: demo test lint format bench microbench test-slow test-sanitized test-sanitized-quick \
+	test-no-openmp test-avx512 test-neon test-install test-wheel test-clang test-gpu
 
 demo: $(VENV)/installed
 	$(RUN) examples/demo.py
@@ -21,6 +21,7 @@ demo: $(VENV)/installed
 # Idle OpenMP threads must sleep, or they would spin on the other test process's core.
 test: lint
 	OMP_WAIT_POLICY=passive $(PYTEST) -q -n 2 --dist loadfile
+	bash tests/variant.sh sanitized-quick
 
 lint: $(VENV)/installed $(VENV)/group-test $(VENV)/group-lint
 	$(RUN) -m ruff check
@@ -50,8 +51,8 @@ test-gpu: $(VENV)/installed $(VENV)/group-test
 	$(PYTEST) -q --gpu $(ON_GPU)
 
 # These build the kernels another way, and test that build.
-test-sanitized test-no-openmp test-avx512 test-neon test-install test-wheel test-clang: \
-		$(VENV)/installed $(VENV)/group-test
+test-sanitized test-sanitized-quick test-no-openmp test-avx512 test-neon test-install test-wheel \
+		test-clang: $(VENV)/installed $(VENV)/group-test
 	bash tests/variant.sh $(@:test-%=%) $(ARGS)
 
 $(RUN):

@@ -8,6 +8,13 @@
 
 extern const kf_kernels kf_baseline, kf_avx2, kf_avx512, kf_avx512vnni, kf_neon, kf_neondot;
 
+#ifdef KF_ONLY_BUILD
+/* A build for tests may hold one instruction set, which is known to run here. */
+int kf_supported(const kf_kernels *found[KF_MAX_BUILDS]) {
+    found[0] = &KF_ONLY_BUILD;
+    return 1;
+}
+#else
 int kf_supported(const kf_kernels *found[KF_MAX_BUILDS]) {
     int count = 0;
 #if defined(__x86_64__)
@@ -37,3 +44,4 @@ int kf_supported(const kf_kernels *found[KF_MAX_BUILDS]) {
     found[count++] = &kf_baseline;
     return count;
 }
+#endif

@@ -3,6 +3,9 @@
 
 #include <stdlib.h>
 #include <sys/mman.h>
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#endif
 
 enum { LINE = 64, PAGE = 4096, HUGE_FROM = 4 << 20 };
 
@@ -23,7 +26,12 @@ static void *take(kf_job *job, kf_arena *arena, int64_t count, size_t size, bool
 #endif
     *(void **)block = arena->newest;
     arena->newest = block;
-    return block + LINE - (uintptr_t)block % LINE;
+    char *start = block + LINE - (uintptr_t)block % LINE;
+#ifdef __SANITIZE_ADDRESS__
+    /* The room that alignment leaves at the end would otherwise hide an overrun of a vector. */
+    ASAN_POISON_MEMORY_REGION(start + bytes, (size_t)(block + 2 * LINE - start));
+#endif
+    return start;
 }
 
 void *kf_take(kf_job *job, kf_arena *arena, int64_t count, size_t size) {

@@ -26,6 +26,12 @@ elif host_machine.cpu_family() == 'aarch64'
   }
 endif
 
+only = get_option('only_build')
+if only != ''
+  builds = {only: builds[only]}
+  common += ['-DKF_ONLY_BUILD=kf_' + only]
+endif
+
 libraries = []
 foreach name, build : builds
   libraries += static_library(

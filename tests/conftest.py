@@ -20,7 +20,7 @@ settings.register_profile(
     max_examples=60,
     suppress_health_check=list(HealthCheck),
 )
-settings.register_profile("emulated", settings.get_profile("seeded"), max_examples=8)
+settings.register_profile("brief", settings.get_profile("seeded"), max_examples=8)
 settings.load_profile("seeded")
 
 

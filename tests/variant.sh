@@ -19,11 +19,47 @@ build() {
 # -S skips the editable install, so the build above is the one imported.
 run_tests() { PYTHONPATH=$out/site:$packages python -S -P -m pytest -q "$@"; }
 
+compiler=${CC:-cc}
+# Clang has two names for ASan's shared library, and gcc has a third.
+for name in libclang_rt.asan.so "libclang_rt.asan-$(uname -m).so" libasan.so; do
+    asan=$($compiler -print-file-name="$name")
+    [ -e "$asan" ] && break
+done
+
+has_sanitizers() {
+    mkdir -p "$out"
+    [ -e "$asan" ] && echo 'int main(void) { return 0; }' |
+        $compiler -fsanitize=address,undefined -x c - -o "$out/probe" 2>/dev/null
+}
+
+build_sanitized() {
+    build -Db_sanitize=address,undefined -Db_lundef=false -Doptimization=1 \
+        -Dc_args=-fno-sanitize-recover=all "$@"
+}
+
+# A sanitizer ends the process, so pytest must not hold back what the C writes to stderr. Unless the
+# C++ library is loaded with it, ASan aborts when another package throws an exception.
+run_sanitized() {
+    LD_PRELOAD="$asan libstdc++.so.6" ASAN_OPTIONS=detect_leaks=0 run_tests --capture=sys "$@"
+}
+
 case $variant in
 sanitized)
-    build -Db_sanitize=address,undefined -Db_lundef=false -Doptimization=1 \
-        -Dc_args=-fno-sanitize-recover=all
-    LD_PRELOAD=$(cc -print-file-name=libasan.so) ASAN_OPTIONS=detect_leaks=0 run_tests -s "$@"
+    build_sanitized
+    run_sanitized "$@"
+    ;;
+sanitized-quick) # One instruction set, and the tests that tests/sanitized.txt lists.
+    if ! has_sanitizers; then
+        echo "Skipping the sanitised tests: $compiler has no shared runtime for ASan and UBSan."
+        exit
+    fi
+    best=$(python -P -c 'import kmeans_fast; print(kmeans_fast.info()["instruction_set"])')
+    build_sanitized -Donly_build="$best"
+    # These cases take the longest, and quicker ones run the same kernels.
+    slow='centres_that_jump or off_the_plane or (hard_data and not ties)'
+    slow+=' or thin_sample or wide_clusters or rows_that_cycle'
+    OMP_WAIT_POLICY=passive run_sanitized -n 2 --hypothesis-profile brief \
+        @tests/sanitized.txt -k "not ($slow)" "$@"
     ;;
 no-openmp)
     build -Dopenmp=disabled
@@ -70,7 +106,7 @@ INI
     build --cross-file "$out/cross.ini"
     # Emulation is some fifty times slower, so the largest cases are left out.
     PYTHONPATH=$out/site:$out/packages qemu-aarch64 -cpu max -L "$arm" "$arm/usr/bin/python3" \
-        -P -m pytest -q "${kernel_tests[@]}" --hypothesis-profile emulated \
+        -P -m pytest -q "${kernel_tests[@]}" --hypothesis-profile brief \
         -k "neon and not (outlive or jump or scipy or (on_threads and not ties))" "$@"
     ;;
 install) # From a wheel, an sdist and a git URL, outside the checkout, on the oldest NumPy too.

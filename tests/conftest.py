@@ -4,12 +4,14 @@ import logging.handlers
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 import forcing
 from customers import CLEAN
+from kmeans_fast import _kernels
 from kmeans_fast._cli.main import main
 
 settings.register_profile(
@@ -26,6 +28,13 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--gpu", action="store_true", help="run every estimator on the GPU")
+    parser.addoption("--build", help="fail unless the kernels are imported from this folder")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _the_intended_build(request):
+    if folder := request.config.getoption("--build"):
+        assert Path(_kernels.__file__).resolve().is_relative_to(Path(folder).resolve())
 
 
 @pytest.fixture(autouse=True)

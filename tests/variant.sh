@@ -16,8 +16,12 @@ build() {
     cp "$out"/meson/_kernels.*so "$out/site/kmeans_fast"
 }
 
-# -S skips the editable install, so the build above is the one imported.
-run_tests() { PYTHONPATH=$out/site:$packages python -S -P -m pytest -q "$@"; }
+# The editable install would be imported before the build above. -S skips it in this process, and
+# the variable does so in the processes that this one starts.
+run_tests() {
+    MESONPY_EDITABLE_SKIP=$(pwd -P)/build/dev PYTHONPATH=$out/site:$packages \
+        python -S -P -m pytest -q --build="$out/site" "$@"
+}
 
 compiler=${CC:-cc}
 # Clang has two names for ASan's shared library, and gcc has a third.

@@ -7,7 +7,7 @@ cdef extern from "kmeans.h" nogil:
     enum:
         KF_OK, KF_NO_MEMORY, KF_INTERRUPTED, KF_NOT_FINITE, KF_TOO_COARSE, KF_DEFAULT_FLOAT_MODE
         KF_ROWS_FIELD, KF_TRAFFIC_FIELD, KF_MAX_TRIALS, KF_MAX_BUILDS, KF_MOMENTS, KF_MOMENT_BINS
-        KF_LINE_VECTORS, KF_LINES_AT_ONCE, KF_MIN_BLOCK, KF_MAX_BLOCK_WORDS, KF_MIN_WIDE_BLOCK
+        KF_MIN_BLOCK, KF_MAX_BLOCK_WORDS, KF_MIN_WIDE_BLOCK
         KF_BOUND_PADDING, KF_MAX_GROUPED_COLUMNS, KF_PADDING
 
     ctypedef enum kf_dtype:
@@ -21,7 +21,7 @@ cdef extern from "kmeans.h" nogil:
         void *newest
 
     ctypedef struct kf_job:
-        int threads
+        int threads, team
         int (*interrupted)() noexcept nogil
         kf_arena scratch
         int status
@@ -114,6 +114,9 @@ cdef extern from "kmeans.h" nogil:
     ctypedef struct kf_boxes
     ctypedef struct kf_seeder
 
+    ctypedef struct kf_tile_counts:
+        int64_t reused_stamps, regroupings, gap_passes, gap_skips, threads
+
     ctypedef struct kf_kernels:
         const char *name
         int lanes, panel
@@ -174,6 +177,7 @@ cdef extern from "kmeans.h" nogil:
             kf_job *, kf_arena *, kf_screen *, const kf_centres *, int64_t, bint
         ) nogil
         void assign_by_tiles(kf_job *, kf_tiles *, kf_ledger *, bint, double) nogil
+        kf_tile_counts tile_counts(const kf_tiles *)
         kf_boxes *new_boxes(kf_job *, kf_arena *, const kf_rows *, const kf_binning *) nogil
         void assign_by_boxes(
             kf_job *, kf_boxes *, const kf_centres *, kf_ledger *, bint, bint

@@ -9,8 +9,6 @@ MOMENT_BINS: int
 ROWS_FIELD: int
 TRAFFIC_FIELD: int
 MOMENTS: int
-LINE_VECTORS: int
-LINES_AT_ONCE: int
 MIN_BLOCK: int
 MAX_BLOCK_WORDS: int
 MIN_WIDE_BLOCK: int
@@ -147,6 +145,7 @@ class Screen:
 class Tiles:
     def __init__(self, screen: Screen, centres: Centres, tile_size: int, bounded: bool) -> None: ...
     def assign(self, ledger: Ledger, random_ties: bool, max_rechecks: float) -> None: ...
+    def counts(self) -> dict[str, int]: ...
     def mark(self, ledger: Ledger, min_distance: float, marks: np.ndarray) -> None: ...
 
 class Boxes:

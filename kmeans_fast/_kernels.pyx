@@ -12,8 +12,6 @@ VERSION = KF_VERSION.decode()
 MAX_TRIALS, MOMENT_BINS = KF_MAX_TRIALS, KF_MOMENT_BINS
 ROWS_FIELD, TRAFFIC_FIELD = KF_ROWS_FIELD, KF_TRAFFIC_FIELD
 MOMENTS = KF_MOMENTS
-LINE_VECTORS = KF_LINE_VECTORS
-LINES_AT_ONCE = KF_LINES_AT_ONCE
 MIN_BLOCK = KF_MIN_BLOCK
 MAX_BLOCK_WORDS = KF_MAX_BLOCK_WORDS
 MIN_WIDE_BLOCK = KF_MIN_WIDE_BLOCK
@@ -71,7 +69,7 @@ cdef int interrupted() noexcept with gil:
 
 cdef kf_job new_job(int threads) noexcept:
     cdef kf_job job
-    job.threads, job.status, job.next_poll = threads, KF_OK, 0
+    job.threads, job.team, job.status, job.next_poll = threads, 1, KF_OK, 0
     job.interrupted = interrupted
     job.scratch.newest = NULL
     job.callers_mode = kf_swap_float_mode(KF_DEFAULT_FLOAT_MODE)

@@ -19,6 +19,7 @@ struct kf_tiles {
     int gap_pause;     /* passes until gaps are next used */
     bool started;
     bool regroup; /* whether the last pass found its bounds of little use */
+    kf_tile_counts counts;
 };
 
 /* Arrays a multiple of 4 KB apart would fight over the same cache sets. */
@@ -43,9 +44,7 @@ static kf_tiles *new_tiles(kf_job *job, kf_arena *arena, kf_screen *screen,
         return NULL;
     int64_t k = centres->k;
     *t = (kf_tiles){screen, centres, .size = tile_size, .count = parts_of(k, tile_size)};
-    int vectors = tile_size % (TILE_VECTORS * LANES) == 0    ? TILE_VECTORS
-                  : tile_size % LANES || suits_lines(screen) ? LINES
-                                                             : 1;
+    int vectors = tile_size % (TILE_VECTORS * LANES) == 0 ? TILE_VECTORS : 1;
     t->panels = new_panels(job, arena, screen, k, vectors);
     t->index_bits = 64 - __builtin_clzll((uint64_t)tile_size - 1);
     t->slot_of = TAKE(job, arena, int32_t, k);
@@ -71,6 +70,8 @@ static kf_tiles *new_tiles(kf_job *job, kf_arena *arena, kf_screen *screen,
         index_members(t);
     return t;
 }
+
+static kf_tile_counts tile_counts(const kf_tiles *t) { return t->counts; }
 
 INLINE span tile_slots(const kf_tiles *t, int64_t tile) {
     return span_of(tile, t->size, t->panels.slots);

@@ -15,6 +15,10 @@ CLEAR_ELBOW, NEAR_PEAK = 2.0, 0.9
 # The favoured k needs a valley of this many standard errors between its clusters. Failing that,
 # this many of the least k are tried, and need a deeper one.
 VALLEY, OTHER_K_TRIED, SURE_VALLEY = 1.0, 7, 2.5
+# Among this many clusters, a shallow valley is likely by chance, so only an elbow may rest on one.
+MANY_CLUSTERS = 10
+# Where the rows are too few to show a valley, a silhouette this high stands in for one.
+STRONG_SILHOUETTE = 0.7
 # A split in two whose smaller part has under this share may be only a tail.
 TAIL_SHARE = 0.15
 
@@ -45,7 +49,9 @@ def _peak(scores: Scores, among: np.ndarray) -> int | None:
 
 def _has_outlier_cluster(scores: Scores) -> np.ndarray:
     handful = np.clip(OUTLIER_SHARE * scores.n / scores.k, *OUTLIER_ROWS)
-    return (scores.smallest <= handful) & (scores.n >= TYPICAL_ROWS * scores.k)
+    return (
+        (scores.smallest > 0) & (scores.smallest <= handful) & (scores.n >= TYPICAL_ROWS * scores.k)
+    )
 
 
 def _elbow(scores: Scores) -> tuple[int | None, float]:
@@ -76,8 +82,11 @@ def advise(scores: Scores, valley: Callable[[int], float], skewed: Callable[[], 
     ):
         best = elbow
         how = "the silhouette peaks there at" if best == peak else "its silhouette is"
-        reason = f"k={ks[best]} is the elbow of WSS, and {how} {silhouette[best]:.2f}."
-    elif valley(ks[fallback]) > VALLEY:
+        score = "" if np.isnan(silhouette[best]) else f", and {how} {silhouette[best]:.2f}"
+        reason = f"k={ks[best]} is the elbow of WSS{score}."
+    elif valley(ks[fallback]) > (VALLEY if ks[fallback] < MANY_CLUSTERS else SURE_VALLEY) or (
+        np.isnan(valley(ks[fallback])) and silhouette[fallback] >= STRONG_SILHOUETTE
+    ):
         best = fallback
         among = "" if best == peak else " among the sound clusterings"
         reason = (

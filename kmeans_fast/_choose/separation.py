@@ -7,6 +7,7 @@ any cluster, a chain of neighbours leads to the densest one with no valley on th
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -25,6 +26,8 @@ DEPTH = 0.9
 DISTANT = 100.0
 # The search that clusters each half of the sample may do this much work.
 SEARCH_WORK = 1e7
+# A column with fewer distinct values than this holds categories, and its gaps are real.
+GRID_VALUES = 5
 # Columns are skewed if the size of their skewness, averaged by their variance, exceeds this.
 SKEWNESS, SKEW_ROWS = 0.5, 4000
 
@@ -42,12 +45,12 @@ def separation(labelled: LabelledRows, rng: np.random.Generator) -> float:
     clusters = present.repeat(min(max(affordable, LEAST_CLUSTER_ROWS), CLUSTER_ROWS))
     draws = labelled.draw(clusters, rng)
     drawn, first, times = np.unique(draws, return_index=True, return_counts=True)
-    sample = source.select(drawn)
+    sample = _off_grid(source.select(drawn), rng)
     weights = times * (labelled.weights / labelled.weights.max())[clusters[first]]
     options = source.options._replace(metric=source.metric._replace(p=2, plain_mean=False), trim=0)
     order = np.lexsort([rng.random(len(drawn)), clusters[first]])
     halves = [
-        Rows(sample.array[half], weights[half], k, options).prepared("step")
+        Rows(sample[half], weights[half], k, options).prepared("step")
         for half in (order[::2], order[1::2])
     ]
     if min(half.n for half in halves) < LEAST_ROWS * k:
@@ -58,6 +61,18 @@ def separation(labelled: LabelledRows, rng: np.random.Generator) -> float:
             for fitted, judge in (halves, halves[::-1])
         ]
     return sum(scores) / math.sqrt(2)
+
+
+def _off_grid(rows: Rows, rng: np.random.Generator) -> Any:
+    """Spreads each dense column by its least step, so that rounded values show no false valleys."""
+    if not isinstance(rows.array, np.ndarray):
+        return rows.array
+    X = rows.array.astype(rows.dtype)
+    with np.errstate(over="ignore", invalid="ignore"):
+        gaps = np.diff(np.sort(X, axis=0), axis=0)
+        steps = gaps.min(axis=0, where=gaps > 0, initial=np.inf)
+        steps[np.count_nonzero(gaps, axis=0) + 1 < GRID_VALUES] = 0
+        return np.nan_to_num(X + steps * (rng.random(X.shape, X.dtype) - 0.5))
 
 
 def _deepest_cut(rows: Rows, centres: np.ndarray) -> float:

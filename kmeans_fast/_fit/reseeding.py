@@ -12,11 +12,13 @@ NUDGE = 2.0**-20
 def fill_empty_clusters(partition: Partition, reseeded: np.ndarray) -> bool:
     """Moves the centres of empty clusters, marks those clusters, and returns whether any moved.
 
-    A centre on a row that no other centre lies on keeps that row, so this ends within k rounds.
+    A centre on a row that no other centre lies on keeps that row, so k rounds are enough. Only
+    where trimming leaves too few rows for the clusters can they pass with some still empty.
     """
     moved = False
-    while np.count_nonzero(weights := partition.weights()) < partition.k:
-        empty = np.flatnonzero(weights == 0)
+    for _ in range(partition.k):
+        if len(empty := np.flatnonzero(partition.weights() == 0)) == 0:
+            break
         farthest, norms = partition.farthest(len(empty))
         if len(farthest) == 0:
             break

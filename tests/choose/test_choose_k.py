@@ -179,3 +179,16 @@ def test_maps_of_sparse_rows(form):
     X, axes = apart(3, 50, 4), Figure().subplots()
     plot.cluster_map(form(X), np.repeat([0, 1, 2], 50), axes)
     assert len(axes.texts) == 3
+
+
+def test_a_few_rows_far_apart_are_clusters():
+    X = np.random.default_rng(0).normal(size=(15, 2)) + 100 * np.eye(3, 2).repeat(5, axis=0)
+    assert kf.choose_k(X, random_state=0).best_k == 3
+
+
+def test_the_gaps_between_integers_are_not_valleys():
+    rng = np.random.default_rng(0)
+    for X in rng.normal(40, 10, (2000, 1)).round(), rng.poisson(3, (1000, 2)):
+        assert kf.choose_k(X, random_state=0).best_k == 1
+    X = rng.poisson([[3, 3], [30, 3], [3, 30]], (300, 3, 2)).reshape(-1, 2)
+    assert kf.choose_k(X, random_state=0).best_k == 3

@@ -143,9 +143,10 @@ def test_a_thin_sample_of_wide_rows_with_outliers():
     X = np.float32(means[np.arange(16_000) % 100] + rng.standard_normal((16_000, 600), "f4"))
     assert finds(kf.KMeans(100, random_state=0).fit(X), means)
     X[:4] += 300 * np.eye(600)[-4:]
-    model = kf.KMeans(104, random_state=0).fit(X)
-    assert finds(model, means)
-    assert model.cluster_sizes_[model.labels_[:4]].tolist() == [1, 1, 1, 1]
+    for seed in range(3):
+        model = kf.KMeans(104, random_state=seed).fit(X)
+        assert finds(model, means)
+        assert model.cluster_sizes_[model.labels_[:4]].tolist() == [1, 1, 1, 1]
 
 
 def test_groups_far_apart_keep_their_inner_clusters():
@@ -154,3 +155,11 @@ def test_groups_far_apart_keep_their_inner_clusters():
     assert finds(
         kf.KMeans(18, random_state=0).fit(X), np.vstack([means, means + np.array([1e12, 0])])
     )
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(("shape", "offset", "k"), [((40, 9), 0, 37), ((3000, 2), 1e13, 3)])
+def test_a_fit_ends_where_distances_are_only_rounding(shape, offset, k):
+    X = np.random.default_rng(2 if offset else 0).normal(size=shape) + offset
+    model = kf.KMeans(k, metric="cosine", trim=0.1, random_state=0).fit(X)
+    assert model.inertia_ < 1e-9

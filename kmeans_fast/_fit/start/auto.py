@@ -68,9 +68,13 @@ def default_start(
     summary = summarise(at_hand, drawn, outliers, centres, totals)
     centres, apart = search(summary, k, SUMMARY_SHARE * work, rng)
     del summary, outliers
-    if not apart:  # Otherwise a Lloyd step or two will do.
-        centres = follow_batches(at_hand, centres, rng, progress, swapping=False)
-    return rows.partition(centres)
+    if apart:  # A Lloyd step or two will do.
+        return rows.partition(centres)
+    settled = follow_batches(at_hand, centres, rng, progress, swapping=False)
+    if thin:  # Swaps mend what the search overfitted, but they may drop the costly rows' centres.
+        swapped = follow_batches(at_hand, centres, rng, progress, swapping=True)
+        settled = min(settled, swapped, key=lambda found: rows.partition(found).costs().sum())
+    return rows.partition(settled)
 
 
 def _sample_size_and_work(rows: PreparedRows, k: int) -> tuple[int, float]:

@@ -135,11 +135,12 @@ static double keep_swap(swapper *w) {
 }
 
 /* Swaps until many swaps in a row have failed, or until the `work` is spent. A swap that is sure to
- * gain is made even then. Every cluster must have been scanned. Returns whether the clusters lie so
- * far apart that no swap is worth trying. */
+ * gain is made even then, but only so many for each cluster, since rounding can pass for a gain.
+ * Every cluster must have been scanned. Returns whether the clusters lie so far apart that no swap
+ * is worth trying. */
 static bool make_swaps(sweeper *s, int64_t work) {
     kf_job *job = s->job;
-    int64_t k = s->c.k, limit = s->work + work;
+    int64_t k = s->c.k, limit = s->work + work, extra_swaps = k * LEAST_MISSES;
     swapper w = {s, TAKE_ZEROED(job, &job->scratch, prospects, k), new_group(job, s->c.points.n),
                  take_split_rooms(job, &s->c.points)};
     for (int32_t j = 0; j < k && !kf_stopped(job, 0); j++)
@@ -153,7 +154,8 @@ static bool make_swaps(sweeper *s, int64_t work) {
         bool hopeless = gone->scanned.removal > HOPELESS_REMOVAL * gain, spent = s->work >= limit;
         if (hopeless && misses == 0)
             return true;
-        if (spent && !(gone->scanned.removal < SURE_SHARE * gain && misses < LEAST_MISSES))
+        bool sure = gone->scanned.removal < SURE_SHARE * gain && misses < LEAST_MISSES;
+        if (spent && !(sure && extra_swaps-- > 0))
             return false;
         s->work += 4 * k;
         misses++;

@@ -42,6 +42,8 @@ MAX_TILE = 4_096
 UNBOUNDED_TILE, TILE_VALUES = 256, 64 * 1024
 # A bound is a float, and takes its share of a block's padding.
 BOUND_BYTES = 4 * (1 + _kernels.BOUND_PADDING / _kernels.MIN_BLOCK)
+# With this many centres, finer bounds save more than it costs to pack some rows again in each pass.
+CENTRES_TO_REPAY_PACKING = 512
 # Each thread works on copies of about this many rows, as float32.
 SCRATCH_ROWS = 4 * _kernels.MIN_WIDE_BLOCK
 VALUES_IN_A_WORD = {"int8": 4, "int16": 2, "float32": 1}
@@ -137,7 +139,7 @@ def plan_tiles(shape: Shape, precision: str) -> Tiles:
     row_bytes, smallest = 12 + 4 * words, lanes if k <= lanes else panel
     # With many centres in few columns, bounds for the smallest tiles cost more than they save.
     finest = math.ceil(k / smallest / max(1, round(5 * math.sqrt(k / (d + 4)) / smallest)))
-    least_bounds = BOUND_BYTES * (1 + min(finest, 4))
+    least_bounds = BOUND_BYTES * (1 + (finest if k >= CENTRES_TO_REPAY_PACKING else min(finest, 4)))
     cached = sparse or (repeated and n * (row_bytes + least_bounds) <= budget)
     tiles = min(finest, int((budget / n - cached * row_bytes) / BOUND_BYTES) - 1)
     rechecks = max_rechecks(precision, k, d)

@@ -36,6 +36,17 @@ def test_every_float16():
     assert distances.tolist() == (values.astype(float) + 70_000).tolist()
 
 
+def test_every_float16_in_whole_vectors():
+    values = np.arange(2**16, dtype=np.uint16).view(np.float16)
+    X = values[np.isfinite(values)].reshape(-1, 32)
+    model = kf.KMeans.from_centers(np.random.default_rng(0).normal(size=(3, 32)))
+    np.testing.assert_array_equal(model.transform(X), model.transform(X.astype(float)))
+    for value in np.inf, -np.inf, np.nan:
+        X[0, 5] = value
+        with pytest.raises(ValueError, match=r"(?i)inf|nan"):
+            model.transform(X)
+
+
 def test_other_containers():
     expected = outcome(WHOLE)
     frame = pd.DataFrame(WHOLE)

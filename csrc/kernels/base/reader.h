@@ -64,13 +64,21 @@ INLINE double weight_of(const kf_rows *rows, int64_t i) {
     return rows->weights ? rows->weights[i] : 1;
 }
 
-INLINE double from_half(uint16_t half) {
-    uint64_t exponent = half >> 10 & 31, fraction = half & 1023;
-    uint64_t bits = (exponent == 31 ? 2047 : exponent + 1008) << 52 | fraction << 42;
-    double size;
-    memcpy(&size, &bits, sizeof size);
-    return (half >> 15 ? -1 : 1) * (exponent ? size : (double)fraction * 0x1p-24);
+typedef uint16_t halves __attribute__((vector_size(DOUBLES * sizeof(uint16_t))));
+typedef uint64_t double_bits __attribute__((vector_size(sizeof(vd))));
+
+/* Moves the fields of each float16 to their places in a double, whose exponent has a bias 1008
+ * greater. A subnormal value is read with the least normal exponent, less its implied leading 1. */
+INLINE vd from_halves(halves values) {
+    const uint64_t bias = UINT64_C(1008) << 52;
+    double_bits bits = __builtin_convertvector(values, double_bits), exponent = bits & 0x7c00;
+    double_bits size = ((bits & 0x7fff) << 42) + bias;
+    size += (double_bits)(exponent == 0x7c00) & bias; /* These are infinities and NaNs. */
+    vd subnormal = (vd)(size + (UINT64_C(1) << 52)) - 0x1p-14;
+    return (vd)((double_bits)dselect(exponent == 0, subnormal, (vd)size) | (bits & 0x8000) << 48);
 }
+
+INLINE double from_half(uint16_t half) { return from_halves((halves){half})[0]; }
 
 INLINE double element(const char *from, kf_dtype dtype) {
 #define READ(type, convert)                                                                        \
@@ -107,6 +115,11 @@ INLINE vd elements(const char *from, kf_dtype dtype) {
     switch (dtype) {
     case KF_FLOAT64: return dload((const void *)from);
     case KF_FLOAT32: return widen_floats(from);
+    case KF_FLOAT16: {
+        halves values;
+        memcpy(&values, from, sizeof values);
+        return from_halves(values);
+    }
     case KF_UINT8: return widen_bytes(from);
     default: {
         vd v = {0};

@@ -1,4 +1,4 @@
-"""The ten workloads, built from public packages into a cache."""
+"""The ten workloads and the embeddings, built from public packages into a cache."""
 
 from __future__ import annotations
 
@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+
+from .embeddings import sentences256, sentences384
 
 CACHE = Path(os.environ.get("KMEANS_FAST_CACHE", Path.home() / ".cache" / "kmeans_fast"))
 FASHION = Path(os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist"))
@@ -133,11 +135,15 @@ RECIPES: dict[str, tuple[Callable[[], np.ndarray], int]] = {
     "fashion-256": (fashion, 256),
     "tokens": (tokens, 1024),
 }
+EMBEDDINGS: dict[str, tuple[Callable[[], np.ndarray], int]] = {
+    "sentences-256": (sentences256, 4096),
+    "sentences-384": (sentences384, 4096),
+}
 
 
 def workload(name: str) -> Workload:
     """The named workload, built on first use."""
-    build, k = RECIPES[name]
+    build, k = (RECIPES | EMBEDDINGS)[name]
     path = CACHE / f"{build.__name__}.npy"
     if not path.exists():
         CACHE.mkdir(parents=True, exist_ok=True)

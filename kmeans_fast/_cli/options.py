@@ -13,7 +13,7 @@ from kmeans_fast._choose.sweep import MOST_K_VALUES
 # These options set the estimator's parameters of the same name.
 PARAMETERS = (
     "n_init", "max_iter", "tol", "metric", "p", "center", "trim", "standardize", "tie_break",
-    "random_state", "n_threads", "max_memory", "checkpoint", "device",
+    "random_state", "n_threads", "max_memory", "checkpoint", "device", "effort",
 )  # fmt: skip
 DEFAULT_RANGE = range(1, 21)
 
@@ -103,6 +103,7 @@ def _add_fitting(command: argparse.ArgumentParser, init: str) -> None:
     add("--center", choices=("auto", "mean"), help="mean: arithmetic means under any metric")
     add("--trim", type=float, metavar="SHARE", help="label this farthest share -1, as outliers")
     add("--init", help=init)
+    add("--effort", choices=("auto", "low", "high"), help="how hard to search for good clusters")
     add("--n-init", type=_auto_or(int), metavar="N", help="restarts")
     add("--max-iter", type=int, metavar="N")
     add("--tol", type=_auto_or(float), help="0 runs to convergence")

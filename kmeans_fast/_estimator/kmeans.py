@@ -42,6 +42,9 @@ class KMeans(Parameters):
         How to start. "auto" searches for the best clusters on samples before Lloyd finishes on all
         the rows. A callable gets ``(X, n_clusters, random_state)`` and returns centres. A model
         lends its centres and its scaling.
+    effort : "auto", "low" or "high", default="auto"
+        How hard the default start searches. "low" suits indexes and codebooks. "high" may take ten
+        times as long as "auto", for a lower inertia.
     n_init : "auto" or int, default="auto"
         Restarts; the lowest inertia wins. "auto" is 10 for "random" or a callable, else 1.
     max_iter : int, default=300

@@ -24,6 +24,7 @@ class Parameters:
     n_clusters: int = 8
     _: KW_ONLY
     init: Any = "auto"
+    effort: str = "auto"
     n_init: int | str = "auto"
     max_iter: int = 300
     tol: float | str = "auto"
@@ -130,6 +131,7 @@ class Parameters:
             restarts,
             checks.integer("max_iter", self.max_iter),
             None if checks.is_auto(tol) else checks.real("tol", tol, 0, alternative='"auto" or '),
+            checks.choice("effort", self.effort, "auto", "low", "high"),
         )
 
     def _options(self) -> Options:

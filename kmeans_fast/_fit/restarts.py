@@ -33,6 +33,7 @@ class Plan(NamedTuple):
     restarts: int
     max_iter: int
     tol: float | None  # None stands for "auto".
+    effort: str = "auto"
 
 
 class Best(NamedTuple):
@@ -92,7 +93,8 @@ def best_fit(
             partition, settled.memory = rows.partition(resumed.step.before), resumed.memory
         else:
             progress.begin(name + "seeding", plan.k)
-            partition, settled.memory = start(rows, plan.k, plan.init, rng, progress), None
+            partition = start(rows, plan.k, plan.init, plan.effort, rng, progress)
+            settled.memory = None
         progress.begin(name + "iterating", plan.max_iter)
         step, resumed = resumed.step if resumed else None, None
         outcome = lloyd(partition, plan.max_iter, settled, partial(on_step, restart), step)

@@ -53,7 +53,7 @@ def identity(rows: Source, plan: Plan, seed: Any) -> dict[str, Any]:
     return {
         "data": [rows.n, rows.d, digest(np.array(rows.gather(_digest_of_rows)))],
         "n_clusters": plan.k,
-        "init": init,
+        "init": init if plan.effort == "auto" else [init, plan.effort],
         "n_init": plan.restarts,
         "max_iter": plan.max_iter,
         "tol": plan.tol,

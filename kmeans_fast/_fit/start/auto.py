@@ -27,13 +27,19 @@ ROUGH_ROWS, LEAST_ROUGH_ROWS = 8, 768
 # The search's work is WORK times a power of the terms in a Lloyd step, up to a limit. A summary
 # gets a share of that, as the noise of its sample soon outweighs what more searching gains.
 WORK, WORK_POWER, MOST_WORK, SUMMARY_SHARE = 1600, 0.6, 2.5e8, 0.35
+WORK_BY_EFFORT = {"low": 0.1, "auto": 1, "high": 8}
 # A search overfits a sample of fewer rows a centre than this. Batches then do better alone, unless
 # some row costs this many times the mean.
 THIN_SAMPLE, OUTLYING = 64, 20
 
 
 def default_start(
-    rows: Prepared, at_hand: PreparedRows, k: int, rng: np.random.Generator, progress: Progress
+    rows: Prepared,
+    at_hand: PreparedRows,
+    k: int,
+    effort: str,
+    rng: np.random.Generator,
+    progress: Progress,
 ) -> Partition:
     """`at_hand` is the rows themselves, or a large sample of them if they are not in memory."""
     if k == 1:
@@ -41,8 +47,9 @@ def default_start(
     if at_hand is rows and at_hand.distinct:
         distinct = at_hand.distinct[0]
         weighted = ready_to_search(at_hand, distinct.array, distinct.copies, k)
-        return rows.partition(default_start(weighted, weighted, k, rng, progress).centres)
+        return rows.partition(default_start(weighted, weighted, k, effort, rng, progress).centres)
     size, work = _sample_size_and_work(at_hand, k)
+    work *= WORK_BY_EFFORT[effort]
     at_hand.caches.make_room()
     progress.begin("searching", 1)
     if at_hand is rows and rows.n <= WORTH_SAMPLING * size:

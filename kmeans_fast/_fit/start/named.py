@@ -18,6 +18,7 @@ def start(
     rows: Prepared,
     k: int,
     init: Any,
+    effort: str,
     rng: np.random.Generator,
     progress: Progress,
 ) -> Partition:
@@ -31,7 +32,7 @@ def start(
     else:
         # Costs may overflow or underflow. The moves then stop, and Lloyd finishes what there is.
         with np.errstate(all="ignore"):
-            return default_start(rows, at_hand, k, rng, progress)
+            return default_start(rows, at_hand, k, effort, rng, progress)
     del at_hand
     return rows.partition(centres)
 

@@ -25,7 +25,7 @@ typedef struct {
  * runs without checks, and tests the status only before serial code touches its buffers. */
 typedef struct {
     int threads;
-    int (*interrupted)(void); /* polled on the calling thread */
+    int (*interrupted)(void); /* polled on the calling thread, unless it is NULL */
     kf_arena scratch;         /* freed by the caller when the call returns */
     int team;                 /* the threads that ran the latest kf_parallel */
     int status;

@@ -145,6 +145,30 @@ typedef struct {
     uint64_t seed;
 } kf_search;
 
+/* `kf_line` holds the distinct values of one column in ascending order, and their weights. */
+typedef struct {
+    int64_t n;
+    double *values, *weights;
+    double scale; /* The values have been multiplied by this power of two. */
+} kf_line;
+
+/* `kf_small_fit` describes a whole fit of dense rows by plain squared distances, and holds room for
+ * its results. Bundles must suit the rows, unless k is 1. */
+typedef struct {
+    const kf_rows *rows;
+    const kf_binning *binning;
+    const kf_line *line;     /* If this is not NULL, the start is its optimum. */
+    const kf_rows *searched; /* Otherwise it is a search of these: the rows, with other weights. */
+    kf_search search;
+    bool random_ties, floats;
+    void *centres;  /* k x d floats or doubles */
+    bool converged; /* If not, the centres are only a start, and what follows means nothing. */
+    int32_t *labels;
+    int64_t *sizes;
+    double *weights, *costs; /* by cluster */
+    double *mean;            /* of all the rows */
+} kf_small_fit;
+
 /* A screen packs each value as an int8, an int16 or a float32. */
 typedef enum { KF_BYTES, KF_SHORTS, KF_FLOATS } kf_precision;
 
@@ -287,6 +311,18 @@ typedef struct {
      * fewer labels if fewer rows are distinct, and -1 for rows without weight. It needs k >= 2 and
      * n < 2^31. It returns whether the clusters lie so far apart that no others come close. */
     bool (*search)(kf_job *, const kf_rows *, const kf_search *, int32_t *labels);
+
+    /* `make_line` turns n sorted values into a line, in place. Unless they are `weighted`, their
+     * weights need not be set. Some weight must be positive, and n < 2^31. */
+    void (*make_line)(kf_line *, bool weighted);
+    /* `cut_line` labels the rows that a line was made from with their best k clusters, from low to
+     * high. It needs p = 1 or 2, and uses labels as `search` does. Unless it must be `exact`, the
+     * cost may be up to 0.01% above the least. */
+    void (*cut_line)(kf_job *, const kf_rows *, const kf_line *, int64_t k, bool exact,
+                     int32_t *labels);
+
+    /* `fit_small` gives each fit to one thread, in order. A fit on its own gets all the threads. */
+    void (*fit_small)(kf_job *, int64_t count, kf_small_fit *const *);
 
     /* The four `assign_` functions move every row to its nearest centre, and give identical
      * results. Tiles must be assigned after every update of the centres, because their bounds

@@ -27,7 +27,7 @@ void kf_fail(kf_job *job, kf_status status) {
 bool kf_stopped(kf_job *job, int thread) {
     if (__atomic_load_n(&job->status, __ATOMIC_RELAXED) != KF_OK)
         return true;
-    if (thread != 0)
+    if (thread != 0 || !job->interrupted)
         return false;
     struct timespec clock;
     clock_gettime(CLOCK_MONOTONIC, &clock);

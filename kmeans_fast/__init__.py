@@ -10,6 +10,7 @@ from kmeans_fast._core.errors import (
 )
 from kmeans_fast._core.machine import info
 from kmeans_fast._estimator import KMeans, load
+from kmeans_fast._estimator.many import fit_many
 from kmeans_fast._estimator.plusplus import kmeans_plusplus
 from kmeans_fast._kernels import VERSION as __version__
 from kmeans_fast._silhouette.estimate import SilhouetteEstimate, estimate_silhouette
@@ -27,6 +28,7 @@ __all__ = [
     "choose_k",
     "estimate_silhouette",
     "find_elbow",
+    "fit_many",
     "info",
     "kmeans_plusplus",
     "load",

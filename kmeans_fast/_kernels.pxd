@@ -103,6 +103,26 @@ cdef extern from "kmeans.h" nogil:
         double scale
         uint64_t seed
 
+    ctypedef struct kf_line:
+        int64_t n
+        double *values
+        double *weights
+        double scale
+
+    ctypedef struct kf_small_fit:
+        const kf_rows *rows
+        const kf_binning *binning
+        const kf_line *line
+        const kf_rows *searched
+        kf_search search
+        bint random_ties, floats, converged
+        void *centres
+        int32_t *labels
+        int64_t *sizes
+        double *weights
+        double *costs
+        double *mean
+
     ctypedef struct kf_column_groups:
         int64_t k
         const int32_t *groups
@@ -163,6 +183,9 @@ cdef extern from "kmeans.h" nogil:
         void rank_nearest(kf_job *, int64_t, int64_t, double *, int64_t, int32_t *, double *) nogil
         void gather_rows(kf_job *, const kf_rows *, int64_t, const int64_t *, void *) nogil
         bint search(kf_job *, const kf_rows *, const kf_search *, int32_t *) nogil
+        void make_line(kf_line *, bint) nogil
+        void cut_line(kf_job *, const kf_rows *, const kf_line *, int64_t, bint, int32_t *) nogil
+        void fit_small(kf_job *, int64_t, kf_small_fit **) nogil
         void partners(
             kf_job *, const kf_rows *, const kf_centres *, const double *, double *, int64_t *
         ) nogil

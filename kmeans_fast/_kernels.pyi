@@ -167,3 +167,34 @@ class Seeder:
     def draw(self, uniform: np.ndarray) -> tuple[np.ndarray, float]: ...
     def best_trial(self, trials: Centres) -> int: ...
     def add_seed(self, trials: Centres, trial: int) -> None: ...
+
+class Line:
+    """Takes over sorted values and their weights, which need be set only if `weighted`."""
+
+    def __init__(self, values: np.ndarray, weights: np.ndarray, weighted: bool) -> None: ...
+    def __len__(self) -> int: ...
+    def cut(self, matrix: Matrix, k: int, exact: bool) -> np.ndarray: ...
+
+class SmallFit:
+    """`start` is the line to cut, or the rows to search. `fit_small` fills in the results."""
+
+    converged: bool
+    centres: np.ndarray
+    labels: np.ndarray
+    sizes: np.ndarray
+    weights: np.ndarray
+    costs: np.ndarray
+    mean: np.ndarray
+    def __init__(
+        self,
+        matrix: Matrix,
+        binning: Binning,
+        start: Line | Matrix,
+        k: int,
+        work: int,
+        seed: int,
+        random_ties: bool,
+        dtype: np.dtype,
+    ) -> None: ...
+
+def fit_small(fits: list[SmallFit], threads: int) -> None: ...

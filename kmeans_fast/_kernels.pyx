@@ -458,3 +458,4 @@ cdef class Ledger:
 
 
 include "_kernels_paths.pxi"
+include "_kernels_small.pxi"

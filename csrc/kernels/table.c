@@ -9,6 +9,7 @@
 #include "exact/costs.h"
 #include "exact/ranking.h"
 #include "exact/transform.h"
+#include "fit/small.h"
 #include "inspect/canonical.h"
 #include "inspect/distinct.h"
 #include "inspect/gather.h"
@@ -17,6 +18,7 @@
 #include "silhouette/column_groups.h"
 #include "silhouette/column_sweep.h"
 #include "silhouette/distance_sums.h"
+#include "start/line/line.h"
 #include "start/partners.h"
 #include "start/search/search.h"
 #include "start/seeding.h"
@@ -52,6 +54,9 @@ const kf_kernels KF_BUILD = {
     .transform = transform,
     .rank_nearest = rank_nearest,
     .search = search,
+    .make_line = make_line,
+    .cut_line = cut_line,
+    .fit_small = fit_small,
     .partners = partners,
     .distance_sums = distance_sums,
     .group_sums = group_sums,

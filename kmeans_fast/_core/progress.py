@@ -20,6 +20,10 @@ class Progress:
 
             self._bar = tqdm(unit=" steps")
 
+    @property
+    def silent(self) -> bool:
+        return self._bar is None and not self._logged
+
     def __enter__(self) -> Progress:
         return self
 

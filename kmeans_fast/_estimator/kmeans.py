@@ -13,9 +13,10 @@ from kmeans_fast._backends.cpu.rows import Rows
 from kmeans_fast._core import checks, errors
 from kmeans_fast._core.metrics import Scaling
 from kmeans_fast._core.progress import Progress
-from kmeans_fast._core.seam import Source
+from kmeans_fast._core.seam import Prepared, Source
 from kmeans_fast._core.text_table import TextTable
-from kmeans_fast._fit.restarts import Result, best_fit, prepare, require_finite, result_of
+from kmeans_fast._fit.restarts import Plan, Result, best_fit, prepare, require_finite, result_of
+from kmeans_fast._fit.small import small_fit
 from kmeans_fast._fit.stream import after_batch
 from kmeans_fast._input import (
     as_centres,
@@ -40,8 +41,9 @@ class KMeans(Parameters):
     n_clusters : int, default=8
     init : "auto", "k-means++", "random", array, callable or fitted KMeans, default="auto"
         How to start. "auto" searches for the best clusters on samples before Lloyd finishes on all
-        the rows. A callable gets ``(X, n_clusters, random_state)`` and returns centres. A model
-        lends its centres and its scaling.
+        the rows; in one column it finds the optimum. A callable gets
+        ``(X, n_clusters, random_state)`` and returns centres. A model lends its centres and its
+        scaling.
     effort : "auto", "low" or "high", default="auto"
         How hard the default start searches. "low" suits indexes and codebooks. "high" may take ten
         times as long as "auto", for a lower inertia.
@@ -89,6 +91,8 @@ class KMeans(Parameters):
     cluster_sizes_, cluster_weights_ : ndarray of shape (n_clusters,)
         The rows in each cluster, and their total weight.
     overall_mean_ : ndarray of shape (n_features,)
+    breaks_ : ndarray of shape (n_clusters - 1,)
+        Only with one column and ascending centres: the borders between the clusters.
     mean_, scale_ : ndarray of shape (n_features,)
         Only with a scaling: distances see x as (x - mean_) / scale_.
     fill_values_ : ndarray of shape (n_features,)
@@ -130,6 +134,17 @@ class KMeans(Parameters):
     _not_fitted_error: ClassVar[type[Exception]] = errors.NotFittedError
     _convergence_warning: ClassVar[type[Warning]] = errors.ConvergenceWarning
 
+    @property
+    def breaks_(self) -> np.ndarray:
+        """The borders between the clusters of one column, if they are numbered from low to high."""
+        centres = self.cluster_centers_
+        low, high = centres[:-1, 0].astype(np.float64), centres[1:, 0].astype(np.float64)
+        if centres.shape[1] != 1 or self.metric == "cosine" or (high < low).any():
+            raise AttributeError("breaks_ needs one column, and centres that go from low to high.")
+        # A centre that repeats the one before it takes no rows.
+        halfway = np.where(low < high, low / 2 + high / 2, np.inf)
+        return np.minimum.accumulate(halfway[::-1])[::-1]
+
     @classmethod
     def from_centers(cls, centers: Any, **params: Any) -> Self:
         """Make a model that predicts with the given centres. Fitting it starts from them.
@@ -146,30 +161,11 @@ class KMeans(Parameters):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster the rows of X. A row of weight w counts as w copies; y is ignored."""
-        plan, rng = self._plan(), checks.generator(self.random_state)
-        rows = self._open_rows(X, sample_weight, plan.k, self._options())
-        names, earlier = column_names(X), self.init if isinstance(self.init, KMeans) else None
-        if earlier:
-            earlier._check_columns(X, rows.d)
-        with locating_bad_values(rows.array, X), Progress(bool(self.verbose)) as progress:
-            rows = prepare(rows, plan.k, self.standardize, earlier._scaling() if earlier else None)
-            warn_of_identifiers(rows, names)
-            if self.checkpoint is None:
-                result = result_of(*best_fit(rows, plan, rng, progress))
-            else:
-                from kmeans_fast._storage.checkpoint import Checkpoint
-
-                saver = Checkpoint(self.checkpoint, rows, plan, rng, self.random_state is not None)
-                result = result_of(*best_fit(rows, plan, rng, progress, saver.resume(), saver.save))
-                saver.remove()
-        if (filled := result.filled) < plan.k:
-            warnings.warn(
-                f"Number of distinct clusters ({filled}) found smaller than n_clusters ({plan.k}). "
-                "Possibly due to duplicate points in X.",
-                self._convergence_warning,
-                stacklevel=2,
-            )
-        self._adopt(result, rows, names, earlier.cluster_centers_ if earlier else None)
+        plan = self._plan()
+        rows = self._opener()(X, sample_weight, plan.k, self._options())
+        rows.require_supported()
+        warn_of_identifiers(rows, names := column_names(X))
+        self._fit(X, rows, names, plan, self._warn_of_empty_clusters)
         return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -255,6 +251,44 @@ class KMeans(Parameters):
             state["init"] = self.init.compute()
         return state
 
+    def _fit(
+        self, X: Any, rows: Source, names: Any, plan: Plan, on_empty: Callable[[int], object]
+    ) -> None:
+        """If some clusters end up empty, `on_empty` is told how many are not."""
+        rng = checks.generator(self.random_state)
+        earlier = self.init if isinstance(self.init, KMeans) else None
+        if earlier:
+            earlier._check_columns(X, rows.d)
+        with locating_bad_values(rows.array, X), Progress(bool(self.verbose)) as progress:
+            plain = progress.silent and self.checkpoint is None and not self.standardize
+            if not plain or (result := small_fit(rows, plan, rng)) is None:
+                scaling = earlier._scaling() if earlier else None
+                rows = prepare(rows, plan.k, self.standardize, scaling)
+                result = self._best_result(rows, plan, rng, progress)
+        if result.filled < plan.k:
+            on_empty(result.filled)
+        self._adopt(result, rows, names, earlier.cluster_centers_ if earlier else None)
+
+    def _best_result(
+        self, rows: Prepared, plan: Plan, rng: "np.random.Generator", progress: Progress
+    ) -> Result:
+        if self.checkpoint is None:
+            return result_of(*best_fit(rows, plan, rng, progress))
+        from kmeans_fast._storage.checkpoint import Checkpoint
+
+        saver = Checkpoint(self.checkpoint, rows, plan, rng, self.random_state is not None)
+        result = result_of(*best_fit(rows, plan, rng, progress, saver.resume(), saver.save))
+        saver.remove()
+        return result
+
+    def _warn_of_empty_clusters(self, filled: int) -> None:
+        warnings.warn(
+            f"Number of distinct clusters ({filled}) found smaller than n_clusters "
+            f"({self.n_clusters}). Possibly due to duplicate points in X.",
+            self._convergence_warning,
+            stacklevel=4,
+        )
+
     def _require(self, attribute: str) -> None:
         if not hasattr(self, attribute):
             raise self._not_fitted_error(
@@ -284,7 +318,7 @@ class KMeans(Parameters):
         if scaling or hasattr(self, "fill_values_"):
             metric, fill = options.metric._replace(scaling=scaling), vars(self).get("fill_values_")
             options = options._replace(metric=metric, fill=fill if filled else None)
-        return self._open_rows(X, sample_weight, len(centres), options), centres
+        return self._opener()(X, sample_weight, len(centres), options), centres
 
     def _map_rows(
         self,

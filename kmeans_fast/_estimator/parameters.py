@@ -4,6 +4,7 @@ import functools
 import inspect
 import os
 import warnings
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
@@ -145,8 +146,10 @@ class Parameters:
     def _cap(self) -> int | None:
         return checks.byte_count("max_memory", self.max_memory)
 
-    def _open_rows(self, X: Any, sample_weight: Any, k: int, options: Options) -> Source:
-        return open_rows(X, sample_weight, k, options, self._cap(), checks.device(self.device))
+    def _opener(self) -> Callable[[Any, Any, int, Options], Source]:
+        """Returns `open_rows` for this model's cap on memory and its device."""
+        cap, device = self._cap(), checks.device(self.device)
+        return functools.partial(open_rows, max_memory=cap, device=device)
 
     def _storable_params(self) -> dict[str, Any]:
         """Code, generators, paths and devices have no place in a file."""

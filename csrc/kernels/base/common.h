@@ -19,6 +19,18 @@ _Static_assert(KF_PADDING % DOUBLES == 0, "padded arrays must hold whole vectors
 
 INLINE bool failed(const kf_job *job) { return job->status != KF_OK; }
 
+/* Scratch memory that is taken between these two calls is freed by the second. */
+INLINE kf_arena open_scope(kf_job *job) {
+    kf_arena outer = job->scratch;
+    job->scratch = (kf_arena){0};
+    return outer;
+}
+
+INLINE void close_scope(kf_job *job, kf_arena outer) {
+    kf_release(&job->scratch);
+    job->scratch = outer;
+}
+
 /* `per_thread` holds one buffer for each thread. The buffers lie far enough apart that prefetching
  * does not share their cache lines. */
 typedef struct {

@@ -108,7 +108,13 @@ class PreparedRows(Rows, Prepared):
     def common_values(self) -> np.ndarray | None:
         return medians.common_values(self)
 
+    @functools.cached_property
+    def line(self) -> _kernels.Line:
+        """Fits of one column with different k share this."""
+        return self.sorted_line()
+
     def drop_caches(self) -> None:
+        vars(self).pop("line", None)
         vars(self).pop("distinct", None)
         self.caches.clear()
 

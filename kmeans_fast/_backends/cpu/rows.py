@@ -141,6 +141,16 @@ class Rows(Source):
         as_given = self.metric.measures_other_values
         return sums.Range(*(self.summand_of(self.array) if as_given else self.matrix).range())
 
+    def sorted_line(self) -> _kernels.Line:
+        """Returns the distinct values of rows that have one column."""
+        values = (self.array.toarray() if self.sparse else self.array)[:, 0].astype(np.float64)
+        weights = self.copies if self.weights is None else self.weights
+        if weights is None:
+            values.sort()
+            return _kernels.Line(values, np.empty(self.n), False)
+        order = values.argsort()
+        return _kernels.Line(values[order], weights[order], True)
+
     def part(self, which: slice | np.ndarray) -> Any:
         """Returns a view of a slice of the rows, or a copy of listed ones."""
         if isinstance(which, slice) or self.sparse or not self.array.flags.c_contiguous:

@@ -12,6 +12,7 @@ from kmeans_fast._input import as_centres
 
 from .auto import default_start
 from .classical import greedy_rows, inlier_weights, random_rows
+from .optimum import has_optimum, optimal_centres
 
 
 def start(
@@ -29,6 +30,8 @@ def start(
         centres = at_hand.take(random_rows(at_hand, k, rng, inlier_weights(at_hand, k, rng)))
     elif init == "k-means++":
         centres = at_hand.take(greedy_rows(at_hand, k, rng, on_step=progress.step))
+    elif has_optimum(rows):
+        centres = optimal_centres(at_hand.on_host(), k, effort)
     else:
         # Costs may overflow or underflow. The moves then stop, and Lloyd finishes what there is.
         with np.errstate(all="ignore"):

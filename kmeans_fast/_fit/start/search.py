@@ -13,6 +13,10 @@ from kmeans_fast._fit.lloyd import lloyd
 from .moves import merge_down, split
 from .summary import draw_by_weight
 
+# The search's work is WORK times a power of the terms in a Lloyd step, up to a limit. Each row
+# counts as ROW_OVERHEAD more values.
+WORK, WORK_POWER, MOST_WORK, ROW_OVERHEAD = 1600, 0.6, 2.5e8, 16
+WORK_BY_EFFORT = {"low": 0.1, "auto": 1, "high": 8}
 # Under other costs than squared distances, the search runs this many times with new weights. Then
 # this many rounds of swaps are judged by the true costs, each after this many Lloyd steps.
 REWEIGHTINGS, CHECKED_SWAPS, LLOYD_STEPS = 2, 6, 3
@@ -20,6 +24,21 @@ REWEIGHTINGS, CHECKED_SWAPS, LLOYD_STEPS = 2, 6, 3
 SAFE_EXPONENT = 200
 # A row this many times heavier than the k-th heaviest pins its centre. More would only cost digits.
 HEAVIEST = 2.0**24
+
+
+def search_work(n: int, row_size: int, k: int, effort: str) -> float:
+    """Returns about how many cycles a search of so many rows may take."""
+    terms = n * (row_size + ROW_OVERHEAD) * (k + 64)
+    return min(WORK * terms**WORK_POWER, MOST_WORK) * WORK_BY_EFFORT[effort]
+
+
+def search_seed(rng: np.random.Generator) -> int:
+    return int(rng.random() * 2**53)
+
+
+def capped(weights: np.ndarray, k: int) -> np.ndarray:
+    cap = HEAVIEST * np.sort(weights)[-k:][0]
+    return weights.clip(max=cap) if cap else weights
 
 
 def search(
@@ -34,10 +53,9 @@ def search(
 
     def by_squares(weights: np.ndarray | None, work: float) -> tuple[np.ndarray, bool]:
         """A cluster that the search leaves empty keeps its present centre."""
-        if weights is not None and (cap := HEAVIEST * np.sort(weights)[-k:][0]):
-            weights = weights.clip(max=cap)
+        weights = None if weights is None else capped(weights, k)
         matrix, found = rows.matrix_of(rows.array, weights), centres.copy()
-        labels, apart = matrix.search(k, int(work), final, scale, int(rng.random() * 2**53))
+        labels, apart = matrix.search(k, int(work), final, scale, search_seed(rng))
         rows.relocate(found, labels)
         return found, apart
 

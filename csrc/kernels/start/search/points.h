@@ -124,15 +124,3 @@ static void run_tasks(kf_job *job, int64_t work, int64_t count, kf_task task, vo
         for (int64_t index = 0; index < count && !failed(job); index++)
             task(context, index, 0);
 }
-
-/* Scratch memory that is taken between these two calls is freed by the second. */
-INLINE kf_arena open_scope(kf_job *job) {
-    kf_arena outer = job->scratch;
-    job->scratch = (kf_arena){0};
-    return outer;
-}
-
-INLINE void close_scope(kf_job *job, kf_arena outer) {
-    kf_release(&job->scratch);
-    job->scratch = outer;
-}

@@ -315,11 +315,11 @@ typedef struct {
     /* `make_line` turns n sorted values into a line, in place. Unless they are `weighted`, their
      * weights need not be set. Some weight must be positive, and n < 2^31. */
     void (*make_line)(kf_line *, bool weighted);
-    /* `cut_line` labels the rows that a line was made from with their best k clusters, from low to
-     * high. It needs p = 1 or 2, and uses labels as `search` does. Unless it must be `exact`, the
-     * cost may be up to 0.01% above the least. */
-    void (*cut_line)(kf_job *, const kf_rows *, const kf_line *, int64_t k, bool exact,
-                     int32_t *labels);
+    /* `cut_line` writes the best k centres from low to high, by squared or absolute distances. If
+     * too few values are distinct, the highest repeats. Unless it must be `exact`, the cost may be
+     * up to 0.01% above the least. */
+    void (*cut_line)(kf_job *, const kf_line *, bool squares, int64_t k, bool exact, void *centres,
+                     bool floats);
 
     /* `fit_small` gives each fit to one thread, in order. A fit on its own gets all the threads. */
     void (*fit_small)(kf_job *, int64_t count, kf_small_fit *const *);

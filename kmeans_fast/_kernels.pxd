@@ -184,7 +184,7 @@ cdef extern from "kmeans.h" nogil:
         void gather_rows(kf_job *, const kf_rows *, int64_t, const int64_t *, void *) nogil
         bint search(kf_job *, const kf_rows *, const kf_search *, int32_t *) nogil
         void make_line(kf_line *, bint) nogil
-        void cut_line(kf_job *, const kf_rows *, const kf_line *, int64_t, bint, int32_t *) nogil
+        void cut_line(kf_job *, const kf_line *, bint, int64_t, bint, void *, bint) nogil
         void fit_small(kf_job *, int64_t, kf_small_fit **) nogil
         void partners(
             kf_job *, const kf_rows *, const kf_centres *, const double *, double *, int64_t *

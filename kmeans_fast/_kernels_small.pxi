@@ -15,14 +15,14 @@ cdef class Line:
     def __len__(self):
         return self.line.n
 
-    def cut(self, Matrix matrix, int64_t k, bint exact):
-        labels = np.empty(matrix.rows.n, np.int32)
-        cdef int32_t *to = <int32_t *>address(labels)
-        cdef kf_job job = matrix.job()
+    def cut(self, bint squares, bint exact, centres):
+        cdef void *to = address(centres)
+        cdef int64_t k = len(centres)
+        cdef bint floats = centres.itemsize == 4
+        cdef kf_job job = new_job(1)
         with nogil:
-            matrix.kernels.cut_line(&job, &matrix.rows, &self.line, k, exact, to)
+            current.cut_line(&job, &self.line, squares, k, exact, to, floats)
         finish(&job)
-        return labels
 
 
 cdef class SmallFit:

@@ -108,13 +108,13 @@ def test_the_scale_does_not_matter(scale):
 
 
 def test_every_form_of_the_column_has_the_same_optimum():
-    counts = np.random.default_rng(3).integers(1, 900, 100)
+    counts = np.random.default_rng(3).integers(1, 1500, 100)
     X = np.repeat(np.arange(100, dtype=np.uint8), counts)[:, None]
     expected = kf.KMeans(7).fit(np.arange(100)[:, None], sample_weight=counts).cluster_centers_
     for data, params in [
         (X, {}),
         (X, {"standardize": True}),
-        (X, {"max_memory": "30MB"}),
+        (X, {"max_memory": "60MB"}),
         (scipy.sparse.csr_array(X), {}),
     ]:
         assert (kf.KMeans(7, **params).fit(data).cluster_centers_ == expected).all()

@@ -18,17 +18,15 @@ static kf_rows centres_as_rows(const kf_small_fit *fit) {
                      .p = 2};
 }
 
-/* Writes the means of the start's clusters. An empty cluster repeats the centre before it. */
-static void start_small(kf_job *job, const kf_small_fit *fit, kf_ledger *ledger) {
+/* Writes the means of the clusters that the search finds. An empty one repeats the centre before
+ * it. */
+static void search_small(kf_job *job, const kf_small_fit *fit, kf_ledger *ledger) {
     int64_t k = fit->search.k, bytes = centres_as_rows(fit).row_stride;
     int32_t *found = TAKE_ZEROED(job, &job->scratch, int32_t, fit->rows->n);
     if (failed(job))
         return;
-    if (fit->line)
-        cut_line(job, fit->rows, fit->line, k, true, found);
-    else if (k > 1)
+    if (k > 1)
         search(job, fit->searched, &fit->search, found);
-    unassign(job, fit->rows->n, ledger->labels);
     follow(job, fit->rows, ledger, found);
     memset(fit->centres, 0, (size_t)(k * bytes));
     means(job, fit->rows, ledger, fit->centres, fit->floats);
@@ -47,7 +45,11 @@ static void fit_one_small(kf_job *job, kf_small_fit *fit) {
     double *all = TAKE_ZEROED(job, &job->scratch, double, record + padded_width(rows));
     char *moved = SCRATCH(job, char, bytes);
     kf_centres *centres = new_centres(job, &job->scratch, rows, k);
-    start_small(job, fit, &ledger);
+    unassign(job, rows->n, ledger.labels);
+    if (fit->line)
+        cut_line(job, fit->line, true, k, true, fit->centres, fit->floats);
+    else
+        search_small(job, fit, &ledger);
     if (failed(job))
         return;
     update_centres(job, centres, &matrix);

@@ -7,6 +7,9 @@
 
 #include "members.h"
 
+/* Halves within this share count as an even split, whatever the rounding of their weights. */
+static const double EVEN_SPLIT = 0x1p-44;
+
 typedef struct {
     double value, weight;
 } weighted_value;
@@ -122,8 +125,7 @@ INLINE double midpoint(double a, double b) {
 
 /* `median_inside` returns false if the bracket missed the median or overflowed. */
 static bool median_inside(brackets *b, int64_t j, double total, double *median) {
-    /* Halves this close count as an even split, whatever the rounding of their weights. */
-    double half = total / 2, tolerance = total * 0x1p-44;
+    double half = total / 2, tolerance = total * EVEN_SPLIT;
     int64_t count = b->counts[j];
     if (count > b->room - 2 || b->under_low[j] >= half - tolerance ||
         b->to_high[j] <= half + tolerance)

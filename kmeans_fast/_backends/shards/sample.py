@@ -28,7 +28,9 @@ def draw_sample(rows: Shards, k: int, rng: np.random.Generator) -> tuple[np.ndar
     """Draws rows by weight, in one pass. They keep their weights only if all of them fit."""
     # Each row is copied twice on its way, and then prepared.
     most_rows = rows.sample_bytes // (2 * rows.d * rows.dtype.itemsize + 64)
-    size = max(2 * k, min(most_rows, max(LEAST_ROWS, ROWS_A_CENTRE * k)))
+    # The optimum in one column needs every row.
+    wanted_rows = rows.n if rows.d == 1 else max(LEAST_ROWS, ROWS_A_CENTRE * k)
+    size = max(2 * k, min(most_rows, wanted_rows))
     if size >= rows.n:
         return rows.copy_of(np.arange(rows.n))
     if rows.surveyed.weights is None:

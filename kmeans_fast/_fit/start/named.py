@@ -12,7 +12,7 @@ from kmeans_fast._input import as_centres
 
 from .auto import default_start
 from .classical import greedy_rows, inlier_weights, random_rows
-from .optimum import has_optimum, optimal_centres
+from .optimum import has_optimum, optimal_start
 
 
 def start(
@@ -31,7 +31,7 @@ def start(
     elif init == "k-means++":
         centres = at_hand.take(greedy_rows(at_hand, k, rng, on_step=progress.step))
     elif has_optimum(rows):
-        centres = optimal_centres(at_hand.on_host(), k, effort)
+        return optimal_start(rows, at_hand, k, effort)
     else:
         # Costs may overflow or underflow. The moves then stop, and Lloyd finishes what there is.
         with np.errstate(all="ignore"):

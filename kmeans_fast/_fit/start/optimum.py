@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from kmeans_fast._backends.cpu.prepared import PreparedRows
-from kmeans_fast._core.seam import Source
+from kmeans_fast._core.seam import Partition, Prepared, Source
 
 # Past this many distinct values, only effort="high" insists on the last 0.01%.
 EXACT_VALUES = 2**20
@@ -17,11 +17,10 @@ def has_optimum(rows: Source) -> bool:
     return rows.d == 1 and solvable and not rows.options.trim and rows.n < 2**31
 
 
-def optimal_centres(rows: PreparedRows, k: int, effort: str) -> np.ndarray:
-    """Returns them from low to high. If too few values are distinct, the highest repeats."""
-    rows = rows.distinct[0] if rows.distinct else rows
-    line, centres = rows.line, np.empty((k, 1), rows.dtype)
-    exact = effort == "high" or len(line) <= EXACT_VALUES
-    rows.relocate(centres, line.cut(rows.bind(rows.array, rows.weights), k, exact))
-    centres[len(line) :] = centres[min(k, len(line)) - 1]
-    return centres
+def optimal_start(rows: Prepared, at_hand: PreparedRows, k: int, effort: str) -> Partition:
+    """The centres go from low to high. If too few values are distinct, the highest repeats."""
+    on_host, centres = at_hand.on_host(), np.empty((k, 1), rows.dtype)
+    line = (on_host.distinct[0] if on_host.distinct else on_host).line
+    line.cut(rows.metric.p == 2, effort == "high" or len(line) <= EXACT_VALUES, centres)
+    one_pass = at_hand is rows and not on_host.distinct  # Lloyd will only confirm the centres.
+    return (rows.for_one_pass() if one_pass else rows).partition(centres)

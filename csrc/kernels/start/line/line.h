@@ -4,7 +4,7 @@
  * penalty then usually suits the values themselves at the first try. */
 #pragma once
 
-#include "../../base/reader.h"
+#include "../../update/median.h"
 #include "cuts.h"
 
 enum {
@@ -32,15 +32,17 @@ static void make_line(kf_line *line, bool weighted) {
     }
     for (; weighted && weights[last] == 0; last--) {
     }
-    int top;
+    int top, weight_top;
+    frexp(heaviest, &weight_top);
+    double weight_scale = ldexp(1, (int)lesser(-weight_top, 1000));
     frexp(fmax(fabs(values[first]), fabs(values[last])), &top);
     double scale = line->scale = ldexp(1, (int)lesser(LINE_EXPONENT - top, 1000));
     for (int64_t i = first; i <= last; i++) {
         if (weighted && weights[i] == 0)
             continue;
-        /* The product of two lighter weights would underflow. */
         double value = values[i] * scale;
-        double weight = weighted ? fmax(weights[i] / heaviest, 0x1p-500) : 1;
+        /* The product of two lighter weights would underflow. */
+        double weight = weighted ? fmax(weights[i] * weight_scale, 0x1p-500) : 1;
         if (count > 0 && value == values[count - 1])
             weights[count - 1] += weight;
         else {
@@ -138,42 +140,40 @@ static void find_starts(kf_job *job, const kf_line *line, bool squares, int64_t 
     close_scope(job, outer);
 }
 
-typedef struct {
-    const kf_rows *rows;
-    const double *lows; /* each cluster's least value, and then infinities up to a power of two */
-    int64_t padded, size;
-    double scale;
-    int32_t *labels;
-    per_thread buffers;
-} line_labelling;
-
-static void line_label_task(void *context, int64_t task, int thread) {
-    const line_labelling pass = *(const line_labelling *)context;
-    span part = span_of(task, pass.size, pass.rows->n);
-    reader r = read_span(pass.rows, own(pass.buffers, thread), part);
-    for (int64_t i = part.first; i < part.first + part.count; i++) {
-        double value = next_row(&r).values[0] * pass.scale;
-        int64_t j = 0;
-        for (int64_t leap = pass.padded / 2; leap > 0; leap /= 2)
-            j += leap & -(int64_t)(pass.lows[j + leap] <= value);
-        pass.labels[i] = weight_of(pass.rows, i) > 0 ? (int32_t)j : -1;
+/* The sums have twice the digits of a double, so that Lloyd finds nothing to correct. */
+static double mean_of_run(const kf_line *line, int64_t start, int64_t end) {
+    double_double sum = {dall(0), dall(0)}, total = sum;
+    for (int64_t i = start; i < end; i++) {
+        vd value = dall(line->values[i]), weight = dall(line->weights[i]), product = value * weight;
+        sum = add_exactly(sum, product);
+        sum.low += exact_fma(value, weight, -product);
+        total = add_exactly(total, weight);
     }
+    return quotient_of(sum, total)[0];
 }
 
-static void cut_line(kf_job *job, const kf_rows *rows, const kf_line *line, int64_t k, bool exact,
-                     int32_t *labels) {
-    int64_t count = lesser(k, line->n), padded = 1;
-    while (padded < count)
-        padded *= 2;
-    int32_t *starts = SCRATCH(job, int32_t, count);
-    double *lows = SCRATCH(job, double, padded);
-    for (int32_t j = 0; j < count && !failed(job); j++)
-        starts[j] = j;
+static double median_of_run(const kf_line *line, int64_t start, int64_t end) {
+    double total = 0, passed = line->weights[start];
+    for (int64_t i = start; i < end; i++)
+        total += line->weights[i];
+    double half = total / 2, tolerance = total * EVEN_SPLIT;
+    for (; passed <= half - tolerance; passed += line->weights[start])
+        start++;
+    return midpoint(line->values[start], line->values[start + (passed <= half + tolerance)]);
+}
+
+static void cut_line(kf_job *job, const kf_line *line, bool squares, int64_t k, bool exact,
+                     void *centres, bool floats) {
+    int64_t count = lesser(k, line->n);
+    int32_t *starts = SCRATCH(job, int32_t, count + 1);
+    for (int32_t j = 0; j <= count && !failed(job); j++)
+        starts[j] = j < count ? j : (int32_t)line->n;
     if (1 < k && k < line->n && !failed(job))
-        find_starts(job, line, rows->p == 2, k, exact, starts);
-    for (int64_t j = 0; j < padded && !failed(job); j++)
-        lows[j] = j < count ? line->values[starts[j]] : INFINITY;
-    line_labelling pass = {
-        rows, lows, padded, task_size(8), line->scale, labels, take_buffers(job, rows)};
-    kf_parallel(job, parts_of(rows->n, pass.size), line_label_task, &pass);
+        find_starts(job, line, squares, k, exact, starts);
+    double centre = 0;
+    for (int64_t j = 0; j < k && !failed(job); j++) {
+        if (j < count)
+            centre = (squares ? mean_of_run : median_of_run)(line, starts[j], starts[j + 1]);
+        store_result(centres, j, dall(centre / line->scale), 1, floats);
+    }
 }

@@ -5,7 +5,6 @@ from kmeans_fast._choose.sweep import KChoice, choose_k
 from kmeans_fast._core.errors import (
     ConvergenceWarning,
     FileFormatError,
-    IdentifierWarning,
     NotFittedError,
 )
 from kmeans_fast._core.machine import info
@@ -19,7 +18,6 @@ from kmeans_fast._silhouette.exact import silhouette_samples, silhouette_score
 __all__ = [
     "ConvergenceWarning",
     "FileFormatError",
-    "IdentifierWarning",
     "KChoice",
     "KMeans",
     "NotFittedError",

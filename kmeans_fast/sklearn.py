@@ -30,7 +30,9 @@ class KMeans(
 
     _not_fitted_error = exceptions.NotFittedError
     _convergence_warning = exceptions.ConvergenceWarning
+    _prepares_frames = False
     __repr__ = base.BaseEstimator.__repr__
+    _repr_html_ = base.BaseEstimator._repr_html_
     get_metadata_routing = base.BaseEstimator.get_metadata_routing
 
     copy_x: bool = True

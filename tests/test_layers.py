@@ -16,8 +16,9 @@ from kmeans_fast import _kernels
 PACKAGE = Path(kf.__file__).parent
 # From the top down. The empty name is the top package, which only the command may import.
 LAYERS = [
-    ["__main__"], ["_cli"], [""], ["sklearn", "plot"], ["_choose"], ["_estimator"], ["_storage"],
-    ["_silhouette"], ["_fit"], ["_backends"], ["_input"], ["_core"], ["_kernels"],
+    ["__main__"], ["_cli"], [""], ["sklearn", "plot"], ["_choose"], ["_estimator"], ["_export"],
+    ["_storage"], ["_silhouette"], ["_fit"], ["_columns"], ["_backends"], ["_input"], ["_core"],
+    ["_kernels"],
 ]  # fmt: skip
 DEPTH = {folder: depth for depth, layer in enumerate(LAYERS) for folder in layer}
 

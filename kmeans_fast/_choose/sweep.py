@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import math
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from kmeans_fast._backends.cpu.rows import Rows
-from kmeans_fast._backends.sources import open_rows
+from kmeans_fast._columns.description import Encoded
 from kmeans_fast._core import checks
 from kmeans_fast._core.errors import ParameterError
 from kmeans_fast._core.progress import Progress
@@ -17,8 +18,7 @@ from kmeans_fast._core.seam import Partition, Prepared
 from kmeans_fast._core.text_table import TextTable
 from kmeans_fast._estimator import KMeans
 from kmeans_fast._fit.restarts import Best, Plan, best_fit, prepare, result_of
-from kmeans_fast._input import column_names, locating_bad_values
-from kmeans_fast._input.identifiers import warn_of_identifiers
+from kmeans_fast._input import locating_bad_values
 from kmeans_fast._silhouette.estimate import Sampler, SilhouetteEstimate, checked_precision
 from kmeans_fast._silhouette.labelled import LabelledRows
 
@@ -66,8 +66,8 @@ class KChoice(TextTable):
 
         return choice(self, axes)
 
-    def __repr__(self) -> str:
-        return "\n".join([repr(TextTable(self.columns)), "", self.reason, *self.notes])
+    def _sections(self) -> list[TextTable | str]:
+        return [self, "\n".join([self.reason, *self.notes])]
 
 
 def _squared_distances(rows: Rows, labels: Any, centres: np.ndarray) -> float:
@@ -83,8 +83,8 @@ def _squared_distances(rows: Rows, labels: Any, centres: np.ndarray) -> float:
 class Sweep:
     """Fits and scores one k after another, on the same prepared rows."""
 
-    def __init__(self, rows: Prepared, template: KMeans, names: np.ndarray | None) -> None:
-        self.rows, self.template, self.names = rows, template, names
+    def __init__(self, rows: Prepared, template: KMeans, table: Encoded) -> None:
+        self.rows, self.template, self.table = rows, template, table
         self.mean: np.ndarray | None = None
         self._last, self._highest = UNDEFINED, -1.0
 
@@ -103,7 +103,7 @@ class Sweep:
         result = result_of(best, partition or self.rows.partition(best.centres), self.mean)
         self.mean = result.overall_mean
         model = KMeans(**self.template.get_params()).set_params(n_clusters=len(best.centres))
-        model._adopt(result, self.rows, self.names)
+        model._adopt(result, self.rows, self.table)
         if partition is None:
             self.rows.drop_caches()
         return model
@@ -112,7 +112,7 @@ class Sweep:
         metric = self.rows.metric
         if metric.p == 2 and not metric.cosine:
             return model.inertia_
-        parts = self.rows.gather(_squared_distances, model.cluster_centers_, along=model.labels_)
+        parts = self.rows.gather(_squared_distances, model._centres(), along=model.labels_)
         return sum(parts)
 
     def silhouette(
@@ -175,11 +175,15 @@ def choose_k(
         checks.refuse("init", template.init, "a name or a callable in choose_k")
     plan, rng = template._plan(), checks.generator(template.random_state)
     asked = np.unique(checked_k_values(k_values, MOST_K_VALUES))
-    rows = open_rows(X, sample_weight, int(asked[-1]), template._options(), template._cap())
+    on_cpu = copy.copy(template).set_params(device="cpu")
+    numbers, rows = on_cpu._learner()(X, sample_weight, int(asked[-1]))
     fits, estimates, wss, smallest = {}, [], [], []
-    with locating_bad_values(rows.array, X), Progress(bool(template.verbose)) as progress:
-        sweep = Sweep(prepare(rows, int(asked[0]), template.standardize), template, column_names(X))
-        warn_of_identifiers(sweep.rows, sweep.names)
+    with (
+        locating_bad_values(rows.array, numbers.source),
+        Progress(bool(template.verbose)) as progress,
+    ):
+        rows = prepare(rows, int(asked[0]), template.standardize, None, numbers.description)
+        sweep = Sweep(rows, template, numbers)
         ks = np.union1d(1, asked[asked <= rows.n])  # The variance ratio and the elbow need k=1.
         progress.begin("choosing k", len(ks))
         best = None

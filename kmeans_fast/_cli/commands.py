@@ -18,7 +18,9 @@ from kmeans_fast._core import checks
 from kmeans_fast._storage.atomic import replacing
 
 from .data import Data, open_table, plain_array
+from .drift import Drift
 from .errors import DataError, UsageError
+from .export import export as export
 from .files import files_of
 from .options import PARAMETERS
 from .outputs import check_outputs
@@ -65,9 +67,10 @@ def _shows_bar(args: Namespace) -> bool:
 
 
 def _read(
-    args: Namespace, files: list[str], earlier: kf.KMeans | None = None
+    args: Namespace, files: list[str], params: dict[str, Any]
 ) -> tuple[Data, Table | None, Selection | None]:
     """Returns the matrix, with the table and the columns that gave it if a table was needed."""
+    earlier = params["init"] if isinstance(params["init"], kf.KMeans) else None
     data, width = plain_array(args, files), earlier.n_features_in_ if earlier else None
     as_it_is = (
         data and width in (None, data.X.shape[1]) and not hasattr(earlier, "feature_names_in_")
@@ -77,13 +80,30 @@ def _read(
     from kmeans_fast._cli.tables.columns import choose_columns
     from kmeans_fast._cli.tables.matrix import read_matrix
 
-    table = open_table(args, files)
+    table = _opened(args, files)
     selection = choose_columns(table, args, earlier)
-    if data is None or not selection.takes_all(table):
-        data = read_matrix(
-            table, selection, args.missing, kf.KMeans(max_memory=args.max_memory)._cap()
-        )
+    if not (data and as_it_is):
+        data = read_matrix(table, selection, args.missing, kf.KMeans(**params))
     return data, table, selection
+
+
+def _opened(args: Namespace, files: list[str]) -> Table:
+    table = open_table(args, files)
+    for note in table.notes:
+        tell(note)
+    return table
+
+
+def _column_params(data: Data) -> dict[str, Any]:
+    """Returns the parameters with which Python would prepare the columns as the command has."""
+    params: dict[str, Any] = {"missing": "error" if data.fill_values is None else "mean"}
+    if found := data.description:
+        params["columns"], params["na"] = found.names, list(found.na) or None
+        params["categorical"] = [
+            column.name for column in found.columns if column.categories
+        ] or None
+        params["log"] = [column.name for column in found.columns if column.log] or None
+    return params
 
 
 def _require_rows(data: Data, k: int) -> None:
@@ -111,7 +131,7 @@ def fit(args: Namespace) -> None:
     params, files = _params(args, earlier), files_of(args.data)
     outputs = {"--model": args.model, "--output": args.output, "--checkpoint": args.checkpoint}
     check_outputs(outputs, [args.data, *files, *([args.init] if earlier else [])])
-    data, table, selection = _read(args, files, earlier)
+    data, table, selection = _read(args, files, params)
     _require_rows(data, min(ks))
     if args.output and table:
         from kmeans_fast._cli.tables.writer import require_writable_text
@@ -119,18 +139,11 @@ def fit(args: Namespace) -> None:
         require_writable_text(table, args.output)
     choice = None
     if len(ks) > 1:
-        choice = kf.choose_k(data.X, ks, sample_weight=data.weights, **params)
+        choice = kf.choose_k(data.encoded, ks, sample_weight=data.weights, **params)
         model = choice.model()
     else:
-        model = kf.KMeans(ks[0], **params).fit(data.X, sample_weight=data.weights)
-    model.set_params(verbose=0)
-    names = data.names if data.named else None
-    if not (table and table.has_header):
-        names = getattr(earlier, "feature_names_in_", names)
-    if names is not None:
-        model.feature_names_in_ = np.array(names, dtype=object)
-    if data.fill_values is not None:
-        model.fill_values_ = data.fill_values
+        model = kf.KMeans(ks[0], **params).fit(data.encoded, sample_weight=data.weights)
+    model.set_params(verbose=0, **_column_params(data))
     if args.model:
         model.set_params(n_threads=None, max_memory=None).save(args.model)
     del model.labels_
@@ -147,7 +160,8 @@ def _write_fitted(
 
     _ready_to_stream(model, args)
     if data.ends_in_totals or (data.incomplete and data.fill_values is None):
-        labelled = _predictions(table, model, selection, args, Gaps(table, selection.read))
+        gaps, drift = Gaps(table, selection), Drift(model, None)
+        labelled = _predictions(table, model, selection, args, gaps, drift)
     else:
         labelled = with_labels(table, model, data.X)
     _write(table, without_last_label(labelled) if data.ends_in_totals else labelled, args)
@@ -161,12 +175,17 @@ def _ready_to_stream(model: kf.KMeans, args: Namespace) -> None:
 
 
 def _predictions(
-    table: Table, model: kf.KMeans, selection: Selection, args: Namespace, dropped: Gaps
+    table: Table,
+    model: kf.KMeans,
+    selection: Selection,
+    args: Namespace,
+    dropped: Gaps,
+    drift: Drift,
 ) -> Iterable[Any]:
     from kmeans_fast._cli.tables.labelling import with_predictions
 
     missing = args.missing or ("mean" if hasattr(model, "fill_values_") else "error")
-    return with_predictions(table, model, selection, missing, dropped)
+    return with_predictions(table, model, selection, missing, dropped, drift)
 
 
 def _write(table: Table, labelled: Iterable[Any], args: Namespace) -> None:
@@ -188,11 +207,17 @@ def predict(args: Namespace) -> None:
     if args.missing == "mean" and not hasattr(model, "fill_values_"):
         raise UsageError("--missing mean needs a model that was fitted with it; try --missing drop")
     _require_device(model, args, fitting=False)
-    table = open_table(args, files)
+    drift = Drift(model, args.max_drift)
+    if args.max_drift and drift.fitted is None:
+        raise UsageError("--max-drift needs a model that was fitted, and this one has only centres")
+    table = _opened(args, files)
     selection = choose_columns(table, args, model)
     _ready_to_stream(model, args)
-    dropped = Gaps(table, selection.read)
-    _write(table, _predictions(table, model, selection, args, dropped), args)
+    dropped = Gaps(table, selection)
+    _write(table, _predictions(table, model, selection, args, dropped, drift), args)
+    tell(str(drift))
+    for name, rows in selection.encoder.unseen.items():
+        tell(f"rows with a value of {name!r} that the fit did not see: {rows:,}")
     if dropped.incomplete:
         count = f"{dropped.incomplete:,} of {dropped.rows:,}"
         tell(f"rows left without a cluster: {count}, for {dropped.blame()}")
@@ -206,9 +231,9 @@ def choose_k(args: Namespace) -> None:
     params, files = _params(args), files_of(args.data)
     check_outputs({"--plot": args.plot}, [args.data, *files])
     figures = importlib.import_module("matplotlib.figure") if args.plot else None
-    data = _read(args, files)[0]
+    data = _read(args, files, params)[0]
     _require_rows(data, min(args.k))
-    choice = kf.choose_k(data.X, args.k, sample_weight=data.weights, **params)
+    choice = kf.choose_k(data.encoded, args.k, sample_weight=data.weights, **params)
     if figures:
         figure = figures.Figure(figsize=(10, 3.8), layout="constrained")
         choice.plot(figure.subplots(1, 2))

@@ -10,25 +10,33 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .errors import DataError
+from kmeans_fast._columns.description import Description, Encoded
+
+from .errors import DataError, UsageError
 
 if TYPE_CHECKING:
     from kmeans_fast._cli.tables.table import Table
 
 PARQUET_MAGIC, NPY_MAGIC = b"PAR1", b"\x93NUMPY"
+# An .xlsx file is a ZIP archive, and an .xls file is a compound file of Microsoft's.
+WORKBOOK_MAGIC = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
 
 @dataclass
 class Data:
     X: np.ndarray
     names: list[str]
-    named: bool = False  # This says whether a model should keep the names.
+    description: Description | None = None  # An array that is clustered whole has none.
     weights: np.ndarray | None = None
     left_out: list[tuple[str, str]] = field(default_factory=list)  # Each name has its reason.
     incomplete: int = 0  # This many rows were dropped or filled.
     empty_rows: int = 0
     ends_in_totals: bool = False  # If the table ends in a row of totals, X leaves it out.
     fill_values: np.ndarray | None = None
+
+    @property
+    def encoded(self) -> Encoded:
+        return Encoded(self.X, self.description, self.fill_values)
 
 
 def numbered(j: int) -> str:
@@ -59,6 +67,7 @@ def mapped_array(path: str) -> np.ndarray:
 def plain_array(args: Namespace, files: list[str]) -> Data | None:
     """A .npy file that is clustered as it is needs neither a copy nor pyarrow."""
     chosen = args.columns or args.exclude or args.weights or args.missing in ("drop", "mean")
+    chosen = chosen or args.categorical or args.log or args.na or args.sheet
     if chosen or len(files) > 1 or os.path.isdir(args.data) or not starts_with(files[0], NPY_MAGIC):
         return None
     array = mapped_array(files[0])
@@ -70,7 +79,14 @@ def open_table(args: Namespace, files: list[str]) -> Table:
     from kmeans_fast._cli.tables.parquet import ParquetTable
     from kmeans_fast._cli.tables.text import TextTable
 
-    if len(files) > 1 or os.path.isdir(args.data) or starts_with(files[0], PARQUET_MAGIC):
+    alone = len(files) == 1 and not os.path.isdir(args.data)
+    if alone and any(starts_with(files[0], magic) for magic in WORKBOOK_MAGIC):
+        from kmeans_fast._cli.tables.workbook import WorkbookTable
+
+        return WorkbookTable(files[0], args)
+    if args.sheet is not None:
+        raise UsageError(f"--sheet needs a workbook, and {args.data} is not one")
+    if not alone or starts_with(files[0], PARQUET_MAGIC):
         for path in files:
             if not starts_with(path, PARQUET_MAGIC):
                 raise DataError(f"{path} is not Parquet, as every file of a folder or glob must be")

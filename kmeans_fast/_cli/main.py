@@ -19,7 +19,10 @@ from .errors import BAD_DATA, BAD_USAGE, SYSTEM_FAILURE, UsageError
 from .options import parser
 from .report import tell
 
-EXTRAS = {"pyarrow": "tables", "matplotlib": "plot"}
+EXTRAS = {
+    "pyarrow": "tables", "python_calamine": "tables", "matplotlib": "plot", "sqlglot": "export",
+    "onnx": "export",
+}  # fmt: skip
 # Terminals, job schedulers and resource limits end a process with these signals.
 ENDING_SIGNALS = (
     signal.SIGHUP, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM,

@@ -67,11 +67,17 @@ def _count(text: str) -> int:
     return int(text)
 
 
+def _ratio(text: str) -> float:
+    if not 1 <= float(text) < float("inf"):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a ratio of at least 1, such as 2")
+    return float(text)
+
+
 def _add_reading(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "data",
         metavar="DATA",
-        help=".npy, CSV or TSV (also gzipped), Parquet (a file, folder or glob), or - for stdin",
+        help=".npy, CSV or TSV (or gzipped), .xlsx, Parquet (file, folder or glob), or - for stdin",
     )
     add = command.add_argument_group("reading DATA").add_argument
     add("--columns", action="append", metavar="A,B", help="use these; default: the numeric ones")
@@ -82,6 +88,8 @@ def _add_reading(command: argparse.ArgumentParser) -> None:
         help="for a row with a missing value: stop (the default), leave it unlabelled, or fill in "
         "the column's mean",
     )
+    add("--na", action="append", metavar="VALUE", help="also marks a missing value, as -9999 may")
+    add("--sheet", metavar="NAME", help="of a workbook, or its number from 1; default: the first")
     add("--delimiter", type=_delimiter, help="between cells; default: found from the first rows")
     add("--decimal", choices=(".", ","), metavar="MARK", help="'.' or ','; the other groups digits")
     add("--encoding", type=_encoding, help="such as cp1252; default: UTF-8 or UTF-16")
@@ -98,6 +106,8 @@ def _add_fitting(command: argparse.ArgumentParser, init: str) -> None:
     add = command.add_argument_group("clustering").add_argument
     add("--weights", metavar="COLUMN", help="a row of weight w counts as w copies")
     add("--standardize", action="store_true", default=None, help="give each column variance 1")
+    add("--categorical", action="append", metavar="A,B", help="these hold categories; or auto")
+    add("--log", action="append", metavar="A,B", help="cluster the logarithms of these; or auto")
     add("--metric", choices=("euclidean", "manhattan", "minkowski", "cosine"))
     add("-p", "--p", type=float, help="the power of the Minkowski metric")
     add("--center", choices=("auto", "mean"), help="mean: arithmetic means under any metric")
@@ -130,7 +140,7 @@ def parser() -> argparse.ArgumentParser:
     def command(name: str, summary: str) -> argparse.ArgumentParser:
         # An abbreviation in a job's script would break when an option is added.
         found = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
-        if name != "predict":
+        if name not in ("predict", "export"):
             found.add_argument("--json", action="store_true", help="print one JSON object")
         return found
 
@@ -154,7 +164,19 @@ def parser() -> argparse.ArgumentParser:
         "-o", "--output", metavar="FILE", default="-", help=f"{labelled}; default: stdout"
     )
     predict.add_argument("--verbatim", action="store_true", help=verbatim)
+    predict.add_argument(
+        "--max-drift", type=_ratio, metavar="RATIO",
+        help="fail if the rows' mean cost is over this many times the fit's",
+    )  # fmt: skip
     _add_reading(predict)
+
+    add = command("export", "Write a saved model as SQL or ONNX.").add_argument
+    add("model", metavar="MODEL")
+    add("-o", "--output", metavar="FILE", default="-", help=".sql or .onnx; default: SQL on stdout")
+    add("--table", metavar="NAME", help="the table to label, such as sales.customers")
+    add("--dialect", help="duckdb (the default), postgres, sqlite, bigquery, databricks, snowflake")
+    add("--columns", metavar="A,B", help="the table's names for the model's columns, in order")
+    add("--names", metavar="A,B", help="for the two new columns; default: cluster,distance")
 
     choose = command("choose-k", "Score each number of clusters, and say which to take.")
     choose.add_argument(

@@ -29,6 +29,14 @@ def _listed(names: list[str]) -> str:
 def _describe(data: Data, as_json: bool) -> None:
     """Describes the data. With JSON output, what has no key there goes to standard error."""
     lines = [] if as_json else [f"rows: {len(data.X):,}", f"columns: {_listed(data.names)}"]
+    columns = data.description.columns if data.description else ()
+    prepared = {
+        "categorical": [f"{c.name} ({c.width} values)" for c in columns if c.categories],
+        "vectors": [f"{c.name} ({c.width:,} values)" for c in columns if c.kind == "vector"],
+        "units": [f"{c.name} ({c.unit})" for c in columns if c.unit],
+        "logarithms": [c.name for c in columns if c.log],
+    }
+    lines += [f"{kind}: {_listed(names)}" for kind, names in prepared.items() if names]
     if data.left_out:
         lines.append("left out: " + _listed([f"{name} ({why})" for name, why in data.left_out]))
     if data.incomplete:
@@ -58,6 +66,8 @@ def show_fit(model: KMeans, data: Data, choice: KChoice | None, as_json: bool) -
             "n_iter": model.n_iter_,
             "stop_reason": model.stop_reason_,
         }
+        if data.description and data.description.features != data.names:
+            found["features"] = data.description.features
         print(json.dumps(found))
         return
     print(f"\n{summary_of(model, data.names)}\n")

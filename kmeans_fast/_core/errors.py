@@ -15,7 +15,3 @@ class ConvergenceWarning(UserWarning):
 
 class FileFormatError(ValueError):
     """A saved model or checkpoint is damaged, too large, or of a newer format."""
-
-
-class IdentifierWarning(UserWarning):
-    """A column of a data frame seems to number or name the rows."""

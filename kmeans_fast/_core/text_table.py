@@ -1,4 +1,6 @@
-"""A small table that prints as text and converts to a DataFrame."""
+"""A small table that prints as text, shows in a notebook and converts to a DataFrame."""
+
+from __future__ import annotations
 
 import math
 import unicodedata
@@ -7,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-# Text shows this many columns; a DataFrame has them all.
-SHOWN_COLUMNS = 40
+# A notebook shows this many lines of a longer table, and then its last.
+NOTEBOOK_LINES = 100
 
 
 def printable(text: str) -> str:
@@ -58,14 +60,43 @@ class TextTable:
         arrays = {column: np.asarray(values) for column, values in others}
         return pd.DataFrame(arrays, pd.Index(index, name=name))
 
-    def __repr__(self) -> str:
-        shown = list(self.columns.items())[:SHOWN_COLUMNS]
+    def _sections(self) -> list[TextTable | str]:
+        """Returns the tables and paragraphs to show, in order."""
+        return [self, *["\n".join(self.notes)] * bool(self.notes)]
+
+    def _cell_columns(self) -> list[list[str]]:
+        return [[printable(name), *_cells(values)] for name, values in self.columns.items()]
+
+    def _text(self) -> str:
         padded = []
-        for name, values in shown:
-            cells = [printable(name), *_cells(values)]
+        for cells in self._cell_columns():
             width = max(map(_width, cells))
             padded.append([" " * (width - _width(cell)) + cell for cell in cells])
-        lines = ["  ".join(cells).rstrip() for cells in zip(*padded, strict=True)]
-        if hidden := len(self.columns) - len(shown):
-            lines.append(f"... and {hidden:,} more columns")
-        return "\n".join(lines + self.notes)
+        return "\n".join("  ".join(cells).rstrip() for cells in zip(*padded, strict=True))
+
+    def _html(self) -> str:
+        header, *lines = zip(*self._cell_columns(), strict=True)
+        if len(lines) > NOTEBOOK_LINES + 2:
+            lines[NOTEBOOK_LINES:-1] = [("...",) * len(header)]
+        body = "".join(_html_line("td", line) for line in lines)
+        return f"<table><thead>{_html_line('th', header)}</thead><tbody>{body}</tbody></table>"
+
+    def __repr__(self) -> str:
+        return "\n\n".join(s if isinstance(s, str) else s._text() for s in self._sections())
+
+    def _repr_html_(self) -> str:
+        parts = (as_paragraph(s) if isinstance(s, str) else s._html() for s in self._sections())
+        # These classes stop a notebook from reading two dollar signs as mathematics.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+
+def _html_line(tag: str, cells: Sequence[str]) -> str:
+    import html
+
+    return "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in cells) + "</tr>"
+
+
+def as_paragraph(text: str) -> str:
+    import html
+
+    return "<p>" + html.escape(text).replace("\n", "<br>") + "</p>"

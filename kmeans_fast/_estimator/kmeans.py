@@ -3,18 +3,19 @@
 import math
 import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 
 from kmeans_fast._backends.cpu.nearest import nearest_centres
 from kmeans_fast._backends.cpu.rows import Rows
+from kmeans_fast._columns.description import Encoded
 from kmeans_fast._core import checks, errors
 from kmeans_fast._core.metrics import Scaling
 from kmeans_fast._core.progress import Progress
-from kmeans_fast._core.seam import Prepared, Source
-from kmeans_fast._core.text_table import TextTable
+from kmeans_fast._core.seam import Options, Prepared, Source
+from kmeans_fast._core.text_table import as_paragraph
 from kmeans_fast._fit.restarts import Plan, Result, best_fit, prepare, require_finite, result_of
 from kmeans_fast._fit.small import small_fit
 from kmeans_fast._fit.stream import after_batch
@@ -24,16 +25,14 @@ from kmeans_fast._input import (
     column_names,
     library_of,
     locating_bad_values,
-    require_same_names,
     with_two_axes,
 )
-from kmeans_fast._input.identifiers import warn_of_identifiers
 
-from .parameters import Parameters
-from .summary import summary_of
+from .summary import Summary, summary_of
+from .tables import Tables, column_attributes, recipe_of_model, with_logs
 
 
-class KMeans(Parameters):
+class KMeans(Tables):
     """Exact k-means clustering.
 
     Parameters
@@ -62,6 +61,16 @@ class KMeans(Parameters):
         The share of the weight, farthest first, to leave out of the centres and the inertia.
     standardize : bool, default=False
         Whether distances see each column with mean 0 and variance 1. Centres keep X's units.
+    columns : list of str, optional
+        The columns of a data frame to cluster. Other methods find them by name, and ignore others.
+    categorical : list of str or "auto", optional
+        Columns of up to 100 categories. "auto" takes the text and booleans that have few values.
+    log : list of str or "auto", optional
+        Columns whose logarithms are clustered. "auto" takes the very skewed ones.
+    missing : "error" or "mean", default="error"
+        Whether a missing value stops the fit, or is replaced by its column's mean.
+    na : list of numbers and str, optional
+        Further values that mark a missing cell, such as -9999. An empty list says there are none.
     tie_break : "random" or "first", default="random"
         A row equally near several centres takes one by a hash of its values, or the lowest index.
     random_state : int, Generator or RandomState, optional
@@ -104,6 +113,8 @@ class KMeans(Parameters):
     n_features_in_ : int
     feature_names_in_ : ndarray of str
         Only after fitting a data frame whose column names are strings.
+    columns_ : Description
+        Only after such a fit. Its `features` name the columns of `cluster_centers_`.
 
     Examples
     --------
@@ -162,10 +173,8 @@ class KMeans(Parameters):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster the rows of X. A row of weight w counts as w copies; y is ignored."""
         plan = self._plan()
-        rows = self._opener()(X, sample_weight, plan.k, self._options())
-        rows.require_supported()
-        warn_of_identifiers(rows, names := column_names(X))
-        self._fit(X, rows, names, plan, self._warn_of_empty_clusters)
+        table, rows = self._learner()(X, sample_weight, plan.k)
+        self._fit(table, rows, plan, self._warn_of_empty_clusters)
         return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -176,11 +185,12 @@ class KMeans(Parameters):
         # Centres from `from_centers` come without sizes, and without the scaling.
         if not hasattr(self, "cluster_sizes_" if self.standardize else "cluster_centers_"):
             return self.fit(X, sample_weight=sample_weight)
-        rows, centres = self._open(X, sample_weight, filled=False)
+        table = self._encoded(X, filled=self.missing == "mean")
+        rows, centres = self._open(table, sample_weight, filled=False)
         if not rows.in_one_part:
             raise ValueError("partial_fit takes batches that are in memory and within max_memory.")
         rows.require_supported()
-        with locating_bad_values(rows.array, X):
+        with locating_bad_values(rows.array, table.source):
             self._become(**after_batch(cast(Rows, rows), centres, self._fitted()))
         return self
 
@@ -212,10 +222,10 @@ class KMeans(Parameters):
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return minus the inertia of X, so that higher is better. `trim` applies to X afresh."""
-        rows, centres = self._open(X, sample_weight)
+        rows, centres = self._open(table := self._encoded(X), sample_weight)
         if rows.options.trim:
             rows.require_supported()
-        with locating_bad_values(rows.array, X, rows.options.fill is not None):
+        with locating_bad_values(rows.array, table.source, rows.options.fill is not None):
             return -require_finite(sum(rows.gather(_inertia, centres)))
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
@@ -226,13 +236,63 @@ class KMeans(Parameters):
         """Fit, and return the distance from each row to each centre."""
         return self.fit(X, sample_weight=sample_weight).transform(X)
 
-    def summary(self) -> TextTable:
-        """Return each cluster's size, weight, share and centre, and those of all the rows.
+    def summary(self) -> Summary:
+        """Return each cluster's size, share and centre, and what sets it apart from all the rows.
 
         It prints as a table, and `to_frame()` gives a pandas DataFrame.
         """
         self._require("cluster_sizes_")
         return summary_of(self)
+
+    def typical(self, X: Any, n: int = 3) -> Any:
+        """Return the n rows of X that are nearest to their centre in each cluster, nearest first.
+
+        A data frame gives a frame of those rows, with `cluster` and `distance` added. An array
+        gives a table of `cluster`, `row` and `distance`. Outliers are never typical.
+        """
+        from .typical import typical_rows
+
+        return typical_rows(self, X, checks.integer("n", n))
+
+    def to_sql(
+        self,
+        table: str | tuple[str, ...],
+        dialect: str = "duckdb",
+        *,
+        columns: Sequence[str] | None = None,
+        names: Sequence[str] = ("cluster", "distance"),
+    ) -> str:
+        """Return a SELECT of a table's columns, with each row's cluster and distance added.
+
+        This needs the `export` extra.
+
+        Parameters
+        ----------
+        table : str or tuple of str
+            Such as "sales.customers". Use a tuple if a part of the name has a dot in it.
+        dialect : "duckdb", "postgres", "sqlite", "bigquery", "databricks" or "snowflake"
+        columns : list of str, optional
+            The table's names for the model's columns. A model without names needs them: one for
+            each column, or one for a column of arrays.
+        names : pair of str, default=("cluster", "distance")
+            What to call the two new columns.
+        """
+        from kmeans_fast._export.sql import to_sql
+
+        recipe = recipe_of_model(self, columns)
+        if columns is None and self._description() is None:
+            raise ValueError("This model's columns have no names, so give the table's in columns.")
+        return to_sql(recipe, table, dialect, names)
+
+    def to_onnx(self) -> Any:
+        """Return an `onnx.ModelProto` that gives each row's `cluster` and `distance`.
+
+        It has an input for each column, or the matrix `X` if the columns have no names. This needs
+        the `export` extra.
+        """
+        from kmeans_fast._export.onnx import to_onnx
+
+        return to_onnx(recipe_of_model(self))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model, without `labels_`, to a .npz file that `kmeans_fast.load` reads."""
@@ -241,6 +301,10 @@ class KMeans(Parameters):
         self._require("cluster_centers_")
         self._require_sound_params()
         write_model(path, self._storable_params(), self._fitted())
+
+    def _repr_html_(self) -> str:
+        fitted = hasattr(self, "cluster_sizes_")
+        return as_paragraph(repr(self)) + (self.summary()._repr_html_() if fitted else "")
 
     def __getstate__(self) -> dict[str, Any]:
         """A lazy Dask result holds the rows that it is computed from, so none is pickled."""
@@ -252,22 +316,28 @@ class KMeans(Parameters):
         return state
 
     def _fit(
-        self, X: Any, rows: Source, names: Any, plan: Plan, on_empty: Callable[[int], object]
+        self, table: Encoded, rows: Source, plan: Plan, on_empty: Callable[[int], object]
     ) -> None:
         """If some clusters end up empty, `on_empty` is told how many are not."""
         rng = checks.generator(self.random_state)
         earlier = self.init if isinstance(self.init, KMeans) else None
         if earlier:
-            earlier._check_columns(X, rows.d)
-        with locating_bad_values(rows.array, X), Progress(bool(self.verbose)) as progress:
+            by_name = table.description and table.description.by_name
+            earlier._check_columns(None if by_name else table.source, rows.d)
+        start = earlier._centres() if earlier else with_logs(plan.init, table.description)
+        plan = plan._replace(init=start)
+        with (
+            locating_bad_values(rows.array, table.source),
+            Progress(bool(self.verbose)) as progress,
+        ):
             plain = progress.silent and self.checkpoint is None and not self.standardize
             if not plain or (result := small_fit(rows, plan, rng)) is None:
                 scaling = earlier._scaling() if earlier else None
-                rows = prepare(rows, plan.k, self.standardize, scaling)
+                rows = prepare(rows, plan.k, self.standardize, scaling, table.description)
                 result = self._best_result(rows, plan, rng, progress)
         if result.filled < plan.k:
             on_empty(result.filled)
-        self._adopt(result, rows, names, earlier.cluster_centers_ if earlier else None)
+        self._adopt(result, rows, table, start if earlier else None)
 
     def _best_result(
         self, rows: Prepared, plan: Plan, rng: "np.random.Generator", progress: Progress
@@ -296,28 +366,39 @@ class KMeans(Parameters):
             )
 
     def _centres(self) -> np.ndarray:
+        """Returns the centres with their logarithms, as the rows are given to the kernels."""
         self._require("cluster_centers_")
         # Users may have replaced them, and the kernels trust their shape.
-        return as_matrix(self.cluster_centers_, "cluster_centers_", sparse=False)
+        centres = as_matrix(self.cluster_centers_, "cluster_centers_", sparse=False)
+        if (exact := vars(self).get("log_centers_")) is None:
+            return centres
+        # Taking the logarithms again would round them.
+        unchanged = np.array_equal(self.columns_.in_input_units(exact), centres)
+        return exact if unchanged else with_logs(centres, self.columns_)
 
     def _scaling(self) -> Scaling | None:
         return Scaling(self.mean_, self.scale_) if hasattr(self, "scale_") else None
 
-    def _open(
-        self, X: Any, sample_weight: Any = None, filled: bool = True
-    ) -> tuple[Source, np.ndarray]:
-        """Returns X as the fitted model measures it, and the model's centres."""
+    def _measure(self, filled: bool = True) -> tuple[np.ndarray, Options]:
+        """Returns the centres, and how the fitted model measures rows against them."""
         centres, options, scaling = self._centres(), self._options(), self._scaling()
         if self.standardize and scaling is None:
             raise self._not_fitted_error(
                 "standardize=True needs the columns' means and scales, but this model has only "
                 "centres. Call 'fit', or set standardize=False to measure in X's own units."
             )
-        X = with_two_axes(X)
-        self._check_columns(X, X.shape[1])
         if scaling or hasattr(self, "fill_values_"):
             metric, fill = options.metric._replace(scaling=scaling), vars(self).get("fill_values_")
             options = options._replace(metric=metric, fill=fill if filled else None)
+        return centres, options
+
+    def _open(
+        self, table: Encoded, sample_weight: Any = None, filled: bool = True
+    ) -> tuple[Source, np.ndarray]:
+        """Returns the rows as the fitted model measures them, and the model's centres."""
+        centres, options = self._measure(filled)
+        X = with_two_axes(table.matrix)
+        self._check_columns(None if table.description else table.source, X.shape[1])
         return self._opener()(X, sample_weight, len(centres), options), centres
 
     def _map_rows(
@@ -327,23 +408,20 @@ class KMeans(Parameters):
         task: Callable[..., Any],
         *args: Any,
     ) -> tuple[Source, Any]:
-        rows, centres = self._open(X)
-        with locating_bad_values(rows.array, X, rows.options.fill is not None, centres):
+        rows, centres = self._open(table := self._encoded(X))
+        with locating_bad_values(rows.array, table.source, rows.options.fill is not None, centres):
             return rows, rows.map_rows(like(rows, len(centres)), task, centres, *args)
 
     def _check_columns(self, X: Any, width: int) -> None:
-        self._check_names(X)
+        """X is None if its columns have been found by name."""
+        if X is not None:
+            self._check_names(X)
         if width != (wanted := np.shape(self.cluster_centers_)[1]):
             raise ValueError(
                 f"X has {width} features, but KMeans is expecting {wanted} features as input."
             )
 
-    def _check_names(self, X: Any) -> None:
-        require_same_names(column_names(X), getattr(self, "feature_names_in_", None))
-
-    def _adopt(
-        self, result: Result, rows: Source, names: np.ndarray | None, earlier: Any = None
-    ) -> None:
+    def _adopt(self, result: Result, rows: Source, table: Encoded, earlier: Any = None) -> None:
         """`earlier` holds the centres of a model that the fit started from."""
         centres, inertia, outcome = result.best
         report, scaling = result.report, rows.metric.scaling
@@ -354,7 +432,6 @@ class KMeans(Parameters):
             shifts = rows.metric.distances(loaded.shifts())
         self._become(
             cluster_centers_=centres.copy(),  # Those from a GPU are in pinned memory.
-            feature_names_in_=names,
             labels_=report.labels,
             cutoff_=report.cutoff,
             inertia_=inertia,
@@ -367,15 +444,26 @@ class KMeans(Parameters):
             reseeded_=None if shifts is None else outcome.reseeded,
             n_iter_=outcome.n_iter,
             stop_reason_=outcome.stop_reason,
+            **column_attributes(table, rows, report.labels, len(centres)),
         )
 
     def _fitted(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name.endswith("_")}
 
     def _become(self, **fitted: Any) -> None:
-        """Replaces everything fitted in one step, so that Ctrl-C leaves no mixture."""
+        """Replaces everything fitted in one step, so that Ctrl-C leaves no mixture.
+
+        The centres come with their logarithms, and `cluster_centers_` is made without.
+        """
         state = {name: value for name, value in vars(self).items() if not name.endswith("_")}
-        state |= {"cutoff_": math.inf, "n_features_in_": fitted["cluster_centers_"].shape[1]}
+        centres, description = fitted["cluster_centers_"], fitted.get("columns_")
+        width = len(description.columns) if description else centres.shape[1]
+        state |= {"cutoff_": math.inf, "n_features_in_": width}
+        if description and description.logs:
+            fitted |= {
+                "log_centers_": centres,
+                "cluster_centers_": description.in_input_units(centres),
+            }
         self.__dict__ = state | {name: v for name, v in fitted.items() if v is not None}
 
 
@@ -403,7 +491,9 @@ def load(path: str | os.PathLike[str]) -> KMeans:
     def build(params: dict[str, Any], fitted: dict[str, Any]) -> KMeans:
         model = KMeans(**params, checkpoint=None)
         model._require_sound_params()
-        model._become(**fitted)
+        model._become(
+            **fitted | {"cluster_centers_": fitted.get("log_centers_", fitted["cluster_centers_"])}
+        )
         model._centres()
         return model
 

@@ -9,15 +9,15 @@ from typing import Any, NamedTuple, NoReturn
 
 from kmeans_fast import _kernels
 from kmeans_fast._backends.cpu.rows import Rows
+from kmeans_fast._columns.description import Encoded
 from kmeans_fast._core import checks, errors
 from kmeans_fast._core.machine import default_threads
 from kmeans_fast._core.progress import Progress
 from kmeans_fast._core.seam import Source
 from kmeans_fast._fit import small
 from kmeans_fast._fit.restarts import Plan
-from kmeans_fast._input import column_names, locating_bad_values
-from kmeans_fast._input.identifiers import warn_of_identifiers
-from kmeans_fast._input.parts import as_parts, weights_of
+from kmeans_fast._input import as_matrix, locating_bad_values
+from kmeans_fast._input.parts import Parts, as_parts, weights_of
 
 from .kmeans import KMeans
 
@@ -60,12 +60,10 @@ def fit_many(parts: Any, n_clusters: int = 8, *, sample_weight: Any = None, **pa
         raise ValueError(f"parts must hold one matrix for each fit, but has shape {shape}")
     job = Job(KMeans(n_clusters).set_params(**params))
     found = as_parts(parts, "parts")
-    weights, names = weights_of(found, sample_weight), column_names(found.frame)
-    opened = [job.open(key, X, weights[key], found.frame, names) for key, X in found.by_key.items()]
+    weights = weights_of(found, sample_weight)
+    opened = [job.open(key, X, weights[key]) for key, X in job.tables(found).items()]
     if opened:
-        largest = max(opened, key=lambda part: part.rows.n)
-        largest.rows.require_supported()
-        warn_of_identifiers(largest.rows, largest.names)
+        max(opened, key=lambda part: part.rows.n).rows.require_supported()
     job.fit(opened)
     if short := [part.key for part in opened if part.key in job.short_of_clusters]:
         more = f" and {len(short) - NAMED_PARTS:,} more" if len(short) > NAMED_PARTS else ""
@@ -80,9 +78,8 @@ def fit_many(parts: Any, n_clusters: int = 8, *, sample_weight: Any = None, **pa
 
 class Part(NamedTuple):
     key: Hashable
-    X: Any  # This is what the user passed, for its column names.
+    table: Encoded
     rows: Source
-    names: Any
     plan: Plan
     model: KMeans
 
@@ -99,24 +96,32 @@ class Job:
         rng, seed = checks.generator(template.random_state), template.random_state
         seed = seed if checks.is_integer(seed) else int(rng.integers(2**63))
         template.set_params(random_state=seed, verbose=0)
-        self.open_rows = template._opener()
+        self.learn = template._learner()
         self.search_seed = functools.cache(lambda k: small.seed_for(checks.generator(seed), k))
         self.threads = self.options.n_threads or default_threads()
         self.short_of_clusters: set[Hashable] = set()
 
-    def open(self, key: Hashable, X: Any, weights: Any, frame: Any, names: Any) -> Part:
-        """`names` are those of the `frame` that X was taken from, if there is one."""
+    def tables(self, parts: Parts) -> dict[Hashable, Any]:
+        """Returns each part's X. Groups are read together, unless each has something to learn."""
+        frame, groups = parts.frame, parts.by_key.items()
+        if frame is None or not groups:
+            return parts.by_key
+        if self.template._choices().prepares:
+            return {key: getattr(frame, "iloc", frame)[rows] for key, rows in groups}
+        whole = self.learn(frame, None, 1)[0]
+        matrix = as_matrix(whole.matrix)
+        return {key: whole._replace(matrix=matrix[rows]) for key, rows in groups}
+
+    def open(self, key: Hashable, X: Any, weights: Any) -> Part:
         plan, model = self.plan, object.__new__(KMeans)
         vars(model).update(vars(self.template))
         try:
-            rows = self.open_rows(X, weights, plan.k, self.options)
+            table, rows = self.learn(X, weights, plan.k)
         except Exception as error:
             _raise_for(key, error)
         if rows.n < plan.k:
             plan = model.set_params(n_clusters=rows.n, init="auto", n_init="auto")._plan()
-        if frame is None:
-            return Part(key, X, rows, column_names(X), plan, model)
-        return Part(key, frame, rows, None if names is None else names.copy(), plan, model)
+        return Part(key, table, rows, plan, model)
 
     def fit(self, parts: list[Part]) -> None:
         parts = sorted(parts, key=Part.work, reverse=True)
@@ -132,7 +137,7 @@ class Job:
         posed, others = [], []
         try:
             for part in parts:
-                with locating_bad_values(part.rows.array, part.X):
+                with locating_bad_values(part.rows.array, part.table.source):
                     fit = small.posed(part.rows, part.plan, self.search_seed)
                 if fit:
                     posed.append((part, fit))
@@ -142,7 +147,7 @@ class Job:
                 _kernels.fit_small([fit for _, fit in posed], self.threads)
             for part, fit in posed:
                 result = small.finished(part.rows, part.plan, fit)
-                part.model._adopt(result, part.rows, part.names)
+                part.model._adopt(result, part.rows, part.table)
                 if result.filled < part.plan.k:
                     self.short_of_clusters.add(part.key)
         except ValueError as error:
@@ -184,7 +189,7 @@ class Job:
             self.short_of_clusters.add(part.key)
 
         try:
-            part.model._fit(part.X, part.rows, part.names, part.plan, note_empty_clusters)
+            part.model._fit(part.table, part.rows, part.plan, note_empty_clusters)
         except Exception as error:
             _raise_for(part.key, error)
 

@@ -4,13 +4,14 @@ import functools
 import inspect
 import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
 
 from kmeans_fast._backends.sources import open_rows
+from kmeans_fast._columns.choices import Choices, checked_choices
 from kmeans_fast._core import checks
 from kmeans_fast._core.metrics import metric_named
 from kmeans_fast._core.seam import Options, Source
@@ -34,6 +35,11 @@ class Parameters:
     center: str = "auto"
     trim: float = 0.0
     standardize: bool = False
+    columns: Sequence[str] | None = None
+    categorical: Sequence[str] | str | None = None
+    log: Sequence[str] | str | None = None
+    missing: str = "error"
+    na: Sequence[str | float] | None = None
     tie_break: str = "random"
     random_state: Any = None
     n_threads: int | None = None
@@ -143,6 +149,9 @@ class Parameters:
             checks.thread_limit(self.n_threads),
         )
 
+    def _choices(self) -> Choices:
+        return checked_choices(self.columns, self.categorical, self.log, self.missing, self.na)
+
     def _cap(self) -> int | None:
         return checks.byte_count("max_memory", self.max_memory)
 
@@ -159,6 +168,9 @@ class Parameters:
             params["init"] = "auto" if callable(init) else as_centres(init, "init")
         if not checks.is_integer(self.random_state):
             params["random_state"] = None
+        for name in ("columns", "categorical", "log", "na"):
+            if isinstance(params[name], Iterable) and not isinstance(params[name], str):
+                params[name] = list(params[name])
         del params["checkpoint"], params["device"]
         return params
 
@@ -166,6 +178,7 @@ class Parameters:
         with warnings.catch_warnings(action="ignore"):
             self._plan()
         self._options()
+        self._choices()
         self._cap()
         if checks.is_integer(self.random_state):
             checks.generator(self.random_state)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kmeans_fast._backends.moments import column_moments
+from kmeans_fast._columns.description import Description
 from kmeans_fast._core.checks import is_auto
 from kmeans_fast._core.metrics import Scaling
 from kmeans_fast._core.progress import Progress
@@ -60,12 +61,19 @@ class Result(NamedTuple):
     filled: int  # This many clusters are not empty.
 
 
-def prepare(rows: Source, k: int, standardize: bool, scaling: Scaling | None = None) -> Prepared:
+def prepare(
+    rows: Source,
+    k: int,
+    standardize: bool,
+    scaling: Scaling | None = None,
+    columns: Description | None = None,
+) -> Prepared:
     """A given `scaling` is used even without `standardize`."""
     rows.require_supported()
     require_enough_rows(rows.n, k)
     if standardize and scaling is None:
         scaling = column_moments(rows).scaling()
+        scaling = columns.sparing_categories(scaling) if columns else scaling
     ready = (rows.under(rows.metric._replace(scaling=scaling)) if scaling else rows).prepared()
     require_directions(ready.surveyed.weights is None or ready.surveyed.weights.largest > 0)
     return ready

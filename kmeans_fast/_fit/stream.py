@@ -54,6 +54,8 @@ def after_batch(batch: Rows, centres: np.ndarray, fitted: dict[str, Any]) -> dic
     steps = fitted.get("n_steps_", 1)
     if scaling := batch.metric.scaling:
         scaling = followed(scaling, past / (1 - trim), centres, batch)
+        if "columns_" in fitted:
+            scaling = fitted["columns_"].sparing_categories(scaling)
         # Gains that were credited in a column's old units have shrunk as its scale has grown.
         state[1] *= min(1, (fitted["scale_"] / scaling.scale).min()) ** 2
         batch = batch.under(batch.metric._replace(scaling=scaling))

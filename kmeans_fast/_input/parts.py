@@ -12,7 +12,7 @@ from .values import as_numbers
 class Parts(NamedTuple):
     by_key: dict[Hashable, Any]  # A sequence's keys are its positions.
     keyed: bool
-    frame: Any = None  # If the parts are groups, they were taken from this frame as arrays.
+    frame: Any = None  # If the parts are groups, they are the positions of rows in this frame.
 
 
 def as_parts(data: Any, name: str) -> Parts:
@@ -20,8 +20,7 @@ def as_parts(data: Any, name: str) -> Parts:
         return Parts(dict(data), True)
     if type(data).__name__.endswith("GroupBy") and library_of(data) in GROUPINGS:
         frame, positions = GROUPINGS[library_of(data)](data)
-        array = as_numbers(frame, name)
-        return Parts({key: array[rows] for key, rows in positions.items()}, True, frame)
+        return Parts(dict(positions), True, frame)
     if isinstance(data, str) or hasattr(data, "columns") or not isinstance(data, Iterable):
         raise ValueError(
             f"{name} must be a sequence, a mapping, or a pandas or Polars frame's groupby, but is "
@@ -41,9 +40,11 @@ def weights_of(parts: Parts, sample_weight: Any) -> dict[Hashable, Any]:
     for key in parts.by_key.keys() ^ weights.by_key.keys():
         what = "no weights for part" if key in parts.by_key else "weights for the unknown part"
         raise ValueError(f"sample_weight has {what} {key!r}")
-    if weights.frame is not None and weights.frame.shape[1] == 1:
-        return {key: column[:, 0] for key, column in weights.by_key.items()}
-    return weights.by_key
+    if weights.frame is None:
+        return weights.by_key
+    array = as_numbers(weights.frame, "sample_weight")
+    column = array[:, 0] if array.shape[1] == 1 else array
+    return {key: column[rows] for key, rows in weights.by_key.items()}
 
 
 def _pandas_groups(grouped: Any) -> tuple[Any, Mapping[Hashable, Any]]:

@@ -149,7 +149,7 @@ def estimate_silhouette(
     """
     precision, rng = checked_precision(precision), checks.generator(random_state)
     cap = checks.byte_count("max_memory", max_memory)
-    labels, ignore_label, options = labels_and_options(
+    X, labels, ignore_label, options = labels_and_options(
         X, labels, metric, p, ignore_label, n_threads
     )
     rows = open_rows(X, sample_weight, 8, options, cap)

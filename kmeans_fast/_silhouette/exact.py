@@ -71,7 +71,7 @@ def _score_rows(
         raise ValueError(
             "The exact silhouette needs X in memory or mapped; use estimate_silhouette."
         )
-    labels, ignore_label, options = labels_and_options(
+    X, labels, ignore_label, options = labels_and_options(
         X, labels, None if precomputed else metric, p, ignore_label, n_threads
     )
     array = all_rows = as_matrix(X)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from kmeans_fast._backends.cpu.rows import CHUNK
+from kmeans_fast._columns.description import Encoded
 from kmeans_fast._core import checks
 from kmeans_fast._core.metrics import Scaling, metric_named
 from kmeans_fast._core.seam import Options
@@ -23,23 +24,29 @@ def scaling_of(model: Any) -> Scaling | None:
     return Scaling(model.mean_, model.scale_) if hasattr(model, "scale_") else None
 
 
+def as_clustered(X: Any, labels: Any) -> Encoded:
+    """Returns X as the numbers that a model of ours measures, or as it is for other labels."""
+    return labels._encoded(X, filled=True) if hasattr(labels, "_encoded") else Encoded(X, source=X)
+
+
 def labels_and_options(
     X: Any, labels: Any, metric: Any, p: Any, ignore_label: Any, n_threads: Any
-) -> tuple[Any, Any, Options]:
-    """Returns the labels of X, the label to ignore, and how to measure X.
+) -> tuple[Any, Any, Any, Options]:
+    """Returns X as numbers, its labels, the label to ignore, and how to measure it.
 
-    A model labels X and lends its scaling. Unless the caller names others, it lends its metric too,
-    and the rows that it trims are ignored.
+    A model prepares X, labels it and lends its scaling. Unless the caller names others, it lends
+    its metric too, and the rows that it trims are ignored.
     """
     scaling = None
     if is_model(labels):
-        model, labels = labels, labels.predict(X)
+        model, table = labels, as_clustered(X, labels)
+        X, labels = table.matrix, model.predict(table if table.description else X)
         scaling, ignore_label = scaling_of(model), -1 if ignore_label is None else ignore_label
         if metric is None:
             metric, p = getattr(model, "metric", None), getattr(model, "p", p) if p is None else p
     name = SYNONYMS.get(metric, metric) if isinstance(metric, str) else metric
     measure = metric_named("euclidean" if name is None else name, p)._replace(scaling=scaling)
-    return labels, ignore_label, Options(measure, n_threads=checks.thread_limit(n_threads))
+    return X, labels, ignore_label, Options(measure, n_threads=checks.thread_limit(n_threads))
 
 
 def as_labels(labels: Any, n: int) -> Any:

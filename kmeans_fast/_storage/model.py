@@ -6,10 +6,17 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from kmeans_fast._columns.description import Description
+
 from .archive import reading_archive, write_archive
 from .atomic import Path
 
-KIND, VERSION = "kmeans_fast model", 1
+KIND, VERSION = "kmeans_fast model", 2
+# A reader of format 1 refuses any other parameter, so the later ones have a field of their own.
+FIRST_PARAMS = {
+    "n_clusters", "init", "n_init", "max_iter", "tol", "metric", "p", "center", "trim",
+    "standardize", "tie_break", "random_state", "n_threads", "max_memory", "verbose",
+}  # fmt: skip
 
 Model = TypeVar("Model")
 
@@ -26,6 +33,8 @@ ARRAYS: dict[str, tuple[str, str, float]] = {
     "center_shifts": ("k", "f", 0),
     "reseeded": ("k", "b", 0),
     "stream_state": ("2k", "f", 0),
+    "log_centers": ("kd", "f", -math.inf),
+    "category_shares": ("kd", "f", 0),
 }
 SCALARS: dict[str, type] = {
     "inertia": float,
@@ -49,8 +58,17 @@ def write_model(path: Path, params: dict[str, Any], fitted: dict[str, Any]) -> N
     fields = {
         name: kind(fitted[f"{name}_"]) for name, kind in SCALARS.items() if f"{name}_" in fitted
     }
+    fields["later_params"] = {name: params[name] for name in params if name not in FIRST_PARAMS}
+    params = {name: value for name, value in params.items() if name in FIRST_PARAMS}
+    if description := fitted.get("columns_"):
+        fields["description"] = description.to_json()
     fields |= {"params": params, "columns": names, "cutoff": None if cutoff == math.inf else cutoff}
-    write_archive(path, KIND, VERSION, fields, arrays)
+    write_archive(path, KIND, _least_version(fitted), fields, arrays)
+
+
+def _least_version(fitted: dict[str, Any]) -> int:
+    """A file has format 1 if a reader of that format would predict the same from it."""
+    return 1 if "columns_" not in fitted or fitted["columns_"].plain else 2
 
 
 def _require_valid(arrays: dict[str, np.ndarray]) -> None:
@@ -69,7 +87,7 @@ def _require_valid(arrays: dict[str, np.ndarray]) -> None:
 def read_model(path: Path, build: Callable[[dict[str, Any], dict[str, Any]], Model]) -> Model:
     """Returns `build(params, fitted)`. An error in `build` is reported as damage to the file."""
     with reading_archive(path, KIND, VERSION) as (header, arrays):
-        params = dict(header["params"])
+        params = header["params"] | header.get("later_params", {})
         if params["init"] is None:
             params["init"] = arrays.pop("init")
         _require_valid(arrays)
@@ -83,8 +101,15 @@ def read_model(path: Path, build: Callable[[dict[str, Any], dict[str, Any]], Mod
         fitted["cutoff_"] = math.inf if header["cutoff"] is None else float(header["cutoff"])
         if not fitted["cutoff_"] >= 0:
             raise ValueError("its cut-off is out of range")
+        width, logs = arrays["cluster_centers"].shape[1], False
+        if "description" in header:
+            fitted["columns_"] = description = Description.from_json(header["description"])
+            if description.width != width or description.names != header["columns"]:
+                raise ValueError("its description does not match its column names and centres")
+            width, logs = len(description.columns), bool(description.logs)
+        if logs != ("log_centers" in arrays):
+            raise ValueError("its logarithms do not match its centres")
         if (names := header["columns"]) is not None:
-            width = arrays["cluster_centers"].shape[1]
             if not isinstance(names, list) or [type(name) for name in names] != [str] * width:
                 raise ValueError("its column names do not match its centres")
             fitted["feature_names_in_"] = np.array(names, dtype=object)

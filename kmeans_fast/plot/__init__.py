@@ -8,18 +8,21 @@ from matplotlib import patheffects, ticker
 from matplotlib.axes import Axes
 
 from kmeans_fast._choose.sweep import KChoice
+from kmeans_fast._core import checks
 from kmeans_fast._input import as_matrix, column_names
 from kmeans_fast._silhouette.exact import silhouette_samples
-from kmeans_fast._silhouette.labels import as_labels, encode, is_model
+from kmeans_fast._silhouette.labels import as_clustered, as_labels, encode, is_model
 
 from ._projection import project
 
-__all__ = ["choice", "cluster_map", "elbow", "silhouette_curve", "silhouette_diagram"]
+__all__ = ["choice", "cluster_map", "elbow", "profiles", "silhouette_curve", "silhouette_diagram"]
 
 # More rows than this are drawn as an image of this many cells a side.
 MOST_DOTS, CELLS = 10_000, 320
 # More clusters than this go without their names.
 MOST_NAMED = 60
+# The profiles of more clusters than this go without their figures.
+MOST_PROFILED = 14
 # A diagram's outline has this many points a cluster.
 OUTLINE_POINTS = 200
 GREY = (0.55, 0.55, 0.55)
@@ -95,6 +98,37 @@ def choice(result: KChoice, axes: Any = None) -> Any:
     return axes
 
 
+def profiles(model: Any, ax: Axes | None = None, n_features: int = 20) -> Axes:
+    """Draw what sets each cluster apart, on the `n_features` that tell the clusters apart best.
+
+    A cell shows a centre's value, or a category's share. It is red above the overall mean and blue
+    below it, and darker the more the difference counts in the model's distances.
+    """
+    found = model.summary().profiles
+    shown = found.leading(checks.integer("n_features", n_features))
+    shares = {j for _, span in found.description.of_kind("category") for j in np.r_[span].tolist()}
+    values, k = np.vstack([found.centres, found.overall]), len(found.centres)
+    differences = np.vstack([found.differences[:, shown], np.zeros(len(shown))]).T
+    if ax is None:
+        ax = _axes(ax)
+        ax.figure.set_size_inches(min(14, 4.5 + 0.8 * k), 1.6 + 0.3 * len(shown))  # type: ignore[union-attr]
+    reach = np.abs(differences).max() or 1
+    image = ax.imshow(differences, "RdBu_r", vmin=-reach, vmax=reach, aspect="auto")
+    units = "standard deviations" if hasattr(model, "scale_") else "difference"
+    ax.figure.colorbar(image, ax=ax, label=f"{units} from the overall mean")
+    features = found.description.features
+    ax.set_yticks(range(len(shown)), [_escaped(features[j]) for j in shown])
+    ticks = [*range(0, k, k // MOST_PROFILED + 1), k]
+    ax.set_xticks(ticks, [*map(str, ticks[:-1]), "all"])
+    ax.set_xlabel("cluster")
+    for (line, i), difference in np.ndenumerate(differences) if k <= MOST_PROFILED else ():
+        value = values[i, shown[line]]
+        style = ".0%" if shown[line] in shares else ",.0f" if 100 <= abs(value) < 1e8 else ".3g"
+        colour = "w" if abs(difference) > 0.6 * reach else "k"
+        ax.text(i, line, format(value, style), ha="center", va="center", color=colour, size=8)
+    return ax
+
+
 def silhouette_diagram(X: Any, labels: Any, ax: Axes | None = None, **params: Any) -> Axes:
     """Draw every row's silhouette, sorted within its cluster.
 
@@ -133,11 +167,18 @@ def cluster_map(X: Any, labels: Any, ax: Axes | None = None) -> Axes:
     `labels` may be the model fitted to X, whose scaling and metric the projection then follows.
     Many rows are drawn as an image, darker where they are dense.
     """
-    array, model = as_matrix(X), labels if is_model(labels) else None
+    table, model = as_clustered(X, labels), labels if is_model(labels) else None
+    array, features = as_matrix(table.matrix), column_names(X)
+    if table.description:
+        logged = {j for j, _ in table.description.logs}
+        features = np.array(
+            [f"log of {n}" if j in logged else n for j, n in enumerate(table.description.features)],
+            object,
+        )
     labels = np.asarray(as_labels(labels if model is None else model.predict(X), array.shape[0]))
     names, codes = encode(labels)
     colours = _colours(names)
-    points, titles = project(array, column_names(X), model)
+    points, titles = project(array, features, model)
     ax = _axes(ax)
     if len(points) <= MOST_DOTS:
         size = float(np.clip(8000 / len(points), 3, 25))

@@ -26,6 +26,7 @@ VARIANTS = {
     "UTF-16": CLEAN.replace(",", "\t").encode("utf-16"),
     "UTF-16 big-endian": ("\ufeff" + CLEAN).encode("utf-16-be"),
     "Windows-1252 in the cells": CLEAN.replace("Größe", "Size").encode("cp1252"),
+    "Windows-1252 in a name": CLEAN.encode("cp1252"),
     "gzip": gzip.compress(CLEAN.encode()),
     "CRLF": CLEAN.replace("\n", "\r\n"),
     "CR": CLEAN.replace("\n", "\r"),
@@ -64,7 +65,6 @@ def test_files_as_people_save_them(run, variant):
 @pytest.mark.parametrize(
     ("content", "message", "cure"),
     [
-        (CLEAN.encode("cp1252"), "column 4 is not UTF-8; give --encoding", "--encoding cp1252"),
         (
             edited(7, 2, "n.a."),
             "row 8, column 'height': 'n.a.' is not a number",

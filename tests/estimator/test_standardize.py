@@ -123,19 +123,6 @@ def test_nearest(isa, metric, n):
         model.nearest(X, 21)
 
 
-@pytest.mark.parametrize("name", ["CustomerID", "customer_id", "CUSTOMERID", "Unnamed: 0", "n"])
-def test_an_id_column_gets_a_warning(name):
-    frame = pd.DataFrame({name: np.arange(1, 51), "x": np.random.default_rng(0).random(50)})
-    with pytest.warns(kf.IdentifierWarning, match=name):
-        kf.KMeans(2).fit(frame)
-
-
-def test_measurements_get_no_warning():
-    rng = np.random.default_rng(0)
-    values = {name: rng.permutation(10_000)[:50] for name in ("paid", "price index", "acid")}
-    assert kf.KMeans(2).fit(pd.DataFrame(values | {"id": rng.random(50)})).n_features_in_ == 4
-
-
 @pytest.mark.parametrize(
     "column",
     [

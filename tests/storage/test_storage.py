@@ -130,7 +130,7 @@ def rewritten(sound, header=None, **arrays):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"header": {"version": 2}}, "format version 2.*Upgrade"),
+        ({"header": {"version": 3}}, "format version 3.*Upgrade"),
         ({"header": {"format": "kmeans_fast checkpoint"}}, "not a kmeans_fast model"),
         ({"header": {"cutoff": -1}}, "cut-off"),
         ({"header": {"columns": ["a"]}}, "column names"),

@@ -7,7 +7,9 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from .table import BATCH_VALUES, Batch, Table, require_few_columns
+from kmeans_fast._columns.encoding import BATCH_VALUES
+
+from .table import Batch, Table, require_few_columns
 
 
 class ArrayTable(Table):

@@ -1,4 +1,4 @@
-"""Chooses the columns to cluster."""
+"""Finds the columns that the options or a model name, and has the others judged."""
 
 from __future__ import annotations
 
@@ -6,24 +6,30 @@ import re
 import unicodedata
 from argparse import Namespace
 from collections import defaultdict
+from dataclasses import replace
 from typing import Any, NamedTuple
-
-import numpy as np
-import pyarrow as pa
 
 from kmeans_fast._cli.data import numbered
 from kmeans_fast._cli.errors import DataError, UsageError
-from kmeans_fast._input.identifiers import is_identifier
+from kmeans_fast._columns.choices import Choices, checked_choices
+from kmeans_fast._columns.choosing import Head, describe
+from kmeans_fast._columns.description import Column, Description, continued
+from kmeans_fast._columns.encoding import Encoder, categories_in, with_categories
 
 from .array import ArrayTable
-from .cells import NotANumber, as_floats, is_missing, is_number, is_text, is_unicode, texts_of
-from .table import Table
+from .table import Table, overlapped
+
+# This stands for each byte of a name that is not UTF-8.
+UNREADABLE = "\ufffd"
 
 
 class Selection(NamedTuple):
     used: list[int]
     weights: int | None
     left_out: list[tuple[str, str]]  # Each name has its reason.
+    choices: Choices
+    encoder: Encoder
+    weigher: Encoder | None  # This reads the weights.
 
     @property
     def read(self) -> list[int]:
@@ -52,6 +58,11 @@ def _loosely(name: str) -> str:
     return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip()
 
 
+def _outline(name: str) -> str:
+    """Returns what is known of a name if its letters beyond ASCII cannot be read."""
+    return _loosely(re.sub(r"[^\x00-\x7f]+", "?", name))
+
+
 class Names:
     """Finds columns by name: exactly, or else whatever their letter case and spacing."""
 
@@ -63,7 +74,12 @@ class Names:
             self._loose[_loosely(name_of(table, j))].append(j)
 
     def matches(self, name: str) -> list[int]:
-        return self._exact.get(name) or self._loose.get(_loosely(name), [])
+        found = self._exact.get(name) or self._loose.get(_loosely(name))
+        return found or [
+            j
+            for j, other in enumerate([] if name.isascii() else self.table.names)
+            if UNREADABLE in name + other and _outline(name) == _outline(other)
+        ]
 
     def find(self, name: str, error: type[Exception], asker: str) -> int:
         found, table = self.matches(name), self.table
@@ -71,7 +87,7 @@ class Names:
             raise DataError(f"{table.name} has {len(found)} columns named {name!r}; rename them")
         if not found:
             known = ", ".join(name_of(table, j) for j in range(min(30, len(table.names))))
-            hint = "" if is_unicode(known) else "; some are not UTF-8, so give --encoding"
+            hint = "; some are not UTF-8, so give --encoding" * (UNREADABLE in known)
             raise error(f"{asker} {name!r}, but the columns of {table.name} are: {known}{hint}")
         return found[0]
 
@@ -86,98 +102,120 @@ class Names:
                 for n in names
                 for j in self.matches(n) or [self.find(n, UsageError, "--exclude names")]
             ]
-        return [self.find(name, UsageError, f"{option} names") for name in names]
+        return list(dict.fromkeys(self.find(name, UsageError, f"{option} names") for name in names))
 
 
-def _holds_numbers(kind: pa.DataType) -> bool:
-    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
-    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+def _choices(names: Names, args: Namespace) -> Choices:
+    """Returns the options, with the columns' names as the table spells them."""
+
+    def spelt(option: str) -> Any:
+        if (texts := getattr(args, option, None)) == ["auto"]:
+            return "auto"
+        places = names.listed(texts, f"--{option}")
+        return list(dict.fromkeys(name_of(names.table, j) for j in places)) or None
+
+    missing = "mean" if args.missing == "mean" else "error"
+    choices = checked_choices(None, spelt("categorical"), spelt("log"), missing, args.na)
+    return choices._replace(command=True)
 
 
-def _why_not(table: Table, j: int) -> str | None:
-    """Returns why a column is not a measurement, or None if it is one.
-
-    A column that is mostly numbers is a measurement, and its other cells are errors.
-    """
-    column, name = table.head[j], table.names[j]
-    if name in table.index_names:
-        return "the index"
-    if table.names[-2:] == ["cluster", "distance"] and j >= len(table.names) - 2:
-        return "from an earlier run"
-    if is_text(column):
-        cells = [cell for cell in texts_of(column) if not is_missing(cell)]
-        if not cells:
-            return "empty in the first rows"
-        if 2 * sum(map(is_number, cells)) < len(cells):
-            return "text"
-        if table.has_header and not name and 2 * len(cells) < len(column):
-            return "unnamed and mostly empty"
-    elif not _holds_numbers(column.type):
-        return str(column.type)
-    try:
-        values = as_floats(column, table.notation)
-    except NotANumber:
-        # An ID with some words among its numbers is still an ID.
-        values = np.array([float(cell) for cell in cells if cell.strip().isdecimal()])
-    if is_identifier(name if table.has_header else None, values, j == 0):
-        return "an ID or row number"
+def _named_columns(names: Names, args: Namespace, fitted: list[str]) -> list[int] | None:
+    """Returns the columns that the user or the model names, if either does."""
+    table = names.table
+    if args.columns:
+        used = names.listed(args.columns, "--columns")
+        ordered = [j for name in fitted for j in names.matches(name)]
+        return ordered if sorted(used) == sorted(ordered) else used
+    by_place = {numbered(j): j for j in range(len(table.names))}
+    if fitted and set(fitted) <= by_place.keys():
+        return [(names.matches(name) or [by_place[name]])[0] for name in fitted]
+    if fitted and (table.has_header or all(map(names.matches, fitted))):
+        return [names.find(name, DataError, "the model needs column") for name in fitted]
     return None
 
 
 def choose_columns(table: Table, args: Namespace, model: Any = None) -> Selection:
-    """Chooses the columns to cluster. With a model, they are those that it was fitted on."""
-    names = Names(table)
+    """Chooses and describes the columns. With a model, they are those that it was fitted on."""
+    names, everything = Names(table), range(len(table.names))
+    choices, fitted = _choices(names, args), model._description() if model else None
     weights = getattr(args, "weights", None)
     weights = None if weights is None else names.find(weights, UsageError, "--weights names")
     reasons = dict.fromkeys(names.listed(args.exclude, "--exclude"), "excluded")
     if weights is not None:
         reasons[weights] = "the weights"
-    fitted = list(getattr(model, "feature_names_in_", ()))
-    everything = range(len(table.names))
-    if args.columns:
-        used = [
-            j for j in dict.fromkeys(names.listed(args.columns, "--columns")) if j not in reasons
-        ]
-        if sorted(used) == sorted(ordered := [j for name in fitted for j in names.matches(name)]):
-            used = ordered
-    elif fitted and set(fitted) <= (by_place := {numbered(j): j for j in everything}).keys():
-        used = [(names.matches(name) or [by_place[name]])[0] for name in fitted]
-    elif fitted and (table.has_header or all(map(names.matches, fitted))):
-        used = [names.find(name, DataError, "the model needs column") for name in fitted]
-    else:
-        if not isinstance(table, ArrayTable):
-            found = {j: _why_not(table, j) for j in everything if j not in reasons}
-            reasons |= {j: why for j, why in found.items() if why}
-        used = [j for j in everything if j not in reasons]
+    named = _named_columns(names, args, fitted.names if fitted else [])
+    if named is None:
+        reasons = {
+            j: "the index" for j in everything if table.names[j] in table.index_names
+        } | reasons
+    used = [j for j in named or everything if j not in reasons or (named and not args.columns)]
+    if named or isinstance(table, ArrayTable):
+        choices = choices._replace(columns=tuple(name_of(table, j) for j in used))
+    if not (fitted and named):
+        given = table.names if table.has_header else [None] * len(table.names)
+        head = Head(
+            table.name, [name_of(table, j) for j in everything], table.head, given, table.typed
+        )
+        description, used, judged = describe(head, used, choices)
+        reasons |= judged
     chosen = set(used)
     left_out = [
         (name_of(table, j), reasons.get(j, "not chosen")) for j in everything if j not in chosen
     ]
-    selection = Selection(used, weights, left_out)
-    table.settle_notation(selection.read)
-    _require_usable(table, names, selection)
-    if model is not None and len(used) != model.n_features_in_:
-        raise DataError(
-            f"the model needs {model.n_features_in_} columns, but {table.name} gives {len(used)}; "
-            "choose them with --columns or --exclude"
-        )
-    return selection
+    _require_usable(table, names, used if weights is None else [*used, weights], used, left_out)
+    if fitted and (named or not fitted.of_kind("vector")):
+        description = _as_fitted(table, used, continued(fitted, choices._replace(columns=None)))
+    elif model is None:
+        description = _with_categories(table, used, description, choices)
+    elif description.width != (width := model.cluster_centers_.shape[1]):
+        raise _wrong_width(table, width, description.width)
+    elif description.of_kind("category") or choices.log:
+        raise UsageError("--categorical and --log cannot change the columns of the model of --init")
+    cells = [table.head[j] for j in used]
+    encoder = Encoder(description, cells, choices, table.decimal, table.delimiter)
+    table.notation, weigher = encoder.notation, None
+    if weights is not None:
+        column = Description((Column(name_of(table, weights)),), description.na)
+        decimal = table.notation.decimal if table.notation.settled else None
+        weigher = Encoder(column, [table.head[weights]], choices, decimal, table.delimiter)
+    return Selection(used, weights, left_out, choices, encoder, weigher)
 
 
-def _require_usable(table: Table, names: Names, selection: Selection) -> None:
-    if not selection.used:
-        found = ", ".join(f"{name[:40]} ({why})" for name, why in selection.left_out[:20])
+def _as_fitted(table: Table, used: list[int], fitted: Description) -> Description:
+    """Returns a model's description with the table's names, if the table has any."""
+    if len(used) != len(fitted.columns):
+        raise _wrong_width(table, len(fitted.columns), len(used))
+    pairs = zip(fitted.columns, used, strict=True)
+    columns = (c._replace(name=name_of(table, j)) if table.has_header else c for c, j in pairs)
+    return replace(fitted, columns=tuple(columns), by_name=True)
+
+
+def _wrong_width(table: Table, needed: int, given: int) -> DataError:
+    return DataError(
+        f"the model needs {needed} columns, but {table.name} gives {given}; choose them with "
+        "--columns or --exclude"
+    )
+
+
+def _with_categories(
+    table: Table, used: list[int], description: Description, choices: Choices
+) -> Description:
+    """The width of the matrix depends on every category, so these columns are read beforehand."""
+    places = [j for j, c in zip(used, description.columns, strict=True) if c.kind == "category"]
+    if not places:
+        return description
+    found = overlapped(lambda batch: list(map(categories_in, batch.columns)), table.batches(places))
+    return with_categories(description, found, choices)
+
+
+def _require_usable(
+    table: Table, names: Names, read: list[int], used: list[int], left_out: list[tuple[str, str]]
+) -> None:
+    if not used:
+        found = ", ".join(f"{name[:40]} ({why})" for name, why in left_out[:20])
         raise DataError(
-            f"{table.name} has no numeric columns to cluster; it has {found}. See --columns and "
-            "--delimiter."
+            f"{table.name} has no numeric columns to cluster; it has {found}. See --columns, "
+            f"--categorical and {table.other_reading}."
         )
-    for j in selection.read:
-        name, column = name_of(table, j), table.head[j]
-        if not is_unicode(name):
-            raise DataError(
-                f"{table.name}: the name of column {j + 1} is not UTF-8; give --encoding, such as "
-                "--encoding cp1252 for a file from Windows"
-            )
-        names.find(name, DataError, "")  # A model could not tell repeated names apart.
-        if not (is_text(column) or _holds_numbers(column.type) or pa.types.is_boolean(column.type)):
-            raise DataError(f"{table.name}: column {name!r} holds {column.type}, not numbers")
+    for j in read:
+        names.find(name_of(table, j), DataError, "")  # A model could not tell repeated names apart.

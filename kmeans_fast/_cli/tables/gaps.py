@@ -6,7 +6,7 @@ import numpy as np
 
 from kmeans_fast._cli.errors import DataError
 
-from .columns import name_of
+from .columns import Selection, name_of
 from .table import Table
 
 # A message names at most this many columns, and none with under this share of the worst one's gaps.
@@ -14,16 +14,24 @@ MOST_BLAMED, LEAST_SHARE = 10, 0.1
 
 
 class Gaps:
-    def __init__(self, table: Table, columns: list[int]) -> None:
-        self._table, self._columns = table, columns
-        self._counts = np.zeros(len(columns), np.int64)
+    def __init__(self, table: Table, selection: Selection) -> None:
+        self._table, self._columns = table, selection.read
+        self._starts = [span.start for _, span in selection.encoder.description.spans]
+        self._counts = np.zeros(len(self._columns), np.int64)
         self.rows = self.incomplete = 0
 
-    def add(self, missing: np.ndarray) -> np.ndarray:
-        """Takes a batch's mask of missing cells, and returns its mask of incomplete rows."""
+    def add(self, X: np.ndarray, weights: np.ndarray | None) -> np.ndarray | None:
+        """Takes a batch's numbers, and returns its mask of incomplete rows if it has any."""
+        self.rows += len(X)
+        missing = np.isnan(X)
+        if not missing.any() and (weights is None or not np.isnan(weights).any()):
+            return None
+        if len(self._starts) < X.shape[1]:
+            missing = np.logical_or.reduceat(missing, self._starts, axis=1)
+        if weights is not None:
+            missing = np.column_stack([missing, np.isnan(weights)])
         lacking = np.asarray(missing.any(axis=1))
         self._counts += missing.sum(axis=0)
-        self.rows += len(lacking)
         self.incomplete += int(lacking.sum())
         return lacking
 

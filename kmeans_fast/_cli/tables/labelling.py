@@ -10,7 +10,9 @@ import numpy as np
 import pyarrow as pa
 
 from kmeans_fast import KMeans
+from kmeans_fast._cli.drift import Drift
 from kmeans_fast._cli.errors import DataError
+from kmeans_fast._columns.description import Encoded
 
 from .columns import Selection
 from .gaps import Gaps
@@ -20,29 +22,29 @@ from .table import Batch, Table, overlapped
 
 def labels_of(model: KMeans, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Returns each row's label, and its distance to the nearest centre."""
-    nearest, distances = model.nearest(X := np.asarray(X, np.float64))
-    return nearest[:, 0] if model.cutoff_ == math.inf else model.predict(X), distances[:, 0]
+    numbers = Encoded(np.asarray(X, np.float64))
+    nearest, distances = model.nearest(numbers)
+    return nearest[:, 0] if model.cutoff_ == math.inf else model.predict(numbers), distances[:, 0]
 
 
 def with_predictions(
-    table: Table, model: KMeans, selection: Selection, missing: str, dropped: Gaps
+    table: Table, model: KMeans, selection: Selection, missing: str, dropped: Gaps, drift: Drift
 ) -> Iterator[list[pa.Array]]:
     """Yields all the columns and the two new ones, which are null in rows that are dropped."""
-
-    used, read = selection.used, selection.read
+    description = model._description() or selection.encoder.description
 
     def extend(batch: Batch) -> list[pa.Array]:
-        picked = batch._replace(columns=[batch.columns[j] for j in read])
-        X = numbers_in(table, picked, read, missing != "error")
-        lacking = dropped.add(np.isnan(X)) if missing == "drop" else None
+        picked = batch._replace(columns=[batch.columns[j] for j in selection.read])
+        X, weights = numbers_in(selection, picked, missing != "error")
+        lacking = dropped.add(X, weights) if missing == "drop" else None
         if lacking is not None:
-            X[lacking] = 1
-        return [
-            *batch.columns,
-            *(pa.array(found, mask=lacking) for found in labels_of(model, X[:, : len(used)])),
-        ]
+            X = np.where(lacking[:, None], 1, X)
+        labels, distances = labels_of(model, description.take_logs(X))
+        drift.add(distances if lacking is None else distances[~lacking])
+        return [*batch.columns, *(pa.array(found, mask=lacking) for found in (labels, distances))]
 
-    return overlapped(extend, table.batches(list(range(len(table.names)))))
+    yield from overlapped(extend, table.batches(list(range(len(table.names)))))
+    drift.require_within_limit()  # The output file has not yet got its name.
 
 
 def with_labels(table: Table, model: KMeans, X: np.ndarray) -> Iterator[list[pa.Array]]:

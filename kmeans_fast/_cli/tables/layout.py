@@ -11,8 +11,8 @@ from collections import Counter
 from typing import NamedTuple
 
 from kmeans_fast._cli.errors import DataError
+from kmeans_fast._columns.notation import is_missing, is_number, is_quantity
 
-from .cells import is_missing, is_number
 from .table import require_few_columns
 
 # These are in order of preference: the earlier ones seldom stand inside a cell.
@@ -108,17 +108,21 @@ def _unclear(name: str, row: int, record: Record, delimiter: str) -> DataError:
 def _find_header(name: str, records: dict[int, Record], delimiter: str) -> int | None:
     """Returns the header's row, if any. `records` maps rows to the records of the usual width."""
     body = list(records.values())[len(records) // 2 :]
-    numeric = [
-        j
-        for j, cells in enumerate(zip(*body, strict=True))
-        if 2 * sum(map(is_number, cells)) > sum(not is_missing(cell) for cell in cells)
-    ]
-    if not numeric:
+    # Cells with units decide only where no plain numbers can, since a name such as 1st is like one.
+    for is_value in (is_number, is_quantity):
+        numeric = [
+            j
+            for j, cells in enumerate(zip(*body, strict=True))
+            if 2 * sum(map(is_value, cells)) > sum(not is_missing(cell) for cell in cells)
+        ]
+        if numeric:
+            break
+    else:
         return next(iter(records))
     candidates: list[int] = []
     for row, record in records.items():
         cells = [record[j] for j in numeric]
-        numbers = list(filter(is_number, cells))
+        numbers = list(filter(is_value, cells))
         words = len(cells) - len(numbers) - sum(map(is_missing, cells))
         if 2 * len(numbers) < len(cells):
             candidates += [row] * bool(words)

@@ -5,114 +5,98 @@ from __future__ import annotations
 import numpy as np
 import pyarrow as pa
 
+from kmeans_fast import KMeans
+from kmeans_fast._backends.cpu.rows import Rows
 from kmeans_fast._cli.data import Data
 from kmeans_fast._cli.errors import DataError
-from kmeans_fast._core.machine import memory_limit
+from kmeans_fast._columns.encoding import BadCell
+from kmeans_fast._columns.learning import finish, means_of, screened
+from kmeans_fast._columns.spool import Spool
+from kmeans_fast._core.seam import Options
 
 from .array import ArrayTable
-from .cells import AMBIGUOUS, NotANumber, as_floats, is_number, is_unicode, texts_of
 from .columns import Selection, name_of
 from .gaps import Gaps
-from .spool import Spool
 from .table import Batch, Table, overlapped
 from .text import TextTable
 from .totals import Totals
 
-# Tables of these types alone are clustered in float32, which holds them exactly.
-NARROW_TYPES = {pa.float16(), pa.float32(), pa.int8(), pa.int16(), pa.uint8(), pa.uint16()}
+Numbers = tuple[np.ndarray, np.ndarray | None]
 
 
-def _place(table: Table, batch: Batch, index: int, j: int) -> str:
-    return f"{batch.file}, row {batch.rows[index]}, column {name_of(table, j)!r}"
+def _bad_cell(batch: Batch, bad: BadCell) -> DataError:
+    return DataError(
+        f"{batch.file}, row {batch.rows[bad.index]}, column {bad.column!r}: {bad.problem}"
+    )
 
 
-def numbers_in(table: Table, batch: Batch, columns: list[int], may_miss: bool) -> np.ndarray:
-    """Returns a batch of these columns as a column-major matrix. NaN marks what is missing."""
-    X = np.empty((len(batch.rows), len(columns)), order="F")
-    for j, cells, out in zip(columns, batch.columns, X.T, strict=True):
-        try:
-            out[:] = as_floats(cells, table.notation)
-        except NotANumber as error:
-            cell = texts_of(cells[error.index : error.index + 1])[0].strip()
-            problem = "is not a number; correct it, or --exclude the column"
-            if not is_unicode(cell):
-                problem = "is not UTF-8; give --encoding, such as --encoding cp1252"
-            elif AMBIGUOUS.fullmatch(cell):
-                problem = (
-                    "could have a decimal or a thousands mark; give --decimal , or --decimal ."
-                )
-            elif is_number(cell) and cell.isascii():
-                mark = table.notation.decimal
-                problem = f"is not a number with the decimal mark {mark!r}; see --decimal"
-            raise DataError(
-                f"{_place(table, batch, error.index, j)}: {cell[:60]!r} {problem}"
-            ) from None
-    bad = np.isinf(X) if may_miss else ~np.isfinite(X)
-    if bad.any():
-        index, at = np.argwhere(bad)[0]
-        problem = "is missing; give --missing drop or --missing mean"
-        problem = "is infinite" if np.isinf(X[index, at]) else problem
-        raise DataError(f"{_place(table, batch, index, columns[at])}: the value {problem}")
-    return X
+def numbers_in(selection: Selection, batch: Batch, may_miss: bool) -> Numbers:
+    """Returns the matrix and the weights of a batch of the selection's columns."""
+    try:
+        X = selection.encoder.numbers(batch.columns[: len(selection.used)], may_miss)
+        weigher = selection.weigher
+        return X, weigher.numbers(batch.columns[-1:], may_miss)[:, 0] if weigher else None
+    except BadCell as bad:
+        raise _bad_cell(batch, bad) from None
 
 
-def read_matrix(table: Table, selection: Selection, missing: str | None, cap: int | None) -> Data:
-    used, columns, weighted = selection.used, selection.read, selection.weights is not None
-    d = len(used)
-    narrow = all(table.head[j].type in NARROW_TYPES for j in used)
-    most = cap // 16 if cap else memory_limit() // 2
-    rows = Spool(np.float32 if narrow else np.float64, table.expected_rows * d, most)
-    weights = Spool(np.float64, table.expected_rows * weighted, most)
-    sums, totals, footer = np.zeros(d), np.zeros(d), Totals(d)
-    gaps = Gaps(table, columns)
+def _read(table: Table, selection: Selection, missing: str | None, cap: int | None) -> Data:
+    """Returns the rows to cluster, still with NaN and without logarithms."""
+    description = selection.encoder.description
+    rows = Spool(selection.encoder.dtype, table.expected_rows * description.width, cap)
+    weights = Spool(np.float64, table.expected_rows * bool(selection.weigher), cap)
+    gaps, summed = Gaps(table, selection), [s.start for _, s in description.of_kind("number")]
+    footer = Totals(summed) if summed and isinstance(table, TextTable) else None
 
-    def convert(batch: Batch) -> np.ndarray:
-        X = numbers_in(table, batch, columns, missing in ("drop", "mean"))
-        if weighted and (bad := X[:, d] < 0 if missing == "drop" else ~(X[:, d] >= 0)).any():
-            place = _place(table, batch, int(bad.argmax()), columns[d])
-            raise DataError(f"{place}: a weight must be given, and not negative")
-        return X
+    def convert(batch: Batch) -> Numbers:
+        X, w = numbers_in(selection, batch, missing in ("drop", "mean"))
+        if w is not None and (bad := w < 0 if missing == "drop" else ~(w >= 0)).any():
+            name, problem = (
+                name_of(table, selection.read[-1]),
+                "a weight must be given, and not negative",
+            )
+            raise _bad_cell(batch, BadCell(int(bad.argmax()), name, problem))
+        return X, w
 
-    def keep(X: np.ndarray) -> None:
-        if isinstance(table, TextTable):
-            footer.add(X[:, :d])
-        if missing == "drop":
-            X = X[~gaps.add(np.isnan(X))]
-        elif missing == "mean":
-            gaps.add(absent := np.isnan(X))
-            w = X[:, d:] if weighted else 1
-            sums[:] += np.nansum(X[:, :d] * w, axis=0)
-            totals[:] += (~absent[:, :d] * w).sum(axis=0)
-        if len(X):
-            rows.append(X[:, :d])
-            weights.append(X[:, d:])
+    def keep(numbers: Numbers) -> None:
+        X, w = numbers
+        if footer:
+            footer.add(X)
+        lacking = gaps.add(X, w) if missing in ("drop", "mean") else None
+        kept = ~lacking if missing == "drop" and lacking is not None else slice(None)
+        rows.append(X[kept])
+        if w is not None:
+            weights.append(w[kept])
 
-    for _ in overlapped(keep, overlapped(convert, table.batches(columns))):
+    for _ in overlapped(keep, overlapped(convert, table.batches(selection.read))):
         pass
     if missing == "drop":
         gaps.require_half_complete()
     pa.default_memory_pool().release_unused()
-    X, names = rows.finish().reshape(-1, d), [name_of(table, j) for j in used]
-    named = not isinstance(table, ArrayTable) or not selection.takes_all(table)
-    data = Data(
-        X, names, named, weights.finish() if weighted else None, selection.left_out, gaps.incomplete
-    )
+    data = Data(rows.finish().reshape(-1, description.width), description.names, description)
+    data.weights = weights.finish() if selection.weigher else None
+    data.left_out, data.incomplete = selection.left_out, gaps.incomplete
     data.empty_rows = table.empty_rows
-    if isinstance(table, TextTable) and footer.end(X):
-        weight = 1 if data.weights is None else data.weights[-1]
-        sums, totals = sums - weight * X[-1], totals - weight
-        data.X, data.ends_in_totals = X[:-1], True
+    if footer and footer.end(data.X):
+        data.X, data.ends_in_totals = data.X[:-1], True
         data.weights = None if data.weights is None else data.weights[:-1]
-    if missing == "mean":
-        if not totals.all():
-            raise DataError(f"{table.name}: column {names[totals.argmin()]!r} has no values")
-        data.fill_values = (sums / totals).astype(X.dtype).astype(np.float64)
-        if gaps.incomplete:
-            _fill(X, data.fill_values)
     return data
 
 
-def _fill(X: np.ndarray, values: np.ndarray) -> None:
-    for start in range(0, len(X), step := 2**20 // X.shape[1] + 1):
-        part = X[start : start + step]
-        np.copyto(part, values, where=np.isnan(part))
+def read_matrix(table: Table, selection: Selection, missing: str | None, model: KMeans) -> Data:
+    """`model` has the parameters of the coming fit."""
+    data, choices = _read(table, selection, missing, model._cap()), selection.choices
+    rows = Rows(data.X, data.weights, 1, Options(n_threads=model._options().n_threads))
+    description, array = selection.encoder.description, isinstance(table, ArrayTable)
+    if array and choices.na is None:  # An array is clustered as it is.
+        choices = choices._replace(na=())
+    try:
+        settled = isinstance(model.init, KMeans)
+        description = screened(rows, description, choices, model.standardize, settled)
+        data.fill_values = means_of(rows, description) if missing == "mean" else None
+    except ValueError as error:
+        raise DataError(f"{table.name}: {error}") from None
+    finish(data.X, description, data.fill_values if data.incomplete else None)
+    whole_array = array and selection.takes_all(table) and description.plain
+    data.description = None if whole_array else description
+    return data

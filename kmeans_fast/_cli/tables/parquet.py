@@ -11,11 +11,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from kmeans_fast._cli.errors import DataError
+from kmeans_fast._columns.cells import is_list
+from kmeans_fast._columns.choosing import HEAD_ROWS
+from kmeans_fast._columns.encoding import BATCH_VALUES
 
 from .int96 import lossless_unit
 from .partitions import partition_columns
 from .schemas import merged_schema, pandas_index_names, pandas_text_names
-from .table import BATCH_VALUES, HEAD_ROWS, Batch, Table, require_few_columns
+from .table import Batch, Table, require_few_columns
 
 
 @contextlib.contextmanager
@@ -65,7 +68,9 @@ class ParquetTable(Table):
         self.head = first.columns
 
     def batches(self, columns: list[int]) -> Iterator[Batch]:
-        return self._batches(columns, max(1024, BATCH_VALUES // len(columns)))
+        heads = [self.head[j] for j in columns]
+        width = sum(1 + (len(c.flatten()) // len(c) if is_list(c) else 0) for c in heads)
+        return self._batches(columns, max(1024, BATCH_VALUES // width))
 
     def _batches(self, columns: list[int], size: int) -> Iterator[Batch]:
         fields = [self.schema.field(j) for j in columns]

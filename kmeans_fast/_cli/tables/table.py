@@ -11,15 +11,9 @@ import numpy as np
 import pyarrow as pa
 
 from kmeans_fast._cli.errors import DataError
-
-from .cells import Notation, notation_of
+from kmeans_fast._columns.notation import Notation
 
 MAX_COLUMNS = 65_536
-# Columns are told apart by this many rows.
-HEAD_ROWS = 1000
-# A batch has this many values, where the format leaves that open. Columns a power of two apart
-# would compete for the same cache sets.
-BATCH_VALUES = 500_000
 
 A = TypeVar("A")
 B = TypeVar("B")
@@ -36,6 +30,9 @@ class Table(ABC):
     name: str
     names: list[str]  # A column without a name has "".
     has_header = True
+    typed = True  # If so, the file says which columns are text.
+    other_reading = "--delimiter"  # This option may help if no column has numbers.
+    notes: Sequence[str] = ()  # The user should know these.
     expected_rows: int  # This is only a guess.
     head: Sequence[pa.Array]  # These are each column's first cells.
     schema: pa.Schema
@@ -46,9 +43,6 @@ class Table(ABC):
     delimiter = ","
     # This locates the first cell that is not UTF-8 in what has been read, if any.
     undecodable: str | None = None
-
-    def settle_notation(self, columns: Iterable[int]) -> None:
-        self.notation = notation_of([self.head[j] for j in columns], self.decimal, self.delimiter)
 
     @abstractmethod
     def batches(self, columns: list[int]) -> Iterator[Batch]:

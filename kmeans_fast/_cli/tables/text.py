@@ -20,11 +20,13 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from kmeans_fast._cli.errors import DataError
+from kmeans_fast._columns.cells import texts_of
+from kmeans_fast._columns.choosing import HEAD_ROWS
+from kmeans_fast._columns.notation import is_number, is_unicode
 
 from .blocks import MAX_LINE_BYTES, LongRow, row_blocks
-from .cells import is_number, is_unicode, texts_of
 from .layout import find_layout
-from .table import HEAD_ROWS, Batch, Table, overlapped
+from .table import Batch, Table, overlapped
 
 # Text is parsed this much at a time, or this many rows if they are long.
 BLOCK_BYTES = 2**20
@@ -34,8 +36,8 @@ HEAD_BYTES, HEAD_LINES = 2**18, 8
 # This many cells settle the notation and the columns' kinds.
 HEAD_CELLS = 100_000
 OTHER_FORMATS = {
-    b"PK\x03\x04": "a ZIP archive, such as .xlsx or .npz",
-    b"\xd0\xcf\x11\xe0": "an Excel workbook",
+    b"PK\x03\x04": "a ZIP archive or an .xlsx workbook, which cannot be piped or gzipped",
+    b"\xd0\xcf\x11\xe0": "an Excel workbook, which cannot be piped or gzipped",
     b"BZh9": "compressed with bzip2",
     b"\xfd7zXZ": "compressed with xz",
     b"\x28\xb5\x2f\xfd": "compressed with zstd",
@@ -45,8 +47,10 @@ OTHER_FORMATS = {
 
 
 class TextTable(Table):
-    def __init__(self, path: str, args: Namespace) -> None:
-        self.name = "standard input" if path == "-" else path
+    typed = False
+
+    def __init__(self, path: str, args: Namespace, name: str | None = None) -> None:
+        self.name = name or ("standard input" if path == "-" else path)
         self._path = path if path != "-" and os.path.isfile(path) else self._spool(path)
         with open(self._path, "rb") as file:
             self._compression = "gzip" if file.read(2) == b"\x1f\x8b" else None
@@ -61,7 +65,12 @@ class TextTable(Table):
         self.delimiter, header = self._layout.delimiter, self._layout.header
         self.has_header = header is not None
         self.header = header or [""] * self._layout.width
-        self.names = [name.strip() for name in self.header]
+        self.names = [_readable(name).strip() for name in self.header]
+        if not all(map(is_unicode, self.header)):
+            self.notes = [
+                "a column's name is not UTF-8, so it has \ufffd for some letters; --encoding reads "
+                "them, such as --encoding cp1252 for a file from Windows"
+            ]
         self.names[0] = self.names[0].removeprefix("# ")  # numpy.savetxt writes this prefix.
         self.schema = pa.schema([("", pa.string())] * len(self.names))
         first = next(self.batches(list(range(len(self.names)))), None)
@@ -105,7 +114,7 @@ class TextTable(Table):
         head = b"".join(parts)
         for magic, kind in OTHER_FORMATS.items():
             if head.startswith(magic):
-                raise DataError(f"{self.name} is {kind}; give a CSV, TSV, Parquet or .npy file")
+                raise DataError(f"{self.name} is {kind}; give CSV, TSV, Parquet, .xlsx or .npy")
         return head
 
     def _first_lines(self, head: bytes) -> str:
@@ -221,6 +230,10 @@ class TextTable(Table):
             r"(?<=Row #)\d+", lambda row: str(above + int(row[0])), str(error), count=1
         )
         return DataError(f"{self.name} cannot be read: {problem}")
+
+
+def _readable(name: str) -> str:
+    return name.encode(errors="surrogateescape").decode(errors="replace")
 
 
 def _blank_rows(cells: list[pa.Array]) -> list[int]:

@@ -14,7 +14,6 @@ from kmeans_fast._cli.errors import DataError
 from kmeans_fast._core.progress import Progress
 from kmeans_fast._storage.atomic import replacing
 
-from .cells import is_unicode
 from .columns import name_of, unused_name
 from .parquet_output import write_parquet
 from .table import Columns, Table
@@ -30,8 +29,7 @@ def _is_parquet(path: str) -> bool:
 def require_writable_text(table: Table, path: str) -> None:
     """Parquet takes only UTF-8, and text files only columns that have a plain spelling."""
     if _is_parquet(path):
-        place = table.undecodable if all(map(is_unicode, table.names)) else f"{table.name}'s header"
-        if place:
+        if place := table.undecodable:
             raise DataError(
                 f"{place} is not UTF-8, which Parquet needs; give --encoding, such as --encoding "
                 "cp1252 for a file from Windows"

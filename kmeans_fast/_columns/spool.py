@@ -7,12 +7,15 @@ from typing import IO
 
 import numpy as np
 
+from kmeans_fast._core.machine import memory_limit
+
 
 class Spool:
     """Collects rows in memory, and past a size in an unnamed file that no kill leaves behind."""
 
-    def __init__(self, dtype: type, expected: int, most: int) -> None:
-        """`expected` is about how many values will come, and `most` the bytes to hold in memory."""
+    def __init__(self, dtype: type, expected: int, cap: int | None) -> None:
+        """`expected` is about how many values will come, and `cap` is the fit's `max_memory`."""
+        most = cap // 16 if cap else memory_limit() // 2
         self._most = most // np.dtype(dtype).itemsize
         # Memory from NumPy comes in huge pages, which are far quicker to fill.
         self._held: np.ndarray = np.empty(expected if expected <= self._most else 0, dtype)

@@ -13,7 +13,7 @@ ON_GPU := $(addprefix tests/,backends/cpu/test_arbiter.py core/test_sums.py \
 C_FILES := $(wildcard csrc/*.[ch] csrc/*/*.[ch] csrc/*/*/*.h csrc/*/*/*/*.h csrc/cuda/* tests/*.h)
 
 .PHONY: demo test lint format bench microbench test-slow test-sanitized test-sanitized-quick \
-	test-no-openmp test-avx512 test-neon test-install test-wheel test-clang test-gpu
+	test-no-openmp test-avx512 test-neon test-install test-wheel test-clang test-gpu test-postgres
 
 demo: $(VENV)/installed
 	$(RUN) examples/demo.py
@@ -43,6 +43,10 @@ microbench: $(VENV)/installed $(VENV)/group-test $(VENV)/group-bench
 
 test-slow: $(VENV)/installed $(VENV)/group-test
 	$(PYTEST) -q -m slow
+
+# The tests start a server of their own, from the PostgreSQL that is installed.
+test-postgres: $(VENV)/installed $(VENV)/group-test $(VENV)/group-postgres
+	$(PYTEST) -q -m postgres tests/export
 
 # The GPU's own tests, and then the hard cases with every estimator on it.
 test-gpu: $(VENV)/installed $(VENV)/group-test

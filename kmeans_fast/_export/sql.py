@@ -238,7 +238,8 @@ def _with_a_table_of_centres(query: Query, table: Any) -> tuple[Any, list[Any]]:
         row = row.limit(1, copy=False).subquery(f"s{number}", copy=False)
     names = [f"c{j}" for j in range(query.d)]
     costs = _select(_aliased({"cost": query.cost(list(map(_working, names)))}), row)
-    costs = costs.select(_working("index"), copy=False).join("kf_centres", join_type="cross")
+    kept = map(_working, ["index", "length"] if query.metric.cosine else ["index"])
+    costs = costs.select(*kept, copy=False).join("kf_centres", join_type="cross", copy=False)
     nearest = costs.order_by("kf_cost", "kf_index", copy=False).limit(1, copy=False)
     results = [
         _select([result], nearest.subquery("nearest")).subquery(copy=False)

@@ -22,6 +22,7 @@ static void sweep_all(sweeper *s, bool anneal, double share, int64_t work) {
     bool affordable = THOROUGH_SWEEPS * scan_work(p, c->k, p->n, c->k, true) <= work;
     s->thorough = always_thorough(c) || (wide && affordable);
     int64_t limit = s->work + work, each = scan_work(p, c->k, p->n, c->k, s->thorough);
+    each = s->sheet.columns ? sheet_work(c) + 10 * p->n : each;
     double cooling = anneal ? (double)lesser(2 * work / (3 * each), COOLING_SWEEPS) : 0;
     double hottest = FIRST_TEMPERATURE / sqrt((double)p->d) * cooling / COOLING_SWEEPS, total = 0;
     for (int done = 0; !failed(s->job); done++) {
@@ -29,11 +30,15 @@ static void sweep_all(sweeper *s, bool anneal, double share, int64_t work) {
             add_index(&s->active, j);
         if (s->work == 0 || (!s->thorough && (done == 0 || done % 8 == 3)))
             s->work += find_all_neighbours(s->job, c, s->near, s->rooms);
+        if (done == 0)
+            review_sheet(s);
         s->temperature = done < cooling ? hottest * (1 - done / cooling) : 0;
         double gain = sweep_active(s);
         total += gain;
         bool still = failed(s->job) || !(fabs(gain) > share * objective_of(s));
-        if ((still && done == 0) || (done >= cooling && (still || s->work >= limit)))
+        /* A few more sweeps of a sheet cost less than leaving them to Lloyd. */
+        bool spent = s->work >= limit && (!s->sheet.columns || done >= cooling + SHEET_SWEEPS);
+        if ((still && done == 0) || (done >= cooling && (still || spent)))
             break;
     }
     if (total < 0)

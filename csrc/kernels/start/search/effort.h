@@ -30,15 +30,21 @@ enum {
     NARROW_COLUMNS = 4,
     THOROUGH_CLUSTERS = 8,
     THOROUGH_SWEEPS = 4,
+    /* Up to this many clusters, columns and values, scans run through a sheet of all the points. */
+    SHEET_CLUSTERS = 16,
+    SHEET_COLUMNS = 64,
+    SHEET_VALUES = 1 << 15,
+    /* Up to this many points on a sheet, a final search is quicker without cells. */
+    TINY_POINTS = 512,
+    /* A sheet gets this many sweeps to settle at any price. */
+    SHEET_SWEEPS = 16,
     /* A cluster joins a swap's sweeps once one part in this many of its weight has come or gone. */
     CHANGE_TO_JOIN = 16,
 
     /* A swap sweeps this many of the parent's neighbours from the start. It is given up once it
-     * would need this many more sweeps like its last to pay, and is not tried if the removal seems
-     * to cost this many times what the split gains. */
+     * would need this many more sweeps like its last to pay. */
     SWEPT_NEIGHBOURS = 4,
     HOPEFUL_SWEEPS = 3,
-    HOPELESS_REMOVAL = 25,
     MOST_SWEEPS = 100,
     /* Swaps end after this many failures in a row for each cluster, and this many more. */
     MISSES_A_CLUSTER = 5,
@@ -57,8 +63,17 @@ enum {
 static const double CELLS_SHARE = 0.35, SETTLING_WORK = 0.25, SWAP_WORK = 0.7, ANNEALING_WORK = 1.3;
 /* Sweeps end once one gains under this share of the objective: before the swaps, and at the end. */
 static const double SETTLED_SHARE = 5e-4, CONVERGED_SHARE = 1e-5;
-/* A swap is sure to gain if the removal seems to cost under this share of what the split gains. */
-static const double SURE_SHARE = 0.75;
+/* A sheet's floats are too coarse for clusters whose spread is under this share of its extent. */
+static const double SHEET_SPREAD = 0x1p-11;
+/* These compare what a removal seems to cost with what a split gains. Under `sure` times as much,
+ * a swap is tried even when the work is spent. Over `hopeless` times as much, it is never tried. */
+typedef struct {
+    double sure, hopeless;
+} swap_limits;
+static const swap_limits SWAP_LIMITS = {0.75, 25}, TINY_SWAP_LIMITS = {2, 8};
+/* Few points in few clusters have few local minima. So a tiny search gets only this share of its
+ * work, and the share that points * k * k * (columns + 16) is of the second number. */
+static const double TINY_SHARE = 0.3, TERMS_FOR_ALL_WORK = 4e6;
 /* A swap counts as a failure if it gains under this share of the mean cluster's cost. */
 static const double WORTHWHILE_SHARE = 1e-3;
 /* Once a cluster's best split has failed, later swaps try that again with this chance. Otherwise

@@ -160,6 +160,14 @@ INLINE vf rough_prices(vf gaps, vf growth, bool unit, double spacing) {
     return gaps / vmax(grown, vall(0x1p-20f));
 }
 
+/* In many columns, merging with a cluster at a squared distance `gap` costs about half what the
+ * rows' prices say of the `removal`. This returns the lesser of the two. */
+INLINE double removal_by_merging(const clustering *c, int32_t home, int32_t other, double gap,
+                                 double removal) {
+    double inverses = c->clusters[home].inverse + c->clusters[other].inverse;
+    return gap < removal * inverses ? gap / inverses : removal;
+}
+
 /* This is a point's best other cluster. The members that seem to gain by moving form a list. */
 typedef struct {
     int32_t cluster, next_mover;
@@ -211,13 +219,10 @@ static scan_result scan_cluster(kf_job *job, int thread, const clustering *given
             paid += p->weights[members[lane]] * least[lane];
         }
     }
-    /* In many columns, merging with one neighbour costs about half what the rows' prices say. */
     double removal = paid - cost;
-    for (int64_t place = 0; place < ask.count && !p->columns; place++) {
-        const cluster *other = &c.clusters[ask.candidates[place]];
-        double inverses = home->inverse + other->inverse;
-        if (other != home && room.norms[place] < removal * inverses)
-            removal = room.norms[place] / inverses;
-    }
+    for (int64_t place = 0; place < ask.count && !p->columns; place++)
+        if (ask.candidates[place] != ask.home)
+            removal =
+                removal_by_merging(&c, ask.home, ask.candidates[place], room.norms[place], removal);
     return (scan_result){cost * spacing, removal * spacing, mover};
 }

@@ -31,6 +31,10 @@ static points cells_of(kf_job *job, const points *p, int64_t count, int32_t *lab
     return cells;
 }
 
+INLINE bool is_tiny(const points *p, kf_search plan) {
+    return plan.final && p->n <= TINY_POINTS && fits_sheet(p, plan.k);
+}
+
 static bool search_points(kf_job *job, const points *p, kf_search plan, int32_t *labels);
 
 /* Labels the points by a search of `wanted` cells of them. */
@@ -53,10 +57,12 @@ static bool search_cells(kf_job *job, const points *p, int64_t wanted, kf_search
 /* Improves the labels of k clusters. `least_work` is what annealing gets in any case. */
 static bool improve(kf_job *job, const points *p, kf_search plan, int64_t least_work,
                     int32_t *labels) {
-    double work = (double)plan.work;
+    bool tiny = is_tiny(p, plan);
+    double terms = (double)p->n * (double)(plan.k * plan.k) * (double)(p->d + 16);
+    double work = (double)plan.work * (tiny ? fmin(TINY_SHARE + terms / TERMS_FOR_ALL_WORK, 1) : 1);
     sweeper s = new_sweeper(job, p, plan.k, labels, hash_with(plan.seed, -p->n));
     sweep_all(&s, false, SETTLED_SHARE, greater((int64_t)(SETTLING_WORK * work), least_work / 2));
-    bool apart = make_swaps(&s, (int64_t)(SWAP_WORK * work));
+    bool apart = make_swaps(&s, tiny ? TINY_SWAP_LIMITS : SWAP_LIMITS, (int64_t)(SWAP_WORK * work));
     sweep_all(&s, !apart, CONVERGED_SHARE, greater((int64_t)(ANNEALING_WORK * work), least_work));
     return apart;
 }
@@ -65,7 +71,7 @@ static bool search_points(kf_job *job, const points *p, kf_search plan, int32_t 
     int64_t k = plan.k, cells = lesser(p->n / CELL_RATIO, greater(MOST_CELLS * k, FEW_CELLS));
     bool few = p->n <= FEW_POINTS * k;
     /* The means of cells are dense, so they do not always take less reading than sparse points. */
-    if (cells >= LEAST_CELLS * k && 2 * cells * p->d <= p->n * p->work) {
+    if (!is_tiny(p, plan) && cells >= LEAST_CELLS * k && 2 * cells * p->d <= p->n * p->work) {
         /* If this level has too many points to sweep, Lloyd will refine the cells' result. */
         bool skipped = !few && AFFORDABLE_SWEEPS * scan_work(p, k, p->n, k, p->columns) > plan.work;
         kf_search coarse = plan;

@@ -81,12 +81,8 @@ static int32_t choose_child(const swapper *w, int32_t parent) {
 static double swap_cluster(swapper *w, int32_t child, int32_t parent, bool careful) {
     sweeper *s = w->sweeper;
     const clustering *c = &s->c;
-    double excess = 0;
-    scan(s, child, 0);
-    int64_t count = list_cluster(c, child, s->members);
-    s->work += scan_work(&c->points, c->k, count, 1, s->thorough);
-    for (int64_t m = 0; m < count; m++)
-        excess += try_move(s, s->members[m], s->destinations[s->members[m]].cluster, INFINITY);
+    int64_t count = c->clusters[child].size;
+    double excess = dissolve(s, child);
     if (c->clusters[child].size > 0)
         return INFINITY;
     if (!careful && count > 0 && draw_uniform(s) < LOCAL_CHANCE)
@@ -122,6 +118,7 @@ static double settle_swap(sweeper *s, double excess, double negligible) {
 /* Keeps a swap, and returns the new objective. */
 static double keep_swap(swapper *w) {
     sweeper *s = w->sweeper;
+    review_sheet(s);
     s->work += add_to_neighbours(&s->c, s->near, s->child, s->parent);
     w->prospects[s->child].cost_at_gain = -1;
     w->prospects[s->parent].cost_at_gain = -1;
@@ -134,15 +131,16 @@ static double keep_swap(swapper *w) {
     return objective;
 }
 
-/* Swaps until many swaps in a row have failed, or until the `work` is spent. A swap that is sure to
- * gain is made even then, but only so many for each cluster, since rounding can pass for a gain.
- * Every cluster must have been scanned. Returns whether the clusters lie so far apart that no swap
- * is worth trying. */
-static bool make_swaps(sweeper *s, int64_t work) {
+/* Swaps until many swaps in a row have failed, or until the `work` is spent. A swap that is likely
+ * to gain is tried even then, but only so many for each cluster, since rounding can pass for a
+ * gain. Every cluster must have been scanned. Returns whether the clusters lie so far apart that no
+ * swap is worth trying. */
+static bool make_swaps(sweeper *s, swap_limits limits, int64_t work) {
     kf_job *job = s->job;
     int64_t k = s->c.k, limit = s->work + work, extra_swaps = k * LEAST_MISSES;
     swapper w = {s, TAKE_ZEROED(job, &job->scratch, prospects, k), new_group(job, s->c.points.n),
                  take_split_rooms(job, &s->c.points)};
+    review_sheet(s);
     for (int32_t j = 0; j < k && !kf_stopped(job, 0); j++)
         update_prospects(&w, j);
     for (int64_t misses = 0; misses < LEAST_MISSES + MISSES_A_CLUSTER * k && !kf_stopped(job, 0);) {
@@ -151,10 +149,10 @@ static bool make_swaps(sweeper *s, int64_t work) {
             return true;
         prospects *split = &w.prospects[parent], *gone = &w.prospects[child];
         double gain = split->gain, excess = INFINITY;
-        bool hopeless = gone->scanned.removal > HOPELESS_REMOVAL * gain, spent = s->work >= limit;
+        bool hopeless = gone->scanned.removal > limits.hopeless * gain, spent = s->work >= limit;
         if (hopeless && misses == 0)
             return true;
-        bool sure = gone->scanned.removal < SURE_SHARE * gain && misses < LEAST_MISSES;
+        bool sure = gone->scanned.removal < limits.sure * gain && misses < LEAST_MISSES;
         if (spent && !(sure && extra_swaps-- > 0))
             return false;
         s->work += 4 * k;

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "neighbours.h"
-#include "scan.h"
+#include "sheet.h"
 
 /* This is a set of indices, in the order in which they were added. */
 typedef struct {
@@ -42,6 +42,7 @@ typedef struct {
     destination *destinations; /* By point, from its last scan. */
     scan_result *results;      /* By cluster, from its last scan. */
     per_thread rooms;
+    sheet sheet;      /* While it has columns, it takes the place of the scans by cluster. */
     int32_t *members; /* Room for a list of points. */
 
     index_set active; /* The clusters to sweep. */
@@ -72,7 +73,8 @@ static sweeper new_sweeper(kf_job *job, const points *p, int64_t k, int32_t *lab
     s.destinations = SCRATCH(job, destination, p->n);
     s.results = SCRATCH(job, scan_result, k);
     s.rooms = take_scan_rooms(job, p, greater(k, NEIGHBOURS + 1));
-    s.members = SCRATCH(job, int32_t, p->n);
+    s.sheet = new_sheet(job, &s.c);
+    s.members = SCRATCH(job, int32_t, p->n + LANES);
     s.active = new_index_set(job, k);
     s.changed = new_index_set(job, k);
     s.moved = new_index_set(job, p->n);
@@ -138,8 +140,7 @@ INLINE double try_move(sweeper *s, int32_t i, int32_t to, double tolerance) {
     return price - saving;
 }
 
-/* Makes one sweep over the active clusters, and returns what it took off the objective. */
-static double sweep_active(sweeper *s) {
+static void scan_active(sweeper *s) {
     const clustering *c = &s->c;
     int64_t size = 0, clusters = s->active.count;
     for (int64_t a = 0; a < clusters; a++)
@@ -147,17 +148,64 @@ static double sweep_active(sweeper *s) {
     int64_t work = scan_work(&c->points, c->k, size, clusters, s->thorough);
     run_tasks(s->job, work, clusters, scan_task, s);
     s->work += work;
+}
+
+/* Brings the sheet's last scan, and every cluster's result, up to date. If the sheet has become too
+ * coarse, the sweeper does without it from now on. */
+static void review_sheet(sweeper *s) {
+    if (!s->sheet.columns || failed(s->job))
+        return;
+    scan_sheet(&s->c, s->sheet, 1, s->members);
+    s->work += sheet_work(&s->c) + 4 * s->c.points.n;
+    if (sum_sheet(&s->c, s->sheet, s->results))
+        return;
+    s->sheet.columns = NULL;
+    for (int32_t j = 0; j < s->c.k; j++)
+        add_index(&s->active, j);
+    scan_active(s);
+}
+
+/* Staying just under 1 keeps rounding from moving a tied point to and fro. */
+INLINE double draw_tolerance(sweeper *s) { return 1 - 1e-9 + s->temperature * draw_uniform(s); }
+
+/* Makes one sweep over the active clusters, and returns what it took off the objective. */
+static double sweep_active(sweeper *s) {
     double gain = 0;
-    for (int64_t a = 0; a < clusters && !failed(s->job); a++)
+    if (s->sheet.columns && !failed(s->job)) {
+        int count = scan_sheet(&s->c, s->sheet, (float)(1 + s->temperature), s->members);
+        s->work += sheet_work(&s->c);
+        for (int m = 0; m < count; m++)
+            gain -= try_move(s, s->members[m], s->sheet.best[s->members[m]], draw_tolerance(s));
+        return gain;
+    }
+    scan_active(s);
+    for (int64_t a = 0, clusters = s->active.count; a < clusters && !failed(s->job); a++)
         for (int32_t i = s->results[s->active.items[a]].first_mover; i >= 0;
              i = s->destinations[i].next_mover) {
             if (s->draws % 256 == 0 && kf_stopped(s->job, 0))
                 break;
-            /* Staying just under 1 keeps rounding from moving a tied point to and fro. */
-            double tolerance = 1 - 1e-9 + s->temperature * draw_uniform(s);
-            gain -= try_move(s, i, s->destinations[i].cluster, tolerance);
+            gain -= try_move(s, i, s->destinations[i].cluster, draw_tolerance(s));
         }
     return gain;
+}
+
+/* Moves a cluster's members to their best other clusters, and returns what that adds. */
+static double dissolve(sweeper *s, int32_t j) {
+    const clustering *c = &s->c;
+    bool by_sheet = s->sheet.columns;
+    if (by_sheet)
+        scan_sheet(c, s->sheet, 0, s->members);
+    else
+        scan(s, j, 0);
+    int64_t count = list_cluster(c, j, s->members);
+    s->work += by_sheet ? sheet_work(c) : scan_work(&c->points, c->k, count, 1, s->thorough);
+    double excess = 0;
+    for (int64_t m = 0; m < count; m++) {
+        int32_t i = s->members[m];
+        excess +=
+            try_move(s, i, by_sheet ? s->sheet.best[i] : s->destinations[i].cluster, INFINITY);
+    }
+    return excess;
 }
 
 static void keep_moves(sweeper *s) {

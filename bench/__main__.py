@@ -21,6 +21,7 @@ from . import (
     shapes,
     slowest,
     small,
+    tables,
     traps,
 )
 from .compare import US, compare
@@ -47,6 +48,7 @@ SUITES = {
     "silhouette": "exact and estimated silhouettes",
     "choose": "how often and how fast choose_k finds the true k",
     "batch": "the command, from Parquet and CSV to labelled Parquet",
+    "tables": "the command on mixed columns and on Parquet embeddings",
     "disk": "a file larger than the cap on memory",
     "dask": "a local Dask cluster",
     "stream": "partial_fit over shuffled batches",
@@ -108,6 +110,8 @@ def main() -> None:
         return traps.choices(args.seed, args.draws)
     if args.suite == "batch":
         return batch.run(args.peers != [])
+    if args.suite == "tables":
+        return tables.run(args.peers != [])
     if args.suite == "dask":
         return scale.dask(args.peers != [], args.limit)
     if args.suite in ("disk", "stream"):

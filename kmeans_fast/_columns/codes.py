@@ -22,7 +22,9 @@ MEASURE_WORDS = re.compile(
     r"(n|of|per|amount|amt|count|cnt|total|sum|avg|mean|qty|quantity|price|cost|income|salary|wage"
     r"|revenue|sale|spend|spending|spent|balance|value|paid|fee|profit|budget|score|point|visit"
     r"|view|click|step|line|token|byte|population|size|area|weight|length|height|distance|mileage"
-    r"|duration|second|cent|dollar|usd|eur|gbp|x|y)s?"
+    r"|duration|second|minute|hour|day|year|age|mass|sqft|calorie|vote|turnover|limit|volume|cent"
+    r"|dollar|usd|eur|gbp|x|y|anzahl|betrag|einkommen|gehalt|preis|umsatz|montant|prix|revenu"
+    r"|salaire|cantidad|importe|ingreso|monto|precio|salario|valor)s?"
 )
 TIME_WORDS = {"at", "ts", "time", "timestamp", "date", "datetime", "epoch", "created", "updated"}
 # These are the seconds from 1970 to the years 1990 and 2050.
@@ -68,8 +70,10 @@ def _are_even(values: np.ndarray) -> bool:
     distinct = np.unique(places)
     if len(distinct) < LEAST_JUDGED:
         return False
+    # Repeats of a few scattered values say no more about the shape than those values do.
+    evidence = n if np.ptp(values) < 5 * len(distinct) else min(n, 2 * len(distinct))
     # The first is the Kolmogorov-Smirnov test. The second finds the gaps between groups of amounts.
-    level = np.abs(places - np.linspace(0, 1, n)).max() < 1.8 / min(n, 2 * len(distinct)) ** 0.5
+    level = np.abs(places - np.linspace(0, 1, n)).max() < 1.8 / evidence**0.5 + 1 / len(distinct)
     return bool(level and np.diff(distinct).max() < (np.log(len(distinct)) + 5) / len(distinct))
 
 
@@ -84,16 +88,24 @@ def _look_like_codes(values: np.ndarray) -> bool:
     if _fill_a_range(values):
         return True
     distinct = np.unique(values)
-    if len(distinct) < 3 or np.isin(distinct % 100, (0, 50, 90, 95, 99)).mean() > 0.7:
+    if len(distinct) < 3 or ((distinct % 5 == 0) | (distinct % 100 == 99)).mean() > 0.7:
         return False  # People round amounts, and not codes.
-    digits = len(f"{values.max():.0f}")
-    if (values >= 10.0 ** (digits - 1)).mean() >= 0.85:  # Nearly all have the same length.
+    low, high = distinct[0], distinct[-1]
+    digits = len(f"{high:.0f}")
+    shortest = 10.0 ** (digits - 1)
+    if (values >= shortest).mean() >= 0.85:  # Nearly all have the same length.
         # Amounts this widely spread would spill over into another digit.
-        hemmed_in = digits >= 3 and np.ptp(values) > 0.75 * 10.0**digits
-        scattered = 4 * len(distinct) <= len(values) and np.ptp(values) > 20 * len(distinct)
-        if hemmed_in or digits >= 8 or (digits >= 4 and scattered):
+        hemmed_in = digits >= 3 and low < 1.5 * shortest and high > 9 * shortest
+        scattered = 4 * len(distinct) <= len(values) and high - low > 20 * len(distinct)
+        if hemmed_in or digits >= 9 or (digits >= 4 and scattered):
             return True
-    return values.max() > 1000 and _are_even(values)
+    # Codes are handed out from 1, from a power of ten, in a block of large numbers, or in order.
+    slack = 5 * (high - low) / len(distinct)
+    from_one = low < 1 + slack and (high > 1000 or (high > 150 and low > 0))
+    from_ten = digits >= 4 and shortest <= low < shortest + slack
+    in_block = digits >= 8 or (digits >= 5 and high - low < high / 3)
+    rising = bool((np.diff(values) > 0).all())
+    return (from_one or from_ten or in_block or rising) and _are_even(values)
 
 
 def why_code(name: str | None, values: np.ndarray, first: bool) -> str | None:

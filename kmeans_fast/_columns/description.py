@@ -19,6 +19,8 @@ from .choices import Choices
 
 # A cell that should hold a number is missing if it holds one of these, in any letter case.
 MISSING = ["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n", "?"]
+# Among categories, "none" is a value. The others are missing unless the fit kept them.
+MISSING_CATEGORIES = [marker for marker in MISSING if marker != "none"]
 # A categorical column may have this many values. Each takes a column of the matrix.
 MOST_CATEGORIES = 100
 TRUTHS = {"true": ["true", "True", "TRUE"], "false": ["false", "False", "FALSE"]}

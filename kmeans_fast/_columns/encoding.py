@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .choices import Choices
-from .description import MOST_CATEGORIES, Column, Description, category_of
+from .description import MISSING_CATEGORIES, MOST_CATEGORIES, Column, Description, category_of
 from .notation import (
     AMBIGUOUS,
     WITH_UNIT,
@@ -60,13 +60,20 @@ def categories_in(cells: Any) -> set[str]:
 
 
 def with_categories(
-    description: Description, batches: Iterable[Sequence[set[str]]], choices: Choices
+    description: Description,
+    batches: Iterable[Sequence[set[str]]],
+    choices: Choices,
+    typed: bool = False,
 ) -> Description:
-    """Each batch has `categories_in` each categorical column. It is not read if there is none."""
+    """Each batch has `categories_in` each categorical column.
+
+    A `typed` table has nulls for what is missing, so its NA is a category, such as North America.
+    """
+    na = {"", *description.na, *([] if typed or choices.na == () else MISSING_CATEGORIES)}
     found: dict[str, set[str]] = {c.name: set() for c, _ in description.of_kind("category")}
-    for batch in batches if found else ():
+    for batch in batches:
         for (name, seen), more in zip(found.items(), batch, strict=True):
-            seen.update(text for text in more if text and text.lower() not in description.na)
+            seen.update(text for text in more if text.lower() not in na)
             if len(seen) > MOST_CATEGORIES:
                 raise ValueError(
                     f"column {name!r} has more than {MOST_CATEGORIES} values, which is the limit "
@@ -155,15 +162,18 @@ class Encoder:
         """Sets each row's category to 1. An unseen one leaves 0s, equally far from all others."""
         known = {text: i for i, texts in enumerate(column.spellings()) for text in texts}
         texts, indices = _coded(cells)
-        na = ("", *self.description.na)
-        codes = np.array([ABSENT if t.lower() in na else known.get(t, UNSEEN) for t in texts])
+        na = {*MISSING_CATEGORIES, *self.description.na}
+        codes = np.array([known.get(t, ABSENT if t.lower() in na else UNSEEN) for t in texts])
         for i, text in enumerate(texts):
             if not text.isascii() and not is_unicode(text):
                 raise BadCell(int(np.argmax(indices == i)), column.name, f"{text!r} {NOT_UTF8}")
         codes, rows = codes[indices], np.arange(len(out))
         if codes.min() < 0:
             if (absent := codes == ABSENT).any() and not may_miss:
-                raise self._missing(int(absent.argmax()), column)
+                error = self._missing(index := int(absent.argmax()), column)
+                if self._choices.command and texts[indices[index]] == "NA":
+                    error.problem += ", or fit with --na '' if NA is a category"
+                raise error
             out[absent] = np.nan
             if unseen := int((codes == UNSEEN).sum()):
                 self.unseen[column.name] = self.unseen.get(column.name, 0) + unseen

@@ -67,8 +67,7 @@ def _cells(series: Any) -> Any:
     dtype, native = series.dtype, series.to_native()
     if dtype.is_integer() or dtype.is_float() or (dtype.is_boolean() and not series.null_count()):
         return series.to_numpy()
-    objects = library_of(native) == "pandas" and native.dtype == object
-    if objects:
+    if library_of(native) == "pandas" and native.dtype == object:
         from pandas.api.types import infer_dtype
 
         kind = infer_dtype(native)
@@ -84,7 +83,10 @@ def _cells(series: Any) -> Any:
             name="pyarrow",
         ) from error
     try:
-        cells = pa.array(native, from_pandas=True) if objects else series.to_arrow()
+        cells = native  # Narwhals's own conversion would copy an Arrow column.
+        if library_of(native) != "pyarrow":
+            pandas = library_of(native) == "pandas"
+            cells = pa.array(native, from_pandas=True) if pandas else native.to_arrow()
     except pa.ArrowException as error:
         raise ValueError(f"X's column {series.name!r} cannot be read: {error}") from None
     if isinstance(cells, pa.ChunkedArray):
@@ -126,18 +128,20 @@ def with_frame_categories(X: Any, description: Description, choices: Choices) ->
         return description
     X = selected(X, names, "")
     if library_of(X) != "dask":
-        return with_categories(description, [_categories(X)], choices)
+        return with_categories(description, [_categories(X)], choices, typed=True)
     from dask.base import compute
     from dask.delayed import delayed
 
     tasks = map(delayed(_categories, pure=False), X.to_delayed())
-    return with_categories(description, compute(*tasks), choices)
+    return with_categories(description, compute(*tasks), choices, typed=True)
 
 
 def _lies_in_one_buffer(X: Any) -> bool:
     column = wrapped(X).get_column((frame_names(X) or [])[0]).to_native()
     if library_of(column) == "polars":
         return column.n_chunks() == 1
+    if library_of(column) == "pandas" and column.dtype != object:
+        column = column.array.__arrow_array__()
     return library_of(column) == "pyarrow" and column.num_chunks == 1
 
 

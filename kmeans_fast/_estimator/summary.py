@@ -137,6 +137,8 @@ class Summary(TextTable):
             sections.append(
                 f"{hidden:,} more columns tell the clusters apart less; see to_frame()."
             )
+        if profiles.description.logs:
+            sections.append("Logged columns are averaged as logarithms, then shown in their units.")
         lines = [
             f"{i}: " + (", ".join(map(self._phrase, features, traits)) or "nothing")
             for i, features, traits in zip(

@@ -9,7 +9,7 @@ import numpy as np
 from onnx import ModelProto, TensorProto, helper, numpy_helper
 
 from kmeans_fast import _kernels
-from kmeans_fast._columns.description import MISSING, Column
+from kmeans_fast._columns.description import MISSING, MISSING_CATEGORIES, Column
 
 from .recipe import Recipe
 
@@ -78,7 +78,8 @@ def _missing(graph: Graph, texts: str, markers: list[str]) -> str:
 def _categories(graph: Graph, column: Column, na: tuple[str, ...]) -> str:
     found = [graph.matches(column.name, list(map(_literal, s))) for s in column.spellings()]
     marks = graph.Cast(graph.Concat(*(graph.Unsqueeze(f, [1]) for f in found), axis=1), to=DOUBLE)
-    absent = graph.Unsqueeze(_missing(graph, column.name, ["", *na]), [1])
+    absent = graph.Unsqueeze(_missing(graph, column.name, [*MISSING_CATEGORIES, *na]), [1])
+    absent = graph.And(absent, graph.Equal(graph.ReduceSum(marks, [1]), 0.0))
     return graph.Where(absent, math.nan, marks)
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from sqlglot import exp
 
-from kmeans_fast._columns.description import MISSING, Column
+from kmeans_fast._columns.description import MISSING, MISSING_CATEGORIES, Column
 from kmeans_fast._core import checks
 
 from .recipe import Recipe
@@ -139,13 +139,15 @@ class Query:
                 for i in range(column.length):
                     step[f"x{span.start + i}"] = self._value(self._element(cell, i), column)
             elif column.kind == "category":
-                absent = exp.or_(cell.copy().is_(exp.Null()), self._is_missing(cell, [""]))
+                absent = exp.or_(
+                    cell.copy().is_(exp.Null()), self._is_missing(cell, MISSING_CATEGORIES)
+                )
                 known = [
                     (_among(_text(cell.copy()), texts), exp.Literal.number(i))
                     for i, texts in enumerate(column.spellings())
                 ]
                 unseen = exp.Literal.number(-1)
-                step[f"x{span.start}"] = _case((absent, exp.Null()), *known, otherwise=unseen)
+                step[f"x{span.start}"] = _case(*known, (absent, exp.Null()), otherwise=unseen)
             else:
                 step[f"x{span.start}"] = self._value(cell, column)
         return step

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import csv
+import functools
 import tempfile
 from argparse import Namespace
 from typing import Any
 
-from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetVisibleEnum
 
 from kmeans_fast._cli.errors import DataError, UsageError
 from kmeans_fast._columns.notation import is_number
@@ -21,9 +22,10 @@ MOST_CELLS = 50_000_000
 def _sheet(path: str, book: Any, wanted: str | None) -> tuple[Any, list[str]]:
     """Returns the wanted sheet, or else the first with any cells, and the others' names."""
     names = book.sheet_names
+    read = functools.partial(book.get_sheet_by_name, load_merged_cells=False)
     if wanted is None:
         shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-        for sheet in map(book.get_sheet_by_name, shown):
+        for sheet in map(read, shown):
             if sheet.height:
                 return sheet, [name for name in shown if name != sheet.name]
         raise DataError(f"{path} has no rows")
@@ -31,7 +33,7 @@ def _sheet(path: str, book: Any, wanted: str | None) -> tuple[Any, list[str]]:
     known = numbered | {name.casefold(): name for name in names}
     if (name := known.get(wanted.casefold())) is None:
         raise UsageError(f"--sheet names {wanted!r}, but {path} has: {', '.join(names)}")
-    return book.get_sheet_by_name(name), []
+    return read(name), []
 
 
 class WorkbookTable(TextTable):
@@ -52,7 +54,7 @@ class WorkbookTable(TextTable):
             raise DataError(f"{name} spans {cells:,} cells; the limit is {MOST_CELLS:,}")
         self._mark, self._commas = args.decimal or ".", False
         self._sheet = tempfile.TemporaryFile("w+", encoding="utf-8", newline="")  # noqa: SIM115
-        rows = sheet.to_python(skip_empty_area=False)
+        rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
         csv.writer(self._sheet).writerows(map(self._text, row) for row in rows)
         self._sheet.flush()
         # Only text can be ambiguous, as 1,234 is. A cell that is a number is not.
@@ -67,4 +69,4 @@ class WorkbookTable(TextTable):
             return repr(cell).removesuffix(".0").replace(".", self._mark)
         if isinstance(cell, str) and "," in cell and is_number(cell):
             self._commas = True
-        return cell
+        return cell.value if isinstance(cell, CellError) else cell

@@ -209,7 +209,8 @@ FIXED = LISTS.set_column(2, "v", pa.FixedSizeListArray.from_arrays(VECTORS.ravel
 )
 def test_a_lone_vector_column_is_what_gets_clustered(X):
     model = kf.KMeans(3, tol=0).fit(X)
-    assert finds_groups(labels := np.asarray(model.predict(X)))
+    labels = np.asarray(model.predict(X))
+    assert finds_groups(labels)
     assert model.predict(VECTORS).tolist() == labels.tolist()
     np.testing.assert_allclose(model.cluster_centers_[0], VECTORS[labels == 0].mean(0), atol=1e-5)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import functools
 import tempfile
+import weakref
 from argparse import Namespace
 from typing import Any
 
@@ -53,14 +54,15 @@ class WorkbookTable(TextTable):
         if (cells := (last_row + 1) * (last_column + 1)) > MOST_CELLS:
             raise DataError(f"{name} spans {cells:,} cells; the limit is {MOST_CELLS:,}")
         self._mark, self._commas = args.decimal or ".", False
-        self._sheet = tempfile.TemporaryFile("w+", encoding="utf-8", newline="")  # noqa: SIM115
+        copy = tempfile.TemporaryFile("w+", encoding="utf-8", newline="")  # noqa: SIM115
+        weakref.finalize(self, copy.close)
         rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
-        csv.writer(self._sheet).writerows(map(self._text, row) for row in rows)
-        self._sheet.flush()
+        csv.writer(copy).writerows(map(self._text, row) for row in rows)
+        copy.flush()
         # Only text can be ambiguous, as 1,234 is. A cell that is a number is not.
         decimal = args.decimal or (None if self._commas else ".")
         options = vars(args) | {"delimiter": ",", "encoding": "utf-8", "decimal": decimal}
-        super().__init__(f"/dev/fd/{self._sheet.fileno()}", Namespace(**options), name)
+        super().__init__(f"/dev/fd/{copy.fileno()}", Namespace(**options), name)
         if others:
             self.notes = [f"reading sheet {sheet.name!r}; --sheet picks from: {', '.join(others)}"]
 

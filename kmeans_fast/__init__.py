@@ -9,7 +9,7 @@ from kmeans_fast._core.errors import (
 )
 from kmeans_fast._core.machine import info
 from kmeans_fast._estimator import KMeans, load
-from kmeans_fast._estimator.many import fit_many
+from kmeans_fast._estimator.many import fit_many, load_many
 from kmeans_fast._estimator.plusplus import kmeans_plusplus
 from kmeans_fast._kernels import VERSION as __version__
 from kmeans_fast._silhouette.estimate import SilhouetteEstimate, estimate_silhouette
@@ -30,6 +30,7 @@ __all__ = [
     "info",
     "kmeans_plusplus",
     "load",
+    "load_many",
     "silhouette_samples",
     "silhouette_score",
 ]

@@ -22,13 +22,13 @@ from .drift import Drift
 from .errors import DataError, UsageError
 from .export import export as export
 from .files import files_of
+from .groups import Groups, load, models_in
 from .options import PARAMETERS
 from .outputs import check_outputs
-from .report import show_choice, show_fit, tell
+from .report import show_choice, show_fit, show_groups, tell
 
 if TYPE_CHECKING:
     from kmeans_fast._cli.tables.columns import Selection
-    from kmeans_fast._cli.tables.gaps import Gaps
     from kmeans_fast._cli.tables.table import Table
 
 STARTS = (None, "auto", "k-means++", "random")
@@ -123,6 +123,8 @@ def _checked_start(args: Namespace) -> tuple[kf.KMeans | None, list[int]]:
         raise UsageError(f"--init {args.init} has {k} clusters, so -k must be {k} or left out")
     if len(ks) > 1 and args.checkpoint:
         raise UsageError("--checkpoint needs a single -k")
+    if args.by is not None and (len(ks) > 1 or earlier or args.checkpoint):
+        raise UsageError("--by needs a single -k, and takes no --checkpoint or model as --init")
     return earlier, ks
 
 
@@ -132,60 +134,57 @@ def fit(args: Namespace) -> None:
     outputs = {"--model": args.model, "--output": args.output, "--checkpoint": args.checkpoint}
     check_outputs(outputs, [args.data, *files, *([args.init] if earlier else [])])
     data, table, selection = _read(args, files, params)
-    _require_rows(data, min(ks))
+    _require_rows(data, 1 if data.groups else min(ks))
     if args.output and table:
         from kmeans_fast._cli.tables.writer import require_writable_text
 
         require_writable_text(table, args.output)
     choice = None
-    if len(ks) > 1:
+    fitted: kf.KMeans | Groups
+    if table and selection and selection.by is not None:
+        from kmeans_fast._cli.tables.columns import name_of
+
+        fitted = Groups.fit(name_of(table, selection.by), data, ks[0], params)
+    elif len(ks) > 1:
         choice = kf.choose_k(data.encoded, ks, sample_weight=data.weights, **params)
-        model = choice.model()
+        fitted = choice.model()
     else:
-        model = kf.KMeans(ks[0], **params).fit(data.encoded, sample_weight=data.weights)
-    model.set_params(verbose=0, **_column_params(data))
+        fitted = kf.KMeans(ks[0], **params).fit(data.encoded, sample_weight=data.weights)
+    for model in models_in(fitted):
+        model.set_params(verbose=0, n_threads=None, max_memory=None, **_column_params(data))
+        del model.labels_
     if args.model:
-        model.set_params(n_threads=None, max_memory=None).save(args.model)
-    del model.labels_
+        fitted.save(args.model)
     if args.output and table and selection:
-        _write_fitted(table, model, selection, data, args)
-    show_fit(model, data, choice, args.json)
+        _write_fitted(table, fitted, selection, data, args)
+    if isinstance(fitted, Groups):
+        show_groups(fitted, data, ks[0], args.json)
+    else:
+        show_fit(fitted, data, choice, args.json)
 
 
 def _write_fitted(
-    table: Table, model: kf.KMeans, selection: Selection, data: Data, args: Namespace
+    table: Table, fitted: kf.KMeans | Groups, selection: Selection, data: Data, args: Namespace
 ) -> None:
     from kmeans_fast._cli.tables.gaps import Gaps
-    from kmeans_fast._cli.tables.labelling import with_labels, without_last_label
+    from kmeans_fast._cli.tables.labelling import with_labels, with_predictions, without_last_label
 
-    _ready_to_stream(model, args)
-    if data.ends_in_totals or (data.incomplete and data.fill_values is None):
-        gaps, drift = Gaps(table, selection), Drift(model, None)
-        labelled = _predictions(table, model, selection, args, gaps, drift)
+    _ready_to_stream(fitted, args)
+    rows_differ = data.ends_in_totals or (data.incomplete and data.fill_values is None)
+    if rows_differ or isinstance(fitted, Groups):
+        gaps, drift = Gaps(table, selection), Drift(models_in(fitted)[0], None)
+        labelled = with_predictions(table, fitted, selection, args.missing, gaps, drift)
     else:
-        labelled = with_labels(table, model, data.X)
+        labelled = with_labels(table, fitted, data.X)
     _write(table, without_last_label(labelled) if data.ends_in_totals else labelled, args)
 
 
-def _ready_to_stream(model: kf.KMeans, args: Namespace) -> None:
+def _ready_to_stream(fitted: kf.KMeans | Groups, args: Namespace) -> None:
     """Between batches OpenMP's threads spin, on the cores that reading and writing need."""
-    light = len(model.cluster_centers_) <= FEW_CENTRES and model.metric != "minkowski"
-    model.set_params(n_threads=args.n_threads or (1 if light else None), max_memory=None)
-    model.set_params(device=args.device or "auto")
-
-
-def _predictions(
-    table: Table,
-    model: kf.KMeans,
-    selection: Selection,
-    args: Namespace,
-    dropped: Gaps,
-    drift: Drift,
-) -> Iterable[Any]:
-    from kmeans_fast._cli.tables.labelling import with_predictions
-
-    missing = args.missing or ("mean" if hasattr(model, "fill_values_") else "error")
-    return with_predictions(table, model, selection, missing, dropped, drift)
+    for model in models_in(fitted):
+        light = len(model.cluster_centers_) <= FEW_CENTRES and model.metric != "minkowski"
+        model.set_params(n_threads=args.n_threads or (1 if light else None), max_memory=None)
+        model.set_params(device=args.device or "auto")
 
 
 def _write(table: Table, labelled: Iterable[Any], args: Namespace) -> None:
@@ -198,12 +197,17 @@ def _write(table: Table, labelled: Iterable[Any], args: Namespace) -> None:
 def predict(args: Namespace) -> None:
     from kmeans_fast._cli.tables.columns import choose_columns
     from kmeans_fast._cli.tables.gaps import Gaps
+    from kmeans_fast._cli.tables.labelling import with_predictions
 
     kf.KMeans(n_threads=args.n_threads, max_memory=args.max_memory)._require_sound_params()
     files = files_of(args.data)
     if args.output != "-":
         check_outputs({"--output": args.output}, [args.data, *files, args.model])
-    model = kf.load(args.model)
+    model = models_in(fitted := load(args.model))[0]
+    if isinstance(fitted, Groups):
+        args.by = fitted.by if args.by is None else args.by
+    elif args.by is not None:
+        raise UsageError("--by needs a model that was fitted with it")
     if args.missing == "mean" and not hasattr(model, "fill_values_"):
         raise UsageError("--missing mean needs a model that was fitted with it; try --missing drop")
     _require_device(model, args, fitting=False)
@@ -212,10 +216,12 @@ def predict(args: Namespace) -> None:
         raise UsageError("--max-drift needs a model that was fitted, and this one has only centres")
     table = _opened(args, files)
     selection = choose_columns(table, args, model)
-    _ready_to_stream(model, args)
+    _ready_to_stream(fitted, args)
     dropped = Gaps(table, selection)
-    _write(table, _predictions(table, model, selection, args, dropped, drift), args)
+    _write(table, with_predictions(table, fitted, selection, args.missing, dropped, drift), args)
     tell(str(drift))
+    if isinstance(fitted, Groups) and (rows := fitted.unknown_rows):
+        tell(f"rows left without a cluster: {rows:,}, for a {args.by!r} that the fit did not see")
     for name, rows in selection.encoder.unseen.items():
         tell(f"rows with a value of {name!r} that the fit did not see: {rows:,}")
     if dropped.incomplete:

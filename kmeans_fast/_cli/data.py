@@ -33,6 +33,7 @@ class Data:
     empty_rows: int = 0
     ends_in_totals: bool = False  # If the table ends in a row of totals, X leaves it out.
     fill_values: np.ndarray | None = None
+    groups: tuple[np.ndarray, list[str]] | None = None  # Each row's number, and each one's name.
 
     @property
     def encoded(self) -> Encoded:
@@ -68,6 +69,7 @@ def plain_array(args: Namespace, files: list[str]) -> Data | None:
     """A .npy file that is clustered as it is needs neither a copy nor pyarrow."""
     chosen = args.columns or args.exclude or args.weights or args.missing in ("drop", "mean")
     chosen = chosen or args.categorical or args.log or args.na or args.sheet
+    chosen = chosen or getattr(args, "by", None) is not None
     if chosen or len(files) > 1 or os.path.isdir(args.data) or not starts_with(files[0], NPY_MAGIC):
         return None
     array = mapped_array(files[0])

@@ -151,6 +151,7 @@ def parser() -> argparse.ArgumentParser:
         "-k", "--k", "--n-clusters", type=_k,
         help="how many clusters; 'auto' or a range such as 2:12 chooses",
     )  # fmt: skip
+    fit.add_argument("--by", metavar="COLUMN", help="fit one model for each value of this column")
     fit.add_argument("--model", metavar="FILE", help="save the model, as .npz")
     fit.add_argument("-o", "--output", metavar="FILE", help=labelled)
     fit.add_argument("--checkpoint", metavar="FILE", help="resume from this file if killed")
@@ -162,6 +163,9 @@ def parser() -> argparse.ArgumentParser:
     predict.add_argument("model", metavar="MODEL")
     predict.add_argument(
         "-o", "--output", metavar="FILE", default="-", help=f"{labelled}; default: stdout"
+    )
+    predict.add_argument(
+        "--by", metavar="COLUMN", help="the column of groups, if `fit --by` knew it by another name"
     )
     predict.add_argument("--verbatim", action="store_true", help=verbatim)
     predict.add_argument(

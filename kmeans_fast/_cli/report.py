@@ -7,11 +7,14 @@ import math
 import sys
 from typing import Any
 
+import numpy as np
+
 from kmeans_fast import KChoice, KMeans
-from kmeans_fast._core.text_table import printable
+from kmeans_fast._core.text_table import TextTable, printable
 from kmeans_fast._estimator.summary import summary_of
 
 from .data import Data
+from .groups import Groups
 
 # Lists of names are cut after this many.
 MOST_NAMES = 40
@@ -50,31 +53,70 @@ def _describe(data: Data, as_json: bool) -> None:
         tell(line) if as_json else print(line)
 
 
+def _data_as_json(data: Data) -> dict[str, Any]:
+    found: dict[str, Any] = {"n_rows": len(data.X), "columns": data.names}
+    if data.description and data.description.features != data.names:
+        found["features"] = data.description.features
+    return found
+
+
+def _model_as_json(model: KMeans) -> dict[str, Any]:
+    return {
+        "n_clusters": len(model.cluster_centers_),
+        "sizes": model.cluster_sizes_.tolist(),
+        "weights": model.cluster_weights_.tolist(),
+        "centers": model.cluster_centers_.tolist(),
+        "inertia": model.inertia_,
+        "n_iter": model.n_iter_,
+        "stop_reason": model.stop_reason_,
+    } | ({"breaks": _finite(model.breaks_)} if hasattr(model, "breaks_") else {})
+
+
+def _finite(values: np.ndarray) -> list[float | None]:
+    return [value if math.isfinite(value) else None for value in values.tolist()]
+
+
+def show_groups(groups: Groups, data: Data, k: int, as_json: bool) -> None:
+    _describe(data, as_json)
+    if as_json:
+        each = {name: _model_as_json(model) for name, model in groups.models.items()}
+        print(json.dumps(_data_as_json(data) | {"by": groups.by, "groups": each}))
+        return
+    models = list(groups.models.values())
+    shown: dict[str, Any] = {
+        "group": list(groups.models)[:MOST_NAMES],
+        "clusters": [model.n_clusters for model in models[:MOST_NAMES]],
+        "rows": [model.cluster_sizes_.sum() for model in models[:MOST_NAMES]],
+        "inertia": [model.inertia_ for model in models[:MOST_NAMES]],
+    }
+    print(f"\n{TextTable(shown)}\n")
+    more = "; --json lists them all" if len(models) > MOST_NAMES else ""
+    print(f"groups: {len(models):,}, by {printable(groups.by)}{more}")
+    if short := sum(model.n_clusters < k for model in models):
+        print(f"groups with fewer than {k} rows, and so one cluster a row: {short:,}")
+    if trimmed := len(data.X) - sum(model.cluster_sizes_.sum() for model in models):
+        print(f"outliers: {trimmed:,}")
+    _show_inertia(models)
+
+
+def _show_inertia(models: list[KMeans]) -> None:
+    units = " (in standardised units)" if hasattr(models[0], "scale_") else ""
+    print(f"inertia: {sum(model.inertia_ for model in models):.8g}{units}")
+
+
 def show_fit(model: KMeans, data: Data, choice: KChoice | None, as_json: bool) -> None:
     _describe(data, as_json)
     for line in [choice.reason, *choice.notes] if choice else []:
         tell(line) if as_json else print(line)
     if as_json:
-        found = {
-            "n_rows": len(data.X),
-            "columns": data.names,
-            "n_clusters": len(model.cluster_centers_),
-            "sizes": model.cluster_sizes_.tolist(),
-            "weights": model.cluster_weights_.tolist(),
-            "centers": model.cluster_centers_.tolist(),
-            "inertia": model.inertia_,
-            "n_iter": model.n_iter_,
-            "stop_reason": model.stop_reason_,
-        }
-        if data.description and data.description.features != data.names:
-            found["features"] = data.description.features
-        print(json.dumps(found))
+        print(json.dumps(_data_as_json(data) | _model_as_json(model)))
         return
     print(f"\n{summary_of(model, data.names)}\n")
     if trimmed := len(data.X) - model.cluster_sizes_.sum():
         print(f"outliers: {trimmed:,}, farther than {model.cutoff_:.6g}")
-    units = " (in standardised units)" if hasattr(model, "scale_") else ""
-    print(f"inertia: {model.inertia_:.8g}{units}")
+    if len(breaks := getattr(model, "breaks_", ())):
+        print(f"breaks: {_listed([f'{border:.8g}' for border in breaks])}")
+    _show_inertia([model])
     print(f"stop reason: {model.stop_reason_}, at iteration {model.n_iter_}")
 
 
@@ -86,8 +128,5 @@ def show_choice(choice: KChoice, data: Data, as_json: bool) -> None:
     found: dict[str, Any] = {"n_rows": len(data.X), "columns": data.names}
     for name in ("best_k", "elbow_k", "silhouette_k", "reason", "notes"):
         found[name] = getattr(choice, name)
-    found["scores"] = {
-        name: [value if math.isfinite(value) else None for value in choice[name].tolist()]
-        for name in choice.columns
-    }
+    found["scores"] = {name: _finite(choice[name]) for name in choice.columns}
     print(json.dumps(found))

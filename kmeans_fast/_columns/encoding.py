@@ -37,7 +37,7 @@ class BadCell(Exception):
         self.index, self.column, self.problem = index, column, problem
 
 
-def _coded(cells: Any) -> tuple[list[str], np.ndarray]:
+def coded_cells(cells: Any) -> tuple[list[str], np.ndarray]:
     """Returns the distinct cells as categories, with "" for null, and each cell's index in them."""
     import pyarrow as pa
 
@@ -55,7 +55,7 @@ def _coded(cells: Any) -> tuple[list[str], np.ndarray]:
 
 
 def categories_in(cells: Any) -> set[str]:
-    texts, indices = _coded(cells)
+    texts, indices = coded_cells(cells)
     return {texts[i] for i in np.flatnonzero(np.bincount(indices))}
 
 
@@ -161,7 +161,7 @@ class Encoder:
     def _mark(self, column: Column, cells: Any, out: np.ndarray, may_miss: bool) -> None:
         """Sets each row's category to 1. An unseen one leaves 0s, equally far from all others."""
         known = {text: i for i, texts in enumerate(column.spellings()) for text in texts}
-        texts, indices = _coded(cells)
+        texts, indices = coded_cells(cells)
         na = {*MISSING_CATEGORIES, *self.description.na}
         codes = np.array([known.get(t, ABSENT if t.lower() in na else UNSEEN) for t in texts])
         for i, text in enumerate(texts):

@@ -148,13 +148,14 @@ class KMeans(Tables):
     @property
     def breaks_(self) -> np.ndarray:
         """The borders between the clusters of one column, if they are numbered from low to high."""
-        centres = self.cluster_centers_
+        centres, description = self._centres(), self._description()
         low, high = centres[:-1, 0].astype(np.float64), centres[1:, 0].astype(np.float64)
         if centres.shape[1] != 1 or self.metric == "cosine" or (high < low).any():
             raise AttributeError("breaks_ needs one column, and centres that go from low to high.")
         # A centre that repeats the one before it takes no rows.
         halfway = np.where(low < high, low / 2 + high / 2, np.inf)
-        return np.minimum.accumulate(halfway[::-1])[::-1]
+        breaks = np.minimum.accumulate(halfway[::-1])[::-1]
+        return description.in_input_units(breaks[:, None])[:, 0] if description else breaks
 
     @classmethod
     def from_centers(cls, centers: Any, **params: Any) -> Self:
@@ -488,13 +489,15 @@ def load(path: str | os.PathLike[str]) -> KMeans:
     """
     from kmeans_fast._storage.model import read_model
 
-    def build(params: dict[str, Any], fitted: dict[str, Any]) -> KMeans:
-        model = KMeans(**params, checkpoint=None)
-        model._require_sound_params()
-        model._become(
-            **fitted | {"cluster_centers_": fitted.get("log_centers_", fitted["cluster_centers_"])}
-        )
-        model._centres()
-        return model
+    return read_model(path, restored)
 
-    return read_model(path, build)
+
+def restored(params: dict[str, Any], fitted: dict[str, Any]) -> KMeans:
+    """Checks and builds a model that was read from a file."""
+    model = KMeans(**params, checkpoint=None)
+    model._require_sound_params()
+    model._become(
+        **fitted | {"cluster_centers_": fitted.get("log_centers_", fitted["cluster_centers_"])}
+    )
+    model._centres()
+    return model

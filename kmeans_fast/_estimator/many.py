@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 import warnings
 from collections.abc import Hashable
 from typing import Any, NamedTuple, NoReturn
@@ -19,7 +20,7 @@ from kmeans_fast._fit.restarts import Plan
 from kmeans_fast._input import as_matrix, locating_bad_values
 from kmeans_fast._input.parts import Parts, as_parts, weights_of
 
-from .kmeans import KMeans
+from .kmeans import KMeans, restored
 
 # Small fits reach the kernels this many at a time.
 BATCH = 512
@@ -74,6 +75,19 @@ def fit_many(parts: Any, n_clusters: int = 8, *, sample_weight: Any = None, **pa
             stacklevel=2,
         )
     return {p.key: p.model for p in opened} if found.keyed else [p.model for p in opened]
+
+
+def load_many(path: str | os.PathLike[str]) -> dict[str, KMeans]:
+    """Read the models that the command's `fit --by` saved, by the text of each group's key.
+
+    Raises
+    ------
+    FileFormatError
+        If the file is damaged, too large, of a newer format, or holds a single model.
+    """
+    from kmeans_fast._storage.groups import read_groups
+
+    return read_groups(path, restored)[1]
 
 
 class Part(NamedTuple):

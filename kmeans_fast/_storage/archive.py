@@ -20,6 +20,10 @@ MAX_DIRECTORY_BYTES = 2**17
 Arrays = dict[str, np.ndarray]
 
 
+class OtherKind(FileFormatError):
+    """The file is one of ours, but holds something else than was asked for."""
+
+
 def write_archive(
     path: Path, kind: str, version: int, fields: dict[str, Any], arrays: Arrays
 ) -> None:
@@ -76,7 +80,7 @@ def reading_archive(path: Path, kind: str, version: int) -> Iterator[tuple[dict[
             guarded.most = size
             header = json.loads(_read_array(archive, "header", min(size, MAX_HEADER_BYTES)).item())
             if header["format"] != kind:
-                raise FileFormatError(f"{name} is a {header['format']!r:.40}, not a {kind}")
+                raise OtherKind(f"{name} is a {header['format']!r:.40}, not a {kind}")
             if header["version"] > version:
                 raise FileFormatError(
                     f"{name} has format version {header['version']}, and this release reads up "

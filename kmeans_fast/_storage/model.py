@@ -8,7 +8,7 @@ import numpy as np
 
 from kmeans_fast._columns.description import Description
 
-from .archive import reading_archive, write_archive
+from .archive import Arrays, reading_archive, write_archive
 from .atomic import Path
 
 KIND, VERSION = "kmeans_fast model", 2
@@ -47,6 +47,11 @@ SCALARS: dict[str, type] = {
 
 def write_model(path: Path, params: dict[str, Any], fitted: dict[str, Any]) -> None:
     """Saves a model. `params` must have JSON's types, except that `init` may be an array."""
+    write_archive(path, KIND, _least_version(fitted), *packed(params, fitted))
+
+
+def packed(params: dict[str, Any], fitted: dict[str, Any]) -> tuple[dict[str, Any], Arrays]:
+    """Returns a model's header and arrays."""
     arrays = {name: np.asarray(fitted[f"{name}_"]) for name in ARRAYS if f"{name}_" in fitted}
     for name, array in arrays.items():
         if ARRAYS[name][1] == "f" and array.dtype.char not in "fd":
@@ -55,6 +60,7 @@ def write_model(path: Path, params: dict[str, Any], fitted: dict[str, Any]) -> N
     if isinstance(params["init"], np.ndarray):
         arrays["init"], params = params["init"], params | {"init": None}
     cutoff, names = fitted.get("cutoff_", math.inf), fitted.get("feature_names_in_")
+    names = None if names is None else list(names)
     fields = {
         name: kind(fitted[f"{name}_"]) for name, kind in SCALARS.items() if f"{name}_" in fitted
     }
@@ -63,7 +69,7 @@ def write_model(path: Path, params: dict[str, Any], fitted: dict[str, Any]) -> N
     if description := fitted.get("columns_"):
         fields["description"] = description.to_json()
     fields |= {"params": params, "columns": names, "cutoff": None if cutoff == math.inf else cutoff}
-    write_archive(path, KIND, _least_version(fitted), fields, arrays)
+    return fields, arrays
 
 
 def _least_version(fitted: dict[str, Any]) -> int:
@@ -71,12 +77,15 @@ def _least_version(fitted: dict[str, Any]) -> int:
     return 1 if "columns_" not in fitted or fitted["columns_"].plain else 2
 
 
+def shape_of(name: str, k: int, d: int) -> tuple[int, ...]:
+    return tuple({"k": k, "d": d, "2": 2}[axis] for axis in ARRAYS[name][0])
+
+
 def _require_valid(arrays: dict[str, np.ndarray]) -> None:
     k, d = arrays["cluster_centers"].shape
-    sizes = {"k": k, "d": d, "2": 2}
     for name, array in arrays.items():
-        axes, kind, least = ARRAYS[name]
-        if array.shape != tuple(sizes[axis] for axis in axes) or array.dtype.kind != kind:
+        _, kind, least = ARRAYS[name]
+        if array.shape != shape_of(name, k, d) or array.dtype.kind != kind:
             raise ValueError(f"{name} has shape {array.shape} and dtype {array.dtype}")
         if not (math.isfinite(array.max()) and -math.inf < array.min() >= least):
             raise ValueError(f"{name} holds a value that is out of range")
@@ -87,30 +96,35 @@ def _require_valid(arrays: dict[str, np.ndarray]) -> None:
 def read_model(path: Path, build: Callable[[dict[str, Any], dict[str, Any]], Model]) -> Model:
     """Returns `build(params, fitted)`. An error in `build` is reported as damage to the file."""
     with reading_archive(path, KIND, VERSION) as (header, arrays):
-        params = header["params"] | header.get("later_params", {})
-        if params["init"] is None:
-            params["init"] = arrays.pop("init")
-        _require_valid(arrays)
-        fitted: dict[str, Any] = {f"{name}_": array for name, array in arrays.items()}
-        for name, kind in SCALARS.items():
-            if name in header:
-                value = header[name]
-                if type(value) is not kind or not (kind is str or header[name] >= 0):
-                    raise ValueError(f"{name} is {value!r}")
-                fitted[f"{name}_"] = value
-        fitted["cutoff_"] = math.inf if header["cutoff"] is None else float(header["cutoff"])
-        if not fitted["cutoff_"] >= 0:
-            raise ValueError("its cut-off is out of range")
-        width, logs = arrays["cluster_centers"].shape[1], False
-        if "description" in header:
-            fitted["columns_"] = description = Description.from_json(header["description"])
-            if description.width != width or description.names != header["columns"]:
-                raise ValueError("its description does not match its column names and centres")
-            width, logs = len(description.columns), bool(description.logs)
-        if logs != ("log_centers" in arrays):
-            raise ValueError("its logarithms do not match its centres")
-        if (names := header["columns"]) is not None:
-            if not isinstance(names, list) or [type(name) for name in names] != [str] * width:
-                raise ValueError("its column names do not match its centres")
-            fitted["feature_names_in_"] = np.array(names, dtype=object)
-        return build(params, fitted)
+        return build(*unpacked(header, arrays))
+
+
+def unpacked(header: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Checks a model's header and arrays, and returns its parameters and fitted attributes."""
+    params = header["params"] | header.get("later_params", {})
+    if params["init"] is None:
+        params["init"] = arrays.pop("init")
+    _require_valid(arrays)
+    fitted: dict[str, Any] = {f"{name}_": array for name, array in arrays.items()}
+    for name, kind in SCALARS.items():
+        if name in header:
+            value = header[name]
+            if type(value) is not kind or not (kind is str or header[name] >= 0):
+                raise ValueError(f"{name} is {value!r}")
+            fitted[f"{name}_"] = value
+    fitted["cutoff_"] = math.inf if header["cutoff"] is None else float(header["cutoff"])
+    if not fitted["cutoff_"] >= 0:
+        raise ValueError("its cut-off is out of range")
+    width, logs = arrays["cluster_centers"].shape[1], False
+    if "description" in header:
+        fitted["columns_"] = description = Description.from_json(header["description"])
+        if description.width != width or description.names != header["columns"]:
+            raise ValueError("its description does not match its column names and centres")
+        width, logs = len(description.columns), bool(description.logs)
+    if logs != ("log_centers" in arrays):
+        raise ValueError("its logarithms do not match its centres")
+    if (names := header["columns"]) is not None:
+        if not isinstance(names, list) or [type(name) for name in names] != [str] * width:
+            raise ValueError("its column names do not match its centres")
+        fitted["feature_names_in_"] = np.array(names, dtype=object)
+    return params, fitted

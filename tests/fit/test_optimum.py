@@ -3,6 +3,7 @@
 from unittest import mock
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse
 
@@ -127,6 +128,9 @@ def test_breaks_are_the_borders_that_predict_uses(tmp_path):
     assert (np.searchsorted(model.breaks_, new) == model.predict(new[:, None])).all()
     model.save(tmp_path / "model.npz")
     assert (kf.load(tmp_path / "model.npz").breaks_ == model.breaks_).all()
+    prices = pd.DataFrame({"price": new})
+    logged = kf.KMeans(6, log=["price"]).fit(prices)
+    assert (np.searchsorted(logged.breaks_, new) == logged.labels_).all()
     assert kf.KMeans(1).fit([[1], [2]]).breaks_.shape == (0,)
     for other in (kf.KMeans(), kf.KMeans.from_centers([[2], [1]]), kf.KMeans(2).fit(np.eye(2))):
         assert not hasattr(other, "breaks_")

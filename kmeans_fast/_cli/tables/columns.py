@@ -30,6 +30,7 @@ class Selection(NamedTuple):
     choices: Choices
     encoder: Encoder
     weigher: Encoder | None  # This reads the weights.
+    by: int | None  # This column holds the groups of `--by`.
 
     @property
     def read(self) -> list[int]:
@@ -143,6 +144,12 @@ def choose_columns(table: Table, args: Namespace, model: Any = None) -> Selectio
     reasons = dict.fromkeys(names.listed(args.exclude, "--exclude"), "excluded")
     if weights is not None:
         reasons[weights] = "the weights"
+    by = getattr(args, "by", None)
+    if by is not None:
+        asked = (DataError, "the model needs column") if model else (UsageError, "--by names")
+        if (by := names.find(by, *asked)) == weights:
+            raise UsageError("--by and --weights must name different columns")
+        reasons[by] = "the groups"
     named = _named_columns(names, args, fitted.names if fitted else [])
     if named is None:
         reasons = {
@@ -178,7 +185,7 @@ def choose_columns(table: Table, args: Namespace, model: Any = None) -> Selectio
         column = Description((Column(name_of(table, weights)),), description.na)
         decimal = table.notation.decimal if table.notation.settled else None
         weigher = Encoder(column, [table.head[weights]], choices, decimal, table.delimiter)
-    return Selection(used, weights, left_out, choices, encoder, weigher)
+    return Selection(used, weights, left_out, choices, encoder, weigher, by)
 
 
 def _as_fitted(table: Table, used: list[int], fitted: Description) -> Description:

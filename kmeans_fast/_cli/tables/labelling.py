@@ -12,6 +12,7 @@ import pyarrow as pa
 from kmeans_fast import KMeans
 from kmeans_fast._cli.drift import Drift
 from kmeans_fast._cli.errors import DataError
+from kmeans_fast._cli.groups import Groups, models_in
 from kmeans_fast._columns.description import Encoded
 
 from .columns import Selection
@@ -28,9 +29,16 @@ def labels_of(model: KMeans, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def with_predictions(
-    table: Table, model: KMeans, selection: Selection, missing: str, dropped: Gaps, drift: Drift
+    table: Table,
+    fitted: KMeans | Groups,
+    selection: Selection,
+    missing: str | None,
+    dropped: Gaps,
+    drift: Drift,
 ) -> Iterator[list[pa.Array]]:
     """Yields all the columns and the two new ones, which are null in rows that are dropped."""
+    model = models_in(fitted)[0]
+    missing = missing or ("mean" if hasattr(model, "fill_values_") else "error")
     description = model._description() or selection.encoder.description
 
     def extend(batch: Batch) -> list[pa.Array]:
@@ -39,7 +47,13 @@ def with_predictions(
         lacking = dropped.add(X, weights) if missing == "drop" else None
         if lacking is not None:
             X = np.where(lacking[:, None], 1, X)
-        labels, distances = labels_of(model, description.take_logs(X))
+        X = description.take_logs(X)
+        if isinstance(fitted, Groups) and selection.by is not None:
+            keys = batch.columns[selection.by]
+            labels, distances, lacking = fitted.label(keys, X, labels_of, lacking)
+            drift.fitted = fitted.fitted_cost()
+        else:
+            labels, distances = labels_of(model, X)
         drift.add(distances if lacking is None else distances[~lacking])
         return [*batch.columns, *(pa.array(found, mask=lacking) for found in (labels, distances))]
 

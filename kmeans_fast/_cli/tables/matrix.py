@@ -9,6 +9,7 @@ from kmeans_fast import KMeans
 from kmeans_fast._backends.cpu.rows import Rows
 from kmeans_fast._cli.data import Data
 from kmeans_fast._cli.errors import DataError
+from kmeans_fast._cli.groups import GroupNumbers
 from kmeans_fast._columns.encoding import BadCell
 from kmeans_fast._columns.learning import finish, means_of, screened
 from kmeans_fast._columns.spool import Spool
@@ -17,7 +18,7 @@ from kmeans_fast._core.seam import Options
 from .array import ArrayTable
 from .columns import Selection, name_of
 from .gaps import Gaps
-from .table import Batch, Table, overlapped
+from .table import Batch, Columns, Table, overlapped
 from .text import TextTable
 from .totals import Totals
 
@@ -47,8 +48,12 @@ def _read(table: Table, selection: Selection, missing: str | None, cap: int | No
     weights = Spool(np.float64, table.expected_rows * bool(selection.weigher), cap)
     gaps, summed = Gaps(table, selection), [s.start for _, s in description.of_kind("number")]
     footer = Totals(summed) if summed and isinstance(table, TextTable) else None
+    by = [] if selection.by is None else [selection.by]
+    groups, numbering = Spool(np.int32, table.expected_rows * len(by), cap), GroupNumbers()
 
-    def convert(batch: Batch) -> Numbers:
+    def convert(batch: Batch) -> tuple[Numbers, Columns]:
+        keys = batch.columns[len(selection.read) :]
+        batch = batch._replace(columns=batch.columns[: len(selection.read)])
         X, w = numbers_in(selection, batch, missing in ("drop", "mean"))
         if w is not None and (bad := w < 0 if missing == "drop" else ~(w >= 0)).any():
             name, problem = (
@@ -56,10 +61,10 @@ def _read(table: Table, selection: Selection, missing: str | None, cap: int | No
                 "a weight must be given, and not negative",
             )
             raise _bad_cell(batch, BadCell(int(bad.argmax()), name, problem))
-        return X, w
+        return (X, w), keys
 
-    def keep(numbers: Numbers) -> None:
-        X, w = numbers
+    def keep(converted: tuple[Numbers, Columns]) -> None:
+        (X, w), keys = converted
         if footer:
             footer.add(X)
         lacking = gaps.add(X, w) if missing in ("drop", "mean") else None
@@ -67,8 +72,10 @@ def _read(table: Table, selection: Selection, missing: str | None, cap: int | No
         rows.append(X[kept])
         if w is not None:
             weights.append(w[kept])
+        for cells in keys:
+            groups.append(numbering.of(cells)[kept])
 
-    for _ in overlapped(keep, overlapped(convert, table.batches(selection.read))):
+    for _ in overlapped(keep, overlapped(convert, table.batches(selection.read + by))):
         pass
     if missing == "drop":
         gaps.require_half_complete()
@@ -80,6 +87,8 @@ def _read(table: Table, selection: Selection, missing: str | None, cap: int | No
     if footer and footer.end(data.X):
         data.X, data.ends_in_totals = data.X[:-1], True
         data.weights = None if data.weights is None else data.weights[:-1]
+    if by:
+        data.groups = groups.finish()[: len(data.X)], list(numbering.by_name)
     return data
 
 

@@ -2,7 +2,9 @@
  * meson.build compiles that build with. */
 #include "kmeans.h"
 
-#if defined(__aarch64__) && defined(__linux__)
+#if defined(__x86_64__)
+#include <cpuid.h>
+#elif defined(__aarch64__) && defined(__linux__)
 #include <sys/auxv.h>
 #endif
 
@@ -19,7 +21,9 @@ int kf_supported(const kf_kernels *found[KF_MAX_BUILDS]) {
     int count = 0;
 #if defined(__x86_64__)
 #define HAS __builtin_cpu_supports
-    bool avx2 = HAS("avx2") && HAS("fma") && HAS("bmi") && HAS("popcnt");
+    unsigned eax, ebx, ecx, edx; /* Older compilers have no name for F16C. */
+    bool f16c = __get_cpuid(1, &eax, &ebx, &ecx, &edx) && ecx & bit_F16C;
+    bool avx2 = HAS("avx2") && HAS("fma") && f16c && HAS("bmi") && HAS("popcnt");
 #ifdef KF_EMULATE_AVX512
     bool avx512 = avx2, vnni = avx2;
 #else

@@ -21,6 +21,7 @@ typedef enum {
     KF_UINT16,
     KF_UINT32,
     KF_UINT64,
+    KF_BFLOAT16,
 } kf_dtype;
 
 /* `kf_rows` describes a matrix as the user laid it out, and says how to measure distances in it.
@@ -82,6 +83,9 @@ typedef struct {
     /* This is NULL if only labels are kept. Otherwise it has threads x (k + 1) records. Between
      * calls, the first k hold the totals and the others hold zeros. */
     double *totals;
+    /* If the threads share one set of records, there are only k + threads, and the spare ones hold
+     * rubbish. Only `follow` may then move rows. */
+    bool shared;
 } kf_ledger;
 
 /* `kf_members` lists the rows of each cluster. Those of cluster j run from order[starts[j]] up to
@@ -169,6 +173,26 @@ typedef struct {
     double *mean;            /* of all the rows */
 } kf_small_fit;
 
+/* This says which rows to grow k clusters from, and for how many rounds at the full k. */
+typedef struct {
+    int64_t k, count;
+    const int32_t *sample; /* `count` rows, which are read fastest in ascending order. */
+    const float *weights;  /* NULL, or for each of those rows a weight above 0 and at most 1 */
+    int rounds;
+    uint64_t seed;
+} kf_growth;
+
+/* This asks for each row's `count` nearest centres, from 2 to KF_MAX_NEAREST and at most k. The
+ * results are n x count. The first is the row's label, and later ties go to the lowest index. */
+typedef struct {
+    const kf_centres *centres;
+    int64_t count;
+    int32_t *indices;
+    void *distances;
+    bool floats, random_ties;
+    double max_rechecks; /* as for `assign_by_tiles` */
+} kf_nearest;
+
 /* A screen packs each value as an int8, an int16 or a float32. */
 typedef enum { KF_BYTES, KF_SHORTS, KF_FLOATS } kf_precision;
 
@@ -202,6 +226,8 @@ enum {
     KF_MAX_GROUPED_COLUMNS = 8,
     /* Arrays by column, and the lines of `sweep_column`, are padded to a multiple of this. */
     KF_PADDING = 8,
+    /* `find_nearest` ranks at most this many centres for each row. */
+    KF_MAX_NEAREST = 128,
 };
 
 typedef struct {
@@ -311,6 +337,9 @@ typedef struct {
      * fewer labels if fewer rows are distinct, and -1 for rows without weight. It needs k >= 2 and
      * n < 2^31. It returns whether the clusters lie so far apart that no others come close. */
     bool (*search)(kf_job *, const kf_rows *, const kf_search *, int32_t *labels);
+    /* This writes k x d good centres for dense rows, in the coordinates that distances see. It
+     * returns false instead if too few rows differ, or if bytes are too coarse to code them. */
+    bool (*grow)(kf_job *, const kf_rows *, const kf_growth *, double *centres);
 
     /* `make_line` turns n sorted values into a line, in place. Unless they are `weighted`, their
      * weights need not be set. Some weight must be positive, and n < 2^31. */
@@ -350,6 +379,7 @@ typedef struct {
     void (*assign_by_tiles)(kf_job *, kf_tiles *, kf_ledger *, bool random_ties,
                             double max_rechecks);
     kf_tile_counts (*tile_counts)(const kf_tiles *);
+    void (*find_nearest)(kf_job *, kf_screen *, const kf_nearest *);
 
     /* Boxes need dense rows, n < 2^31 and d <= 8. The binning may be NULL. */
     kf_boxes *(*new_boxes)(kf_job *, kf_arena *, const kf_rows *, const kf_binning *);

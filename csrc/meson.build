@@ -6,7 +6,7 @@ common = ['-ffp-contract=off', '-fno-math-errno']
 # name: [vector header, vector bytes, flags]. dispatch.c checks for every feature named here.
 builds = {'baseline': ['baseline.h', 16, []]}
 if host_machine.cpu_family() == 'x86_64'
-  avx2 = ['-mavx2', '-mfma', '-mbmi', '-mpopcnt']
+  avx2 = ['-mavx2', '-mfma', '-mf16c', '-mbmi', '-mpopcnt']
   avx512 = avx2 + ['-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl']
   vnni = avx512 + ['-mavx512vnni']
   if get_option('emulate_avx512')

@@ -8,10 +8,10 @@ cdef extern from "kmeans.h" nogil:
         KF_OK, KF_NO_MEMORY, KF_INTERRUPTED, KF_NOT_FINITE, KF_TOO_COARSE, KF_DEFAULT_FLOAT_MODE
         KF_ROWS_FIELD, KF_TRAFFIC_FIELD, KF_MAX_TRIALS, KF_MAX_BUILDS, KF_MOMENTS, KF_MOMENT_BINS
         KF_MIN_BLOCK, KF_MAX_BLOCK_WORDS, KF_MIN_WIDE_BLOCK
-        KF_BOUND_PADDING, KF_MAX_GROUPED_COLUMNS, KF_PADDING
+        KF_BOUND_PADDING, KF_MAX_GROUPED_COLUMNS, KF_PADDING, KF_MAX_NEAREST
 
     ctypedef enum kf_dtype:
-        KF_FLOAT64, KF_FLOAT32, KF_FLOAT16, KF_LONG_DOUBLE
+        KF_FLOAT64, KF_FLOAT32, KF_FLOAT16, KF_BFLOAT16, KF_LONG_DOUBLE
         KF_INT8, KF_INT16, KF_INT32, KF_INT64, KF_UINT8, KF_UINT16, KF_UINT32, KF_UINT64
 
     ctypedef enum kf_precision:
@@ -63,6 +63,7 @@ cdef extern from "kmeans.h" nogil:
         int32_t *labels
         const kf_binning *binning
         double *totals
+        bint shared
 
     ctypedef struct kf_members:
         int64_t k
@@ -122,6 +123,21 @@ cdef extern from "kmeans.h" nogil:
         double *weights
         double *costs
         double *mean
+
+    ctypedef struct kf_growth:
+        int64_t k, count
+        const int32_t *sample
+        const float *weights
+        int rounds
+        uint64_t seed
+
+    ctypedef struct kf_nearest:
+        const kf_centres *centres
+        int64_t count
+        int32_t *indices
+        void *distances
+        bint floats, random_ties
+        double max_rechecks
 
     ctypedef struct kf_column_groups:
         int64_t k
@@ -186,6 +202,8 @@ cdef extern from "kmeans.h" nogil:
         void make_line(kf_line *, bint) nogil
         void cut_line(kf_job *, const kf_line *, bint, int64_t, bint, void *, bint) nogil
         void fit_small(kf_job *, int64_t, kf_small_fit **) nogil
+        bint grow(kf_job *, const kf_rows *, const kf_growth *, double *) nogil
+        void find_nearest(kf_job *, kf_screen *, const kf_nearest *) nogil
         void partners(
             kf_job *, const kf_rows *, const kf_centres *, const double *, double *, int64_t *
         ) nogil

@@ -13,6 +13,7 @@ MIN_BLOCK: int
 MAX_BLOCK_WORDS: int
 MIN_WIDE_BLOCK: int
 BOUND_PADDING: int
+MAX_NEAREST: int
 MAX_GROUPED_COLUMNS: int
 PADDING: int
 
@@ -95,6 +96,9 @@ class Matrix:
     def search(
         self, k: int, work: int, final: bool, scale: float, seed: int
     ) -> tuple[np.ndarray, bool]: ...
+    def grow(
+        self, k: int, sample: np.ndarray, weights: np.ndarray | None, rounds: int, seed: int
+    ) -> np.ndarray | None: ...
     def gather(self, indices: np.ndarray) -> np.ndarray: ...
     def assign_plainly(self, centres: Centres, ledger: Ledger, random_ties: bool) -> None: ...
 
@@ -120,7 +124,12 @@ class Ledger:
     labels: np.ndarray
     totals: np.ndarray
     def __init__(
-        self, matrix: Matrix, k: int, binning: Binning | None, labels: np.ndarray | None = None
+        self,
+        matrix: Matrix,
+        k: int,
+        binning: Binning | None,
+        labels: np.ndarray | None = None,
+        shared: bool = False,
     ) -> None:
         """`labels` is room for them, which may be empty if no row will be assigned."""
     def follow(self, labels: np.ndarray) -> None: ...
@@ -141,6 +150,14 @@ class Bundles:
 
 class Screen:
     def __init__(self, matrix: Matrix, precision: str, cached: int) -> None: ...
+    def find_nearest(
+        self,
+        centres: Centres,
+        indices: np.ndarray,
+        distances: np.ndarray,
+        random_ties: bool,
+        max_rechecks: float,
+    ) -> None: ...
 
 class Tiles:
     def __init__(self, screen: Screen, centres: Centres, tile_size: int, bounded: bool) -> None: ...

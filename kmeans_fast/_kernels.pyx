@@ -18,13 +18,14 @@ MIN_WIDE_BLOCK = KF_MIN_WIDE_BLOCK
 BOUND_PADDING = KF_BOUND_PADDING
 MAX_GROUPED_COLUMNS = KF_MAX_GROUPED_COLUMNS
 PADDING = KF_PADDING
+MAX_NEAREST = KF_MAX_NEAREST
 
 cdef dict DTYPES = {
     ("f", np.dtype(np.longdouble).itemsize): KF_LONG_DOUBLE,
     ("f", 8): KF_FLOAT64, ("f", 4): KF_FLOAT32, ("f", 2): KF_FLOAT16,
     ("i", 1): KF_INT8, ("i", 2): KF_INT16, ("i", 4): KF_INT32, ("i", 8): KF_INT64,
     ("u", 1): KF_UINT8, ("u", 2): KF_UINT16, ("u", 4): KF_UINT32, ("u", 8): KF_UINT64,
-    ("b", 1): KF_UINT8,
+    ("b", 1): KF_UINT8, ("V", 2): KF_BFLOAT16,
 }
 cdef dict PRECISIONS = {"int8": KF_BYTES, "int16": KF_SHORTS, "float32": KF_FLOATS}
 
@@ -352,6 +353,19 @@ cdef class Matrix:
         finish(&job)
         return labels, apart
 
+    def grow(self, k, const int32_t[::1] sample, weights, rounds, seed):
+        centres = np.empty((k, self.rows.d))
+        cdef double *to = <double *>address(centres)
+        cdef kf_growth plan = kf_growth(k, sample.shape[0], &sample[0], NULL, rounds, seed)
+        if weights is not None:
+            plan.weights = <const float *>address(weights)
+        cdef kf_job job = self.job()
+        cdef bint grown
+        with nogil:
+            grown = self.kernels.grow(&job, &self.rows, &plan, to)
+        finish(&job)
+        return centres if grown else None
+
     def assign_plainly(self, Centres centres, Ledger ledger, bint random_ties):
         cdef kf_job job = self.job()
         with nogil:
@@ -420,8 +434,8 @@ cdef class Ledger:
     cdef Binning binning
     cdef readonly object labels, totals
 
-    def __init__(self, Matrix matrix, int64_t k, Binning binning, labels=None):
-        self.matrix, self.binning, self.ledger.k = matrix, binning, k
+    def __init__(self, Matrix matrix, int64_t k, Binning binning, labels=None, bint shared=False):
+        self.matrix, self.binning, self.ledger.k, self.ledger.shared = matrix, binning, k, shared
         self.labels = np.empty(matrix.rows.n, np.int32) if labels is None else labels
         self.ledger.labels = <int32_t *>address(self.labels)
         cdef int64_t count = len(self.labels)
@@ -430,7 +444,8 @@ cdef class Ledger:
             matrix.kernels.unassign(&job, count, self.ledger.labels)
         finish(&job)
         if binning is not None:
-            self.totals = np.zeros((matrix.threads, k + 1, binning.binning.record))[0, :k]
+            records = k + matrix.threads if shared else matrix.threads * (k + 1)
+            self.totals = np.zeros((records, binning.binning.record))[:k]
             self.ledger.binning = &binning.binning
             self.ledger.totals = <double *>address(self.totals)
 

@@ -41,6 +41,18 @@ cdef class Screen(Owner):
             self.screen = matrix.kernels.new_screen(&job, &self.arena, &matrix.rows, chosen, cached)
         finish(&job)
 
+    def find_nearest(
+        self, Centres centres, int32_t[:, ::1] indices, distances, random_ties, max_rechecks
+    ):
+        cdef kf_nearest request = kf_nearest(
+            centres.centres, indices.shape[1], &indices[0, 0], address(distances),
+            distances.itemsize == 4, random_ties, max_rechecks,
+        )
+        cdef kf_job job = self.matrix.job()
+        with nogil:
+            self.matrix.kernels.find_nearest(&job, self.screen, &request)
+        finish(&job)
+
 
 cdef class Tiles(Owner):
     cdef kf_tiles *tiles

@@ -2,6 +2,7 @@
 #include "assign/boxes/box_outliers.h"
 #include "assign/boxes/boxes.h"
 #include "assign/bundles.h"
+#include "assign/nearest.h"
 #include "assign/plain.h"
 #include "assign/tiles/tile_outliers.h"
 #include "assign/tiles/tiles.h"
@@ -18,6 +19,7 @@
 #include "silhouette/column_groups.h"
 #include "silhouette/column_sweep.h"
 #include "silhouette/distance_sums.h"
+#include "start/growth/growth.h"
 #include "start/line/line.h"
 #include "start/partners.h"
 #include "start/search/search.h"
@@ -54,6 +56,7 @@ const kf_kernels KF_BUILD = {
     .transform = transform,
     .rank_nearest = rank_nearest,
     .search = search,
+    .grow = grow,
     .make_line = make_line,
     .cut_line = cut_line,
     .fit_small = fit_small,
@@ -68,6 +71,7 @@ const kf_kernels KF_BUILD = {
     .new_tiles = new_tiles,
     .assign_by_tiles = assign_by_tiles,
     .tile_counts = tile_counts,
+    .find_nearest = find_nearest,
     .new_boxes = new_boxes,
     .assign_by_boxes = assign_by_boxes,
     .publish_labels = publish_labels,

@@ -1,4 +1,4 @@
-/* These helpers use AVX2 with FMA. See vector.h for the contract. */
+/* These helpers use AVX2 with FMA and F16C. See vector.h for the contract. */
 #include <immintrin.h>
 
 /* The tile's 8 sums, 2 vectors of centres, a broadcast and a product take 12 of 16 registers. */
@@ -30,6 +30,10 @@ INLINE void compress(int32_t *to, vi values, vi mask) {
 }
 
 INLINE vd widen_floats(const void *from) { return _mm256_cvtps_pd(_mm_loadu_ps(from)); }
+
+INLINE vd widen_halves(const void *from) {
+    return _mm256_cvtps_pd(_mm_cvtph_ps(_mm_loadl_epi64(from)));
+}
 
 INLINE vd widen_bytes(const void *from) {
     int32_t four;

@@ -27,6 +27,9 @@ INLINE void compress(int32_t *to, vi values, vi mask) {
 }
 
 INLINE vd widen_floats(const void *from) { return _mm512_cvtps_pd(_mm256_loadu_ps(from)); }
+INLINE vd widen_halves(const void *from) {
+    return _mm512_cvtps_pd(_mm256_cvtph_ps(_mm_loadu_si128(from)));
+}
 INLINE vd widen_bytes(const void *from) {
     return _mm512_cvtepi32_pd(_mm256_cvtepu8_epi32(_mm_loadl_epi64(from)));
 }

@@ -29,6 +29,18 @@ INLINE vd widen_floats(const void *from) {
     return (vd){pair[0], pair[1]};
 }
 
+/* Moves the fields of each float16 to their places in a double, whose exponent has a bias 1008
+ * greater. A subnormal value is read with the least normal exponent, less its implied leading 1. */
+INLINE vd widen_halves(const void *from) {
+    const uint64_t bias = UINT64_C(1008) << 52;
+    uint16_t pair[DOUBLES];
+    memcpy(pair, from, sizeof pair);
+    vul bits = {pair[0], pair[1]}, exponent = bits & 0x7c00, size = ((bits & 0x7fff) << 42) + bias;
+    size += (vul)(exponent == 0x7c00) & bias; /* These are infinities and NaNs. */
+    vul subnormal = (vul)((vd)(size + (UINT64_C(1) << 52)) - 0x1p-14), small = (vul)(exponent == 0);
+    return (vd)((subnormal & small) | (size & ~small) | (bits & 0x8000) << 48);
+}
+
 INLINE vf narrow(vd a, vd b) { return (vf){(float)a[0], (float)a[1], (float)b[0], (float)b[1]}; }
 
 INLINE void store_shorts(void *to, vi v) {

@@ -20,6 +20,11 @@ INLINE unsigned bits_of(vi mask) { return (unsigned)vaddvq_s32(mask & (vi){1, 2,
 INLINE vd widen_floats(const void *from) {
     return vcvt_f64_f32(vreinterpret_f32_u8(vld1_u8(from)));
 }
+INLINE vd widen_halves(const void *from) {
+    uint32_t pair;
+    memcpy(&pair, from, sizeof pair);
+    return vcvt_f64_f32(vget_low_f32(vcvt_f32_f16(vreinterpret_f16_u32(vdup_n_u32(pair)))));
+}
 INLINE vf narrow(vd a, vd b) { return vcvt_high_f32_f64(vcvt_f32_f64(a), b); }
 INLINE void store_shorts(void *to, vi v) { vst1_s8(to, vreinterpret_s8_s16(vmovn_s32(v))); }
 

@@ -14,6 +14,7 @@
  *   bits_of(mask)                     One bit a lane.
  *   compress(to, values, mask)        Stores the masked lanes first. May write LANES entries.
  *   widen_floats widen_bytes (from)   Loads DOUBLES values as doubles.
+ *   widen_halves(from)                The same for float16 values.
  *   narrow(a, b)                      Two vectors of doubles as one of floats.
  *   store_shorts store_bytes (to, v)  Stores LANES integers in 16 or 8 bits each.
  *   dot_shorts dot_bytes (sum, a, b)  Adds to each lane the dot product of its two or four parts.

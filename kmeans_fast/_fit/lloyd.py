@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from kmeans_fast import _kernels
+from kmeans_fast._backends.cpu.rows import Rows
 from kmeans_fast._backends.moments import column_moments
 from kmeans_fast._core.seam import Partition, Source
 
@@ -41,8 +42,12 @@ def lloyd(
     settled: Tolerance | None = None,
     on_step: Callable[[Step], object] | None = None,
     resumed: Step | None = None,
+    least_gain: float = 0,
 ) -> Outcome:
-    """Improves a partition in place. To resume a step, pass the partition of its `before`."""
+    """Improves a partition in place. To resume a step, pass the partition of its `before`.
+
+    A step is not taken if it would lower the inertia by less than the share `least_gain`.
+    """
     if resumed:
         first, landmark, reseeded = resumed.iteration, resumed.landmark, resumed.reseeded.copy()
     else:
@@ -54,6 +59,8 @@ def lloyd(
             centres = resumed.centres
         if same(centres, before):
             return Outcome(iteration, "converged", reseeded)
+        if least_gain and gain_of_moving(partition, centres) < least_gain:
+            return Outcome(iteration, "tolerance", reseeded)
         if on_step:
             on_step(Step(iteration, before, centres, landmark, reseeded))
         shifts = partition.assign(centres)
@@ -66,6 +73,14 @@ def lloyd(
         if iteration & (iteration - 1) == 0:
             landmark = partition.centres
     return Outcome(max_iter, "max_iter", reseeded)
+
+
+def gain_of_moving(partition: Partition, means: np.ndarray) -> float:
+    """Returns the share of the squared distances that the centres save by moving to their means."""
+    loaded = Rows(means, None, partition.k, partition.rows.options).load(partition.centres)
+    loaded.update(means)
+    with np.errstate(all="ignore"):
+        return (partition.weights() * loaded.shifts() ** 2).sum() / partition.costs().sum()
 
 
 def same(a: np.ndarray, b: np.ndarray) -> bool:

@@ -16,14 +16,15 @@ from kmeans_fast._core.metrics import Scaling
 from kmeans_fast._core.progress import Progress
 from kmeans_fast._core.seam import Partition, Prepared, Report, Source
 from kmeans_fast._fit.start.classical import require_directions, require_enough_rows
+from kmeans_fast._fit.start.growth import least_gain
 from kmeans_fast._fit.start.named import start
 
 from .lloyd import Outcome, ShiftWithinSpread, Step, Tolerance, TotalShift, lloyd
 
 # With tol="auto", a fit ends once a step takes less than this share off the typical cluster's cost.
 TOLERANCE = 1e-5
-# The default start leaves no plateau to cross, so its fits may stop at this share.
-TOLERANCE_AFTER_SEARCH = 4e-5
+# The default start leaves no plateau to cross, so its fits may stop at these shares.
+TOLERANCE_BY_EFFORT = {"low": 2e-3, "auto": 4e-5, "high": 4e-6}
 
 
 class Plan(NamedTuple):
@@ -93,6 +94,7 @@ def best_fit(
             on_stage(Stage(restart, step, settled.memory, best))
 
     settled = tolerance(rows, plan)
+    gain = least_gain(rows, plan.k, plan.effort) if plan.tol is None and is_auto(plan.init) else 0
     best = resumed.best if resumed else None
     for restart in range(resumed.restart if resumed else 0, plan.restarts):
         name = f"restart {restart + 1}/{plan.restarts}, " if plan.restarts > 1 else ""
@@ -105,7 +107,7 @@ def best_fit(
             settled.memory = None
         progress.begin(name + "iterating", plan.max_iter)
         step, resumed = resumed.step if resumed else None, None
-        outcome = lloyd(partition, plan.max_iter, settled, partial(on_step, restart), step)
+        outcome = lloyd(partition, plan.max_iter, settled, partial(on_step, restart), step, gain)
         inertia = partition.inertia()
         progress.end(f"{outcome.stop_reason}, inertia {inertia:.6g}")
         if best is None or inertia < best.inertia:
@@ -131,7 +133,7 @@ def result_of(best: Best, partition: Partition, mean: np.ndarray | None = None) 
 def tolerance(rows: Source, plan: Plan) -> Tolerance:
     if plan.tol is not None:
         return TotalShift(rows, plan.tol)
-    return ShiftWithinSpread(TOLERANCE_AFTER_SEARCH if is_auto(plan.init) else TOLERANCE)
+    return ShiftWithinSpread(TOLERANCE_BY_EFFORT[plan.effort] if is_auto(plan.init) else TOLERANCE)
 
 
 def require_finite(inertia: float) -> float:

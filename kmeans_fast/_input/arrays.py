@@ -9,7 +9,7 @@ from kmeans_fast._core.metrics import is_sparse
 
 from .libraries import STORED, library_of
 from .sparse import as_csr
-from .values import MAX_COLUMNS, as_numbers, require_finite_values, require_real
+from .values import MAX_COLUMNS, as_numbers, is_bfloat16, require_finite_values, require_real
 
 # Beside its caches, a fit in memory may take this many bytes for each row, and this many more.
 BYTES_A_ROW, FIXED_BYTES = 48, 64 * 2**20
@@ -25,7 +25,7 @@ def as_matrix(data: Any, name: str = "X", sparse: bool = True) -> Any:
     elif sparse and library_of(data) == "scipy":
         array = as_csr(data, name)
     else:
-        array = as_numbers(data, name)
+        array = as_numbers(data, name, for_kernels=name == "X")
     require_matrix(array, name)
     return array
 
@@ -69,7 +69,8 @@ def promised_bytes(array: Any) -> int:
 
 
 def result_dtype(array: np.ndarray) -> np.dtype:
-    return np.dtype(np.float32 if array.dtype.char == "f" else np.float64)
+    single = array.dtype.char == "f" or is_bfloat16(array.dtype)
+    return np.dtype(np.float32 if single else np.float64)
 
 
 def as_centres(data: Any, name: str, dtype: np.dtype | None = None) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Converts values to real numbers, and says where the first bad one is."""
 
+import importlib.util
 import numbers
 from dataclasses import dataclass
 from typing import Any
@@ -41,6 +42,22 @@ def _from_polars(frame: Any, name: str) -> np.ndarray:
     return np.asarray(frame)
 
 
+def _from_torch(tensor: Any) -> np.ndarray:
+    """NumPy can view bfloat16 values only as the type that the package ml_dtypes adds."""
+    if str(tensor.dtype) != "torch.bfloat16":
+        return tensor.numpy()
+    if not importlib.util.find_spec("ml_dtypes"):
+        return tensor.float().numpy()
+    import ml_dtypes
+    import torch
+
+    return tensor.view(torch.int16).numpy().view(ml_dtypes.bfloat16)
+
+
+def is_bfloat16(dtype: np.dtype) -> bool:
+    return dtype.kind == "V" and dtype.name == "bfloat16"
+
+
 def _place(index: tuple[int, ...], columns: Any = None) -> str:
     if len(index) != 2:
         return f"row {index[0] if index else 0}"
@@ -62,18 +79,20 @@ def _from_objects(array: np.ndarray, name: str, original: Any) -> np.ndarray:
         raise
 
 
-def as_numbers(data: Any, name: str) -> np.ndarray:
-    """Converts data to a NumPy array of any shape and of a real dtype."""
+def as_numbers(data: Any, name: str, for_kernels: bool = False) -> np.ndarray:
+    """Converts data to a NumPy array of any shape and of a real dtype.
+
+    The kernels can read bfloat16, which otherwise becomes float32.
+    """
     library, original = library_of(data), data
     if library == "dask":
-        return as_numbers(data.compute(), name)
+        return as_numbers(data.compute(), name, for_kernels)
     if library == "pandas" and hasattr(data, "columns"):
         data = _from_pandas(data, name)
     elif library == "polars" and hasattr(data, "columns"):
         data = _from_polars(data, name)
     elif library == "torch":
-        data = data.float() if str(data.dtype) == "torch.bfloat16" else data  # NumPy lacks it.
-        data = data.detach().cpu().numpy()
+        data = _from_torch(data.detach().cpu())
     elif library == "cupy":
         data = data.get()
     elif library == "scipy":
@@ -88,7 +107,7 @@ def as_numbers(data: Any, name: str) -> np.ndarray:
     if array.dtype.kind == "O":
         return _from_objects(array, name, original)
     if array.dtype.isbuiltin == ADDED_DTYPE and np.can_cast(array.dtype, np.float32):
-        return array.astype(np.float32)
+        return array if for_kernels and is_bfloat16(array.dtype) else array.astype(np.float32)
     require_real(array.dtype, name)
     return array
 
@@ -96,7 +115,7 @@ def as_numbers(data: Any, name: str) -> np.ndarray:
 def require_real(dtype: np.dtype, name: str) -> None:
     if dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {name} must hold real numbers")
-    if dtype.kind not in "biuf":
+    if dtype.kind not in "biuf" and not is_bfloat16(dtype):
         raise ValueError(f"{name} must hold real numbers, but its dtype is {dtype}")
 
 

@@ -9,6 +9,7 @@ import pytest
 
 import kmeans_fast as kf
 import reference
+from kmeans_fast._input import as_matrix, result_dtype
 from reference import LAYOUTS
 
 WHOLE = np.random.default_rng(0).integers(0, 100, (700, 11))
@@ -65,6 +66,30 @@ def test_other_containers():
 @pytest.mark.parametrize("dtype", [ml_dtypes.bfloat16, ml_dtypes.float8_e5m2, ml_dtypes.int4])
 def test_dtypes_that_numpy_lacks(dtype):
     assert outcome((WHOLE % 8).astype(dtype)) == outcome((WHOLE % 8).astype("f4"))
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16, np.int8])
+def test_every_short_value_is_read_exactly_and_in_place(isa, dtype):
+    values = np.arange(2**16, dtype=np.uint16).view(dtype)
+    values = values[np.isfinite(values.astype("f4"))]
+    X = values[: len(values) // 11 * 11].reshape(-1, 11)
+    assert as_matrix(X) is X
+    model = kf.KMeans.from_centers(np.arange(22.0).reshape(2, 11), metric="manhattan")
+    for laid_out in (X, np.asfortranarray(X)):
+        np.testing.assert_array_equal(
+            model.transform(laid_out), model.transform(laid_out.astype(result_dtype(X)))
+        )
+
+
+def test_bfloat16_works_wherever_rows_are_read():
+    X = reference.blobs(900, 6, 4).astype(ml_dtypes.bfloat16)
+    for params in ({"metric": "manhattan"}, {"standardize": True}, {"max_memory": "1MB"}):
+        fits = [kf.KMeans(4, random_state=0, **params).fit(x) for x in (X, X.astype("f4"))]
+        np.testing.assert_array_equal(fits[0].cluster_centers_, fits[1].cluster_centers_)
+        assert kf.silhouette_score(X, fits[0]) == kf.silhouette_score(X.astype("f4"), fits[1])
+    X[3, 2] = np.nan
+    with pytest.raises(ValueError, match="NaN at row 3, column 2"):
+        kf.KMeans(4).fit(X)
 
 
 def test_decimals():

@@ -30,7 +30,7 @@ INLINE int64_t row_work(const kf_rows *rows) {
 }
 
 INLINE int64_t item_size(kf_dtype dtype) {
-    static const int8_t sizes[] = {8, 4, 2, sizeof(long double), 1, 2, 4, 8, 1, 2, 4, 8};
+    static const int8_t sizes[] = {8, 4, 2, sizeof(long double), 1, 2, 4, 8, 1, 2, 4, 8, 2};
     return sizes[dtype];
 }
 
@@ -64,21 +64,19 @@ INLINE double weight_of(const kf_rows *rows, int64_t i) {
     return rows->weights ? rows->weights[i] : 1;
 }
 
-typedef uint16_t halves __attribute__((vector_size(DOUBLES * sizeof(uint16_t))));
-typedef uint64_t double_bits __attribute__((vector_size(sizeof(vd))));
+INLINE double from_half(uint16_t half) { return widen_halves((uint16_t[DOUBLES]){half})[0]; }
 
-/* Moves the fields of each float16 to their places in a double, whose exponent has a bias 1008
- * greater. A subnormal value is read with the least normal exponent, less its implied leading 1. */
-INLINE vd from_halves(halves values) {
-    const uint64_t bias = UINT64_C(1008) << 52;
-    double_bits bits = __builtin_convertvector(values, double_bits), exponent = bits & 0x7c00;
-    double_bits size = ((bits & 0x7fff) << 42) + bias;
-    size += (double_bits)(exponent == 0x7c00) & bias; /* These are infinities and NaNs. */
-    vd subnormal = (vd)(size + (UINT64_C(1) << 52)) - 0x1p-14;
-    return (vd)((double_bits)dselect(exponent == 0, subnormal, (vd)size) | (bits & 0x8000) << 48);
+/* A bfloat16 is the upper half of a float. */
+INLINE vd widen_bfloats(const void *from) {
+    typedef uint16_t halves __attribute__((vector_size(2 * DOUBLES)));
+    typedef uint32_t wholes __attribute__((vector_size(4 * DOUBLES)));
+    halves values;
+    memcpy(&values, from, sizeof values);
+    wholes floats = __builtin_convertvector(values, wholes) << 16;
+    return widen_floats(&floats);
 }
 
-INLINE double from_half(uint16_t half) { return from_halves((halves){half})[0]; }
+INLINE double from_bfloat(uint16_t half) { return widen_bfloats((uint16_t[DOUBLES]){half})[0]; }
 
 INLINE double element(const char *from, kf_dtype dtype) {
 #define READ(type, convert)                                                                        \
@@ -91,6 +89,7 @@ INLINE double element(const char *from, kf_dtype dtype) {
     case KF_FLOAT64: READ(double, (double))
     case KF_FLOAT32: READ(float, (double))
     case KF_FLOAT16: READ(uint16_t, from_half)
+    case KF_BFLOAT16: READ(uint16_t, from_bfloat)
     case KF_LONG_DOUBLE: READ(long double, (double))
     case KF_INT8: READ(int8_t, (double))
     case KF_INT16: READ(int16_t, (double))
@@ -115,10 +114,13 @@ INLINE vd elements(const char *from, kf_dtype dtype) {
     switch (dtype) {
     case KF_FLOAT64: return dload((const void *)from);
     case KF_FLOAT32: return widen_floats(from);
-    case KF_FLOAT16: {
-        halves values;
-        memcpy(&values, from, sizeof values);
-        return from_halves(values);
+    case KF_FLOAT16: return widen_halves(from);
+    case KF_BFLOAT16: return widen_bfloats(from);
+    case KF_INT8: {
+        uint64_t bytes = 0;
+        memcpy(&bytes, from, DOUBLES);
+        bytes ^= UINT64_C(0x8080808080808080); /* This adds 128 to each. */
+        return widen_bytes(&bytes) - 128;
     }
     case KF_UINT8: return widen_bytes(from);
     default: {
@@ -300,6 +302,7 @@ static __attribute__((noinline)) void load_batch(reader r, int64_t count) {
             TYPED(KF_FLOAT64)
             TYPED(KF_FLOAT32)
             TYPED(KF_FLOAT16)
+            TYPED(KF_BFLOAT16)
             TYPED(KF_LONG_DOUBLE)
             TYPED(KF_INT8)
             TYPED(KF_INT16)

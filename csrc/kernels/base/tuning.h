@@ -56,6 +56,12 @@ enum {
     HISTORY_COLUMNS = 33,
     HISTORY_ROWS_PER_CENTRE = 64,
 
+    /* A search for the few nearest centres scores this many rows and centres at a time. A row has
+     * room for this many contenders, besides some for each centre that it wants. */
+    NEAREST_ROWS = 64,
+    NEAREST_SLOTS = 64,
+    NEAREST_SPARE = 512,
+
     /* These shape the tree of boxes. They are the rows in a leaf, the children of a node, and the
      * level whose nodes are tasks. */
     LEAF_ROWS = 64,

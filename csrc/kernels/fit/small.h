@@ -41,7 +41,8 @@ static void fit_one_small(kf_job *job, kf_small_fit *fit) {
     const kf_rows *rows = fit->rows, matrix = centres_as_rows(fit);
     int64_t k = fit->search.k, record = fit->binning->record, bytes = k * matrix.row_stride;
     kf_ledger ledger = {k, fit->labels, fit->binning,
-                        TAKE_ZEROED(job, &job->scratch, double, job->threads *(k + 1) * record)};
+                        TAKE_ZEROED(job, &job->scratch, double, job->threads *(k + 1) * record),
+                        false};
     double *all = TAKE_ZEROED(job, &job->scratch, double, record + padded_width(rows));
     char *moved = SCRATCH(job, char, bytes);
     kf_centres *centres = new_centres(job, &job->scratch, rows, k);

@@ -56,10 +56,13 @@ static double largest_difference(row x, const double *origin) {
 
 /* The origin is the mean of a sample less its farthest eighth, so that outliers do not move it. The
  * scale brings the sample's median `largest_difference` from the origin to about 1. Sparse rows
- * keep their origin. */
-static frame find_frame(kf_job *job, kf_arena *arena, const kf_rows *rows) {
-    int64_t count = lesser(FRAME_SAMPLE, lesser(rows->n, 16 + rows->n / 64)),
-            width = round_up(rows->d, LANES);
+ * keep their origin. The sample comes from n listed rows, or from the first n if `list` is NULL. */
+static frame frame_of_list(kf_job *job, kf_arena *arena, const kf_rows *rows, const int32_t *list,
+                           int64_t n) {
+    int64_t count = lesser(FRAME_SAMPLE, lesser(n, 16 + n / 64)), width = round_up(rows->d, LANES);
+    int64_t sample[FRAME_SAMPLE];
+    for (int64_t i = 0; i < count; i++)
+        sample[i] = list ? list[sampled_row(i, count, n)] : sampled_row(i, count, n);
     frame f = {TAKE_ZEROED(job, arena, double, width), 1, NULL};
     double *buffer = SCRATCH(job, double, buffer_length(rows));
     if (failed(job))
@@ -71,7 +74,7 @@ static frame find_frame(kf_job *job, kf_arena *arena, const kf_rows *rows) {
         for (int64_t i = 0; i < count; i++) {
             if (differences[i] > cut || rows->row_starts)
                 continue;
-            row x = read_one(rows, buffer, sampled_row(i, count, rows->n));
+            row x = read_one(rows, buffer, sample[i]);
             kept++;
             double share = 1 / kept;
             for (int64_t j = 0; j < x.length; j += DOUBLES) {
@@ -81,7 +84,7 @@ static frame find_frame(kf_job *job, kf_arena *arena, const kf_rows *rows) {
             }
         }
         for (int64_t i = 0; i < count; i++) {
-            row x = read_one(rows, buffer, sampled_row(i, count, rows->n));
+            row x = read_one(rows, buffer, sample[i]);
             differences[i] = largest_difference(x, f.origin);
             sorted[i] = differences[i];
         }
@@ -100,6 +103,10 @@ static frame find_frame(kf_job *job, kf_arena *arena, const kf_rows *rows) {
         }
     }
     return f;
+}
+
+static frame find_frame(kf_job *job, kf_arena *arena, const kf_rows *rows) {
+    return frame_of_list(job, arena, rows, NULL, rows->n);
 }
 
 /* `limit_in` converts a distance to the frame, and errs a little low. */

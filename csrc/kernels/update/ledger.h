@@ -147,6 +147,7 @@ static void unassign(kf_job *job, int64_t n, int32_t *labels) {
 }
 
 typedef struct {
+    kf_job *job;
     const kf_rows *rows;
     const kf_ledger *ledger;
     const int32_t *labels;
@@ -163,15 +164,46 @@ static void follow_task(void *context, int64_t task, int thread) {
     apply_moves(pass->rows, pass->ledger, thread, own(pass->buffers, thread), part.first, &m);
 }
 
+/* With shared records, each task owns a range of the clusters, and goes through all the rows. A row
+ * that leaves for another task's cluster is added to a spare record. */
+static void follow_range_task(void *context, int64_t task, int thread) {
+    const follow_pass *pass = context;
+    const kf_ledger *ledger = pass->ledger;
+    int32_t first = (int32_t)(ledger->k * task / pass->job->threads);
+    int32_t end = (int32_t)(ledger->k * (task + 1) / pass->job->threads);
+    for (int64_t run = 0; run < parts_of(pass->rows->n, pass->size); run++) {
+        span part = span_of(run, pass->size, pass->rows->n);
+        moves m = pass->moves[thread];
+        for (int32_t i = 0; i < part.count; i++) {
+            int32_t from = ledger->labels[part.first + i], to = pass->labels[part.first + i];
+            bool leaves = first <= from && from < end, enters = first <= to && to < end;
+            m.offsets[m.count] = i;
+            m.from[m.count] = leaves ? from : -1;
+            m.to[m.count] = enters ? to : (int32_t)ledger->k + thread;
+            m.count += (from != to) & (leaves | enters);
+        }
+        apply_moves(pass->rows, ledger, 0, own(pass->buffers, thread), part.first, &m);
+        if (kf_stopped(pass->job, thread))
+            return;
+    }
+}
+
 static void follow(kf_job *job, const kf_rows *rows, kf_ledger *ledger, const int32_t *labels) {
-    follow_pass pass = {rows,
+    follow_pass pass = {job,
+                        rows,
                         ledger,
                         labels,
-                        round_up(task_size(row_work(rows)), MIN_BLOCK),
+                        ledger->shared ? TASK_WORK / 8
+                                       : round_up(task_size(row_work(rows)), MIN_BLOCK),
                         take_buffers(job, rows),
                         SCRATCH(job, moves, job->threads)};
     for (int t = 0; t < job->threads && !failed(job); t++)
         pass.moves[t] = new_moves(job, pass.size);
+    if (ledger->shared) {
+        kf_parallel(job, job->threads, follow_range_task, &pass);
+        memcpy(ledger->labels, labels, (size_t)rows->n * sizeof *labels);
+        return;
+    }
     kf_parallel(job, parts_of(rows->n, pass.size), follow_task, &pass);
     merge_ledger(job, ledger);
 }

@@ -1,9 +1,16 @@
 """Finds each row's few nearest centres."""
 
+import contextlib
+
 import numpy as np
 
+from kmeans_fast import _kernels
+
+from . import planning
 from .rows import Rows
 
+# A screen pays if there are about this many centres for each that is wanted.
+SCREENED_CENTRES = 16
 # For up to this many centres, picking the least again and again beats sorting.
 FEW = 64
 # Where the two least distances differ by a smaller share, rounding may have ordered them, so the
@@ -19,6 +26,11 @@ def nearest_centres(rows: Rows, centres: np.ndarray, count: int) -> dict[str, np
         return {"indices": partition.labels()[:, None], "distances": distances[:, None]}
     indices, distances = np.empty((rows.n, count), np.int32), np.empty((rows.n, count), rows.dtype)
     loaded = rows.load(centres)
+    if rows.screens and count <= min(_kernels.MAX_NEAREST, len(centres) / SCREENED_CENTRES - 2):
+        _screen(rows, loaded, indices, distances)
+        if rows.dtype == np.float64:
+            _require_finite(distances)
+        return {"indices": indices, "distances": rows.as_distances(distances)}
     for part in rows.slices(len(centres)):
         norms = rows.matrix_of(rows.part(part)).transform(loaded, np.dtype(np.float64))
         zero = rows.zero_rows - part.start  # They are as far from one centre as from another.
@@ -33,15 +45,33 @@ def nearest_centres(rows: Rows, centres: np.ndarray, count: int) -> dict[str, np
     return {"indices": indices, "distances": distances}
 
 
+def _screen(
+    rows: Rows, loaded: _kernels.Centres, indices: np.ndarray, distances: np.ndarray
+) -> None:
+    """Measures only the centres that a screen cannot rule out, with finer screens if need be."""
+    shape = planning.shape_of(rows.prepared("label"), len(loaded.shifts()))
+    precision: str | None = planning.first_precision(shape)
+    while precision:
+        screen = _kernels.Screen(rows.matrix, precision, rows.n * rows.sparse)
+        most = planning.max_rechecks(precision, shape.k, shape.d) + indices.shape[1]
+        with contextlib.suppress(_kernels.TooCoarse):
+            return screen.find_nearest(loaded, indices, distances, rows.options.random_ties, most)
+        precision = planning.FINER.get(precision)
+
+
 def _ranked(rows: Rows, norms: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     if count > FEW:
         order = np.argsort(norms, axis=1, kind="stable")[:, :count]
         return order, np.take_along_axis(norms, order, axis=1)
     ranked = np.empty((len(norms), count), np.int32)
     picked = rows.matrix.rank_nearest(norms, ranked)
-    if picked.max() == np.inf:
-        raise ValueError("X's values are so far apart that distances overflow; scale X down")
+    _require_finite(picked)
     return ranked, picked
+
+
+def _require_finite(distances: np.ndarray) -> None:
+    if distances.max() == np.inf:
+        raise ValueError("X's values are so far apart that distances overflow; scale X down")
 
 
 def _led_by(labels: np.ndarray, ranked: np.ndarray) -> np.ndarray:

@@ -105,7 +105,8 @@ class CpuPartition(LocalPartition):
     ) -> None:
         super().__init__(rows, centres)
         self.loaded, self._with_costs = rows.load(centres), costs
-        apart = rows.summed_apart and rows.binning is not None
+        shared = rows.summed and planning.shares_sums(self.k, rows.d)
+        apart = (rows.summed_apart or shared) and rows.binning is not None
         # The path writes to the first ledger. The second has the totals, and is usually the same.
         self._assigned = _kernels.Ledger(
             rows.matrix, self.k, None if apart else rows.binning, labels
@@ -113,7 +114,7 @@ class CpuPartition(LocalPartition):
         self._summed = self._assigned
         if apart:
             summand = rows.summand_of(rows.array, rows.weights)
-            self._summed = _kernels.Ledger(summand, self.k, rows.binning)
+            self._summed = _kernels.Ledger(summand, self.k, rows.binning, None, shared)
         self.path = planning.choose_path(planning.shape_of(rows, self.k), rows.caches.precision)
         self.path.attach(rows, self.loaded, self._assigned)
         self._assign()

@@ -46,6 +46,8 @@ BOUND_BYTES = 4 * (1 + _kernels.BOUND_PADDING / _kernels.MIN_BLOCK)
 CENTRES_TO_REPAY_PACKING = 512
 # Each thread works on copies of about this many rows, as float32.
 SCRATCH_ROWS = 4 * _kernels.MIN_WIDE_BLOCK
+# From this many centres, and this many of their values, the threads share one set of sums.
+SHARED_CENTRES, SHARED_VALUES = 256, 2**19
 VALUES_IN_A_WORD = {"int8": 4, "int16": 2, "float32": 1}
 FINER = {"int8": "int16", "int16": "float32"}
 
@@ -77,6 +79,11 @@ def shape_of(rows: PreparedRows, k: int, reserved: int = 0) -> Shape:
     budget -= medians.count_bytes(rows, k)
     stored = rows.array.nnz if rows.sparse else None
     return Shape(rows.n, rows.d, k, rows.metric.p, rows.repeated, budget, stored, bool(trim))
+
+
+def shares_sums(k: int, d: int) -> bool:
+    """Boxes keep their own sums, so rows that are narrow enough for them never share."""
+    return k >= SHARED_CENTRES and k * d >= SHARED_VALUES and d not in BOXES_FROM
 
 
 def choose_path(shape: Shape, precision: str | None = None) -> Path:

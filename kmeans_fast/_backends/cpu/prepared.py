@@ -90,6 +90,10 @@ class PreparedRows(Rows, Prepared):
         """Returns these rows or a copy, for work that only the CPU's kernels do."""
         return self
 
+    def sample_on_host(self, indices: np.ndarray) -> tuple[_kernels.Matrix, np.ndarray]:
+        """Returns a matrix that the CPU's kernels can read, and where some rows lie in it."""
+        return self.matrix, indices
+
     def subset(self, which: Any, weights: np.ndarray | None, k: int) -> PreparedRows:
         """Returns some of the rows with new weights, ready for one step."""
         rows = self.like(self.part(which), weights, k, self.options)

@@ -42,6 +42,7 @@ class Rows(Source):
     """
 
     in_one_part = True
+    screens = True  # Whether `_kernels.Screen` can read the matrix.
 
     def __init__(
         self, array: Any, weights: np.ndarray | None, k: int, options: Options, copies: Any = None

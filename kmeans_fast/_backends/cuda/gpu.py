@@ -117,7 +117,8 @@ class Gpu:
                 return cupy.asarray(array)
             if array.flags.f_contiguous and not array.flags.c_contiguous:
                 return self.upload(array.T).T
-            dtype = np.dtype("f8") if array.dtype.char == "g" else array.dtype.newbyteorder("=")
+            # The GPU's kernels read neither long doubles nor bfloat16.
+            dtype = {"g": "f8", "E": "f4"}.get(array.dtype.char) or array.dtype.newbyteorder("=")
             out = cupy.empty(array.shape, dtype)
             step = UPLOAD_VALUES * len(array) // array.size + 1
             with np.errstate(over="ignore"):

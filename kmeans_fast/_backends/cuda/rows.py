@@ -31,6 +31,7 @@ class DeviceRows(Rows):
     """
 
     matrix: Any
+    screens = False
 
     def __init__(self, array: Any, *rest: Any, gpu: Gpu, owner: str = "numpy") -> None:
         self.gpu, self.owner = gpu, owner
@@ -104,6 +105,9 @@ class PreparedDeviceRows(DeviceRows, PreparedRows):
 
     def on_host(self) -> PreparedRows:
         return Rows(self.array.get(), self.given_weights, self.k, self.options).prepared()
+
+    def sample_on_host(self, indices: np.ndarray) -> tuple[Any, np.ndarray]:
+        return self.select(indices, self.k).matrix, np.arange(len(indices), dtype=indices.dtype)
 
     def device_screen(self) -> Screen:
         if self._device_screen is None:

@@ -55,7 +55,8 @@ class DiskShards(Shards):
 
     def _fixed_bytes(self) -> int:
         """Returns the size of the sums and the copies of the centres that any partition needs."""
-        threads = self.options.n_threads or default_threads()
+        shared = planning.shares_sums(self.setting.k, self.d)
+        threads = 1 if shared else self.options.n_threads or default_threads()
         return self.setting.k * (self.d + 8) * (24 * threads + 16 + 64 * (self.d > 32))
 
     def _shard_rows(self) -> int:

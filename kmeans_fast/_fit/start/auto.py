@@ -1,4 +1,4 @@
-"""The default start: search the rows or a summary of them, and then follow batches."""
+"""The default start: grow many wide centres, or search the rows or a summary and follow batches."""
 
 from __future__ import annotations
 
@@ -10,9 +10,10 @@ from kmeans_fast._backends.cpu.prepared import PreparedRows
 from kmeans_fast._core.progress import Progress
 from kmeans_fast._core.seam import Partition, Prepared
 
+from . import growth
 from .batches import follow_batches
 from .search import search
-from .summary import draw_by_weight, ready_to_search, summarise
+from .summary import draw_by_weight, outline_of, ready_to_search, summarise
 
 # A sample has this many rows a centre, but between these numbers of values, where each row counts
 # as ROW_OVERHEAD more. It has at least FEWEST_ROWS rows a centre, and LEAST_SAMPLE in all.
@@ -48,10 +49,40 @@ def default_start(
         distinct = at_hand.distinct[0]
         weighted = ready_to_search(at_hand, distinct.array, distinct.copies, k)
         return rows.partition(default_start(weighted, weighted, k, effort, rng, progress).centres)
-    size, work = _sample_size_and_work(at_hand, k)
-    work *= WORK_BY_EFFORT[effort]
     at_hand.caches.make_room()
     progress.begin("searching", 1)
+    grown = growth.suits_growth(at_hand, k) and _grown_start(rows, at_hand, k, effort, rng)
+    return grown or _searched_start(rows, at_hand, k, effort, rng, progress)
+
+
+def _grown_start(
+    rows: Prepared, at_hand: PreparedRows, k: int, effort: str, rng: np.random.Generator
+) -> Partition | None:
+    size = growth.sample_size(at_hand, k, effort)
+    if (centres := growth.grow(at_hand, k, size, effort, rng)) is None:
+        return None
+    partition = rows.partition(centres)
+    if (at_hand is rows and rows.n <= size) or not _has_outliers(partition):
+        return partition
+    size = min(size, max(at_hand.n // 8, _sample_size_and_work(at_hand, k)[0]))  # It is a copy.
+    outline = outline_of(partition, size // 8)
+    del partition
+    summary = summarise(at_hand, draw_by_weight(at_hand, size, rng), outline)
+    again = growth.grow(summary, k, summary.n, effort, rng)
+    del summary, outline
+    return rows.partition(centres if again is None else again)
+
+
+def _searched_start(
+    rows: Prepared,
+    at_hand: PreparedRows,
+    k: int,
+    effort: str,
+    rng: np.random.Generator,
+    progress: Progress,
+) -> Partition:
+    size, work = _sample_size_and_work(at_hand, k)
+    work *= WORK_BY_EFFORT[effort]
     if at_hand is rows and rows.n <= WORTH_SAMPLING * size:
         return rows.partition(search(at_hand.on_host(), k, work, rng, final=True)[0])
 
@@ -60,28 +91,27 @@ def default_start(
     few = np.sort(rng.permutation(drawn)[: max(ROUGH_ROWS * k, LEAST_ROUGH_ROWS)])
     centres, _ = search(ready_to_search(at_hand, at_hand.host_part(few), None, k), k, 0, rng)
     if thin:
-        centres = follow_batches(at_hand, centres, rng, progress, swapping=True)
+        centres = follow_batches(at_hand, centres, effort, rng, progress, swapping=True)
     partition = (rows if thin else rows.for_one_pass()).partition(centres)
-    costly, costs = partition.costliest(size // 8)
-    if thin and not costs.max(initial=0) > OUTLYING * partition.costs().sum() / rows.n:
+    if thin and not _has_outliers(partition):
         return partition
 
-    if len(costly) == size // 8:  # Rows that tie for the last place may not all be listed.
-        costly = costly[costs > costs[-1]]
-    totals = partition.weights()
+    outline = outline_of(partition, size // 8)
     del partition
-    at_hand.caches.make_room()
-    outliers = rows.select(np.sort(costly)) if len(costly) else None
-    summary = summarise(at_hand, drawn, outliers, centres, totals)
-    centres, apart = search(summary, k, SUMMARY_SHARE * work, rng)
-    del summary, outliers
+    centres, apart = search(summarise(at_hand, drawn, outline), k, SUMMARY_SHARE * work, rng)
+    del outline
     if apart:  # A Lloyd step or two will do.
         return rows.partition(centres)
-    settled = follow_batches(at_hand, centres, rng, progress, swapping=False)
+    settled = follow_batches(at_hand, centres, effort, rng, progress, swapping=False)
     if thin:  # Swaps mend what the search overfitted, but they may drop the costly rows' centres.
-        swapped = follow_batches(at_hand, centres, rng, progress, swapping=True)
+        swapped = follow_batches(at_hand, centres, effort, rng, progress, swapping=True)
         settled = min(settled, swapped, key=lambda found: rows.partition(found).costs().sum())
     return rows.partition(settled)
+
+
+def _has_outliers(partition: Partition) -> bool:
+    greatest = partition.costliest(1).values.max(initial=0)
+    return greatest > OUTLYING * partition.costs().sum() / partition.rows.n
 
 
 def _sample_size_and_work(rows: PreparedRows, k: int) -> tuple[int, float]:

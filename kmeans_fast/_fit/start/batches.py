@@ -14,6 +14,7 @@ from .summary import row_drawer
 
 # Batches cover the rows this many times, or this many rows a centre if that is fewer.
 EPOCHS, ENOUGH_ROWS = 4, 12_000
+SHARE_BY_EFFORT = {"low": 0.25, "auto": 1, "high": 6}
 # A batch has this many rows a centre. Smaller ones spend their time on the centres, or in Python.
 BATCH_ROWS, LEAST_BATCH = 16, 4096
 # A batch is a copy. It has at most this many values, or a quarter of the rows.
@@ -31,6 +32,7 @@ SPLIT_STEP = 0.05
 def follow_batches(
     rows: PreparedRows,
     centres: np.ndarray,
+    effort: str,
     rng: np.random.Generator,
     progress: Progress,
     swapping: bool,
@@ -41,7 +43,7 @@ def follow_batches(
     is the cheapest merge at the next turn. That is only safe where no few rows carry the cost.
     """
     k = len(centres)
-    total = min(EPOCHS * rows.n, ENOUGH_ROWS * k)
+    total = int(min(EPOCHS * rows.n, ENOUGH_ROWS * k) * SHARE_BY_EFFORT[effort])
     size = min(max(BATCH_ROWS * k, LEAST_BATCH, total // MOST_BATCHES), rows.n // 2 + 1)
     size = min(size, max(BATCH_VALUES // rows.row_size, rows.n // 4) + 1)
     # A batch takes one row from each of `size` runs. Each run begins its turns at a random place,

@@ -8,12 +8,13 @@ centres are all kept, with their own weights, and the sample stands only for the
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from kmeans_fast._backends.cpu.prepared import PreparedRows
 from kmeans_fast._backends.cpu.rows import Rows
+from kmeans_fast._core.seam import Partition
 
 
 def row_drawer(rows: Rows) -> Callable[[np.ndarray], np.ndarray]:
@@ -41,17 +42,26 @@ def ready_to_search(like: PreparedRows, array: Any, weights: Any, k: int) -> Pre
     return Rows(array, weights, k, like.options).prepared("step", like.surveyed.values)
 
 
-def summarise(
-    rows: PreparedRows,
-    drawn: np.ndarray,
-    costly: Rows | None,
-    centres: np.ndarray,
-    totals: np.ndarray,
-) -> PreparedRows:
-    """Joins the `drawn` rows to the `costly` ones. `totals` are the true weights of the clusters.
+class Outline(NamedTuple):
+    """This is what one pass under rough centres shows of all the rows."""
 
-    The drawn rows of each cluster share the weight that its costly rows leave.
-    """
+    centres: np.ndarray
+    totals: np.ndarray  # These are the true weights of the clusters.
+    costly: Rows | None
+
+
+def outline_of(partition: Partition, most_costly: int) -> Outline:
+    costly, costs = partition.costliest(most_costly)
+    if len(costly) == most_costly:  # Rows that tie for the last place may not all be listed.
+        costly = costly[costs > costs[-1]]
+    copy = partition.rows.select(np.sort(costly)) if len(costly) else None
+    return Outline(partition.centres, partition.weights(), copy)
+
+
+def summarise(rows: PreparedRows, drawn: np.ndarray, outline: Outline) -> PreparedRows:
+    """The `drawn` rows of each cluster share the weight that its costly rows leave."""
+    rows.caches.make_room()
+    centres, totals, costly = outline
     k, array, count = len(centres), rows.host_part(drawn), costly.n if costly else 0
     if costly and costly.sparse:
         import scipy.sparse

@@ -1,0 +1,71 @@
+"""Grows many centres in many columns (see csrc/kernels/start/growth)."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kmeans_fast._backends.cpu import planning
+from kmeans_fast._backends.cpu.prepared import PreparedRows
+from kmeans_fast._core.metrics import is_sparse
+from kmeans_fast._core.seam import Source
+
+from .summary import draw_by_weight
+
+
+class Effort(NamedTuple):
+    rounds: int  # The clusters are refined this many times at the full k.
+    rows: int  # The sample has up to this many rows a centre.
+    least_gain: float  # An exact pass follows only if it takes this share off the inertia.
+
+
+EFFORTS = {
+    "low": Effort(2, 512, 1e-2),
+    "auto": Effort(7, 2048, 5e-4),
+    "high": Effort(30, 8192, 4e-5),
+}
+# Growth beats the search from this many columns, columns times centres, and that times rows.
+LEAST_COLUMNS, LEAST_VALUES, LEAST_TERMS = 16, 30_000, 2**25
+# A row of the sample takes this many bytes, besides one for each column up to a multiple of 64.
+ROW_BYTES = 64
+# Rows that weigh less than this share of the heaviest are left out.
+LIGHTEST = 2.0**-60
+
+
+def suits_growth(rows: Source, k: int) -> bool:
+    """Growth codes dense rows as bytes, and minimises their squared distances."""
+    plain = rows.metric.p == 2 and not rows.options.trim and not is_sparse(rows.array)
+    large = rows.d >= LEAST_COLUMNS and k * rows.d >= max(LEAST_VALUES, LEAST_TERMS / rows.n)
+    return plain and large and rows.n < 2**31
+
+
+def least_gain(rows: Source, k: int, effort: str) -> float:
+    """Plain means under the cosine are not the centres that growth finds, so Lloyd must run."""
+    grown = suits_growth(rows, k) and not (rows.metric.cosine and rows.metric.plain_mean)
+    return EFFORTS[effort].least_gain if grown else 0
+
+
+def sample_size(rows: PreparedRows, k: int, effort: str) -> int:
+    affordable = planning.shape_of(rows, 1).budget // (rows.d + -rows.d % 64 + ROW_BYTES)
+    return max(min(EFFORTS[effort].rows * k, affordable), 2 * k)
+
+
+def grow(
+    rows: PreparedRows, k: int, size: int, effort: str, rng: np.random.Generator
+) -> np.ndarray | None:
+    """Returns centres for up to `size` of the rows, or None if bytes cannot tell those apart."""
+    weights = None
+    if rows.n > size:
+        sample = draw_by_weight(rows, size, rng).astype(np.int32)
+    elif rows.weights is None:
+        sample = np.arange(rows.n, dtype=np.int32)
+    else:
+        sample = np.flatnonzero(rows.weights > LIGHTEST * rows.weights.max()).astype(np.int32)
+        weights = (rows.weights[sample] / rows.weights.max()).astype(np.float32)
+    matrix, sample = rows.sample_on_host(sample)
+    found = matrix.grow(k, sample, weights, EFFORTS[effort].rounds, int(rng.random() * 2**53))
+    if found is None:
+        return None
+    centres = (rows.metric.scaling.undo(found) if rows.metric.scaling else found).astype(rows.dtype)
+    # A centre can overflow its type, or under the cosine have no direction.
+    usable = np.isfinite(centres).all() and (centres != rows.metric.origin).any(axis=1).all()
+    return centres if usable else None

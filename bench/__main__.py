@@ -13,6 +13,7 @@ import kmeans_fast as kf
 from . import (
     batch,
     choosing,
+    many,
     metrics,
     picture,
     quality,
@@ -54,6 +55,9 @@ SUITES = {
     "stream": "partial_fit over shuffled batches",
     "slowest": "every public call on fresh inputs, beside what a user would call instead",
     "small": "tiny calls, and the import",
+    "groups": "2,000 fits of 40 to 400 rows, against a loop of scikit-learn",
+    "codebooks": "product quantisation of 65,536 embeddings, against faiss",
+    "column": "the optimum in one column, against ckmeans",
     "threads": "20 iterations from one thread to all",
     "rows": "time and memory from 2 to 20 million rows",
     "gpu": "20 iterations on an NVIDIA GPU",
@@ -100,6 +104,8 @@ def main() -> None:
     print(f"{SUITES[args.suite]}; kmeans_fast {kf.info()}", flush=True)
     if args.suite == "small":
         return small.run()
+    if args.suite in ("groups", "codebooks", "column"):
+        return many.run(args.suite)
     if args.suite == "silhouette":
         return choosing.silhouettes(args.sets)
     if args.suite == "choose":

@@ -13,6 +13,7 @@ import kmeans_fast as kf
 from . import (
     batch,
     choosing,
+    embeddings,
     many,
     metrics,
     picture,
@@ -37,6 +38,9 @@ SUITES = {
     "predict": "labels for given centres",
     "shapes": "20 iterations on random shapes",
     "default": "a whole fit with each library's defaults, and ours from k-means++",
+    "embeddings": "whole fits of sentence embeddings, at each effort, with up to 16,384 centres",
+    "recall": "an IVF index on our centres and on faiss's own, and the time of `nearest`",
+    "giant": "100,000 centres for two million embeddings in float16",
     "quality": "how often the defaults find the best clusters of small sets",
     "traps": "the default fit's inertia on random problems, over the best peer's",
     "traps-k": "how often choose_k finds the true k of random problems",
@@ -110,6 +114,12 @@ def main() -> None:
         return choosing.silhouettes(args.sets)
     if args.suite == "choose":
         return choosing.choices(args.sets)
+    if args.suite == "embeddings":
+        return embeddings.run(args.limit)
+    if args.suite == "recall":
+        return embeddings.recall()
+    if args.suite == "giant":
+        return embeddings.giant(args.limit)
     if args.suite == "traps":
         return traps.run(args.seed, args.draws)
     if args.suite == "traps-k":

@@ -264,6 +264,27 @@ def superkmeans_default(problem: Problem) -> Outcome:
     return Outcome(centres, len(model.iteration_stats) or None)
 
 
+def superkmeans_hierarchy(problem: Problem) -> Outcome:
+    """It labels the rows in its fastest way, which is approximate."""
+    from superkmeans import SuperKMeans
+
+    X = single(problem.X)
+    model = SuperKMeans(problem.k, X.shape[1], hierarchical=problem.k > 16, seed=problem.seed)
+    centres = model.train(X)
+    model.assign_training_points(X, centres)
+    return Outcome(centres)
+
+
+def rabitqlib_default(problem: Problem, name: str) -> Outcome:
+    """Training ends with approximate labels. The graph needs more centres than its degree."""
+    import rabitqlib
+
+    X = single(problem.X)
+    model = getattr(rabitqlib, name)(X.shape[1], max(problem.k, 33), seed=problem.seed)
+    model.train(X)
+    return Outcome(model.centroids, len(model.obj))
+
+
 def mini_batch(problem: Problem) -> Outcome:
     from sklearn.cluster import MiniBatchKMeans
 
@@ -309,6 +330,13 @@ JOBS: dict[str, dict[str, Contender]] = {
         "k-means++": partial(fit, library="kmeans_fast", init="k-means++"),
         "e-means": e_means_default,
         "sklearn": partial(fit, library="sklearn"),
+    },
+    "embeddings": {
+        "kmeans_fast": partial(fit, library="kmeans_fast"),
+        "e-means": e_means_default,
+        "superkmeans": superkmeans_hierarchy,
+        "rabitqlib-graph": partial(rabitqlib_default, name="QGKMeans"),
+        "rabitqlib": partial(rabitqlib_default, name="RaBitQKMeans"),
     },
     "picture": {
         "kmeans_fast": partial(fit, library="kmeans_fast"),

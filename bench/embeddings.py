@@ -1,77 +1,95 @@
-"""Real sentence embeddings in two widths, built from public dictionaries and models.
-
-The sentences come from Debian's `wordnet-base` (Princeton WordNet 3.0) and `dict-gcide` (the GNU
-Collaborative International Dictionary of English).
-"""
+"""Times whole fits of sentence embeddings with many centres, and tests the centres in an index."""
 
 from __future__ import annotations
 
-import gzip
-import importlib.metadata
-import os
-import re
-from pathlib import Path
+import statistics
+from dataclasses import replace
 
 import numpy as np
 
-WORDNET = Path(os.environ.get("WORDNET", "/usr/share/wordnet"))
-GCIDE = Path(os.environ.get("GCIDE", "/usr/share/dictd/gcide.dict.dz"))
-COUNT, FEWEST_WORDS, MOST_WORDS = 500_000, 3, 24
+import kmeans_fast as kf
+
+from .compare import HOPELESS, US, show
+from .measure import Timing, Trial, measure, timed
+from .workloads import CACHE, EMBEDDINGS, available, workload
+
+KS = (256, 4096, 16_384)
+INDEX_PEERS = ("superkmeans", "rabitqlib-graph", "rabitqlib")
+QUERIES, NEIGHBOURS, SCANNED_SHARES = 2000, 10, (0.002, 0.01, 0.05)
 
 
-def sentences() -> list[str]:
-    """Returns distinct definitions and examples of use, in a random order."""
-    texts = []
-    for part in ("noun", "verb", "adj", "adv"):
-        lines = (WORDNET / f"data.{part}").read_text().splitlines()
-        texts += [line.partition("| ")[2] for line in lines if line[0] != " "]
-    entries = gzip.decompress(GCIDE.read_bytes()).decode("latin-1")
-    texts.append(re.sub(r"\[[^\]]*\]|\\[^\\\n]*\\|--[A-Z]\S*", ";", entries))
-    pieces = (re.findall(r"[A-Za-z][a-z']*", p) for text in texts for p in re.split("[.;]", text))
-    found = sorted({" ".join(words[:MOST_WORDS]) for words in pieces if len(words) >= FEWEST_WORDS})
-    return [found[i] for i in np.random.default_rng(0).permutation(len(found))[:COUNT]]
+def run(limit: float) -> None:
+    results: dict[str, list[tuple[float, float]]] = {"auto": [], "low": [], "high": []}
+    for rows in available(list(EMBEDDINGS)):
+        for k in KS:
+            print(f"{rows.name}, k={k}")
+            trial = Trial("embeddings", US, str(rows.path), k, limit=limit)
+            ours = {e: measure(replace(trial, options={"effort": e})) for e in results}
+            peers = {"e-means": measure(replace(trial, contender="e-means"))}
+            for name in INDEX_PEERS:
+                peers[name] = measure(replace(trial, contender=name))
+                trial.limit = min(trial.limit, HOPELESS * peers[name].seconds + 1)
+            for name, timing in (ours | peers).items():
+                show(name, timing, ours["auto"])
+            fastest = min(peers[name].seconds for name in INDEX_PEERS)
+            hierarchy = replace(peers["superkmeans"], seconds=fastest)
+            for effort, ratios in results.items():
+                ratios.append(
+                    _ratios(ours[effort], hierarchy if effort == "low" else peers["e-means"])
+                )
+    for effort, ratios in results.items():
+        speeds, inertias = zip(*ratios, strict=True)
+        peer = "the fastest of the others, and the hierarchy" if effort == "low" else "e-means"
+        print(
+            f"{effort} against {peer}: geometric mean {statistics.geometric_mean(speeds):.1f}x, "
+            f"worst {min(speeds):.1f}x; inertia ratio {min(inertias):.4f} to {max(inertias):.4f}"
+        )
 
 
-def _unit(X: np.ndarray) -> np.ndarray:
-    return X / np.linalg.norm(X, axis=1, keepdims=True)
+def _ratios(ours: Timing, peer: Timing) -> tuple[float, float]:
+    return peer.seconds / ours.seconds, (ours.inertia or np.nan) / (peer.inertia or np.nan)
 
 
-def _tokens(tokenizer: Path | str, marked: bool) -> list[list[int]]:
-    """If they are `marked`, the sentences get the tokens for their beginnings and ends."""
-    from tokenizers import Tokenizer
-
-    compiled = Tokenizer.from_file(str(tokenizer)).compile()
-    encodings = compiled.encode_batch(sentences(), add_special_tokens=marked, padding=None)
-    return [encoding.ids for encoding in encodings]
-
-
-def sentences256() -> np.ndarray:
-    """WordLlama's package holds its model, which averages a vector for each token."""
-    from safetensors.numpy import load_file
-
-    folder = Path(str(importlib.metadata.distribution("wordllama").locate_file("wordllama")))
-    weights = load_file(folder / "weights" / "l2_supercat_256.safetensors")["embedding.weight"]
-    tokens = _tokens(folder / "tokenizers" / "l2_supercat_tokenizer_config.json", marked=False)
-    vectors = weights.astype(np.float32)
-    return _unit(np.array([vectors[ids].sum(axis=0) for ids in tokens]))
+def _recall(base: np.ndarray, queries: np.ndarray, truth: np.ndarray, centres: np.ndarray) -> str:
+    """Gives the share of the true neighbours that are found by scanning shares of the rows."""
+    model = kf.KMeans.from_centers(centres)
+    labels, order = model.predict(base), np.argsort(model.transform(queries))
+    scanned = np.bincount(labels, minlength=len(centres))[order].mean(axis=0).cumsum() / len(base)
+    probes = np.take_along_axis(np.argsort(order), labels[truth], axis=1)
+    found = np.bincount(probes.ravel(), minlength=len(centres)).cumsum() / probes.size
+    return "  ".join(
+        f"{value:.4f}" for value in np.interp(SCANNED_SHARES, [0, *scanned], [0, *found])
+    )
 
 
-def sentences384() -> np.ndarray:
-    """This runs the transformer all-MiniLM-L6-v2, on sentences of one length at a time."""
-    import onnxruntime
-    from huggingface_hub import hf_hub_download
+def recall() -> None:
+    import faiss
 
-    name = "Xenova/all-MiniLM-L6-v2"
-    tokens = _tokens(hf_hub_download(name, "tokenizer.json"), marked=True)
-    options = onnxruntime.SessionOptions()
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    model = hf_hub_download(name, "onnx/model_quantized.onnx")
-    session = onnxruntime.InferenceSession(model, options)
-    lengths, X = np.array([len(ids) for ids in tokens]), np.empty((len(tokens), 384), np.float32)
-    for length in np.unique(lengths):
-        alike = np.flatnonzero(lengths == length)
-        for batch in np.array_split(alike, 1 + len(alike) * length // 1024):
-            ids = np.array([tokens[i] for i in batch])
-            inputs = {"input_ids": ids, "attention_mask": 0 * ids + 1, "token_type_ids": 0 * ids}
-            X[batch] = session.run(None, inputs)[0].mean(axis=1)
-    return _unit(X)
+    print(f"recall of {NEIGHBOURS} neighbours, scanning {SCANNED_SHARES} of the rows")
+    for rows in available(list(EMBEDDINGS)):
+        queries, base = np.split(rows.rows(), [QUERIES])
+        truth = faiss.knn(queries, base, NEIGHBOURS)[1]
+        index = faiss.index_factory(base.shape[1], f"IVF{rows.k},Flat")
+        index.train(base)
+        centres = index.quantizer.reconstruct_n(0, rows.k)
+        print(f"{rows.name}, k={rows.k}\n  faiss  {_recall(base, queries, truth, centres)}")
+        for effort in ("low", "auto"):
+            model = kf.KMeans(rows.k, effort=effort, random_state=0).fit(base)
+            print(f"  {effort:6} {_recall(base, queries, truth, model.cluster_centers_)}")
+        predict = timed(lambda: model.predict(base))[0]  # noqa: B023
+        for count in (2, 10, 32):
+            seconds = timed(lambda: model.nearest(base, count))[0]  # noqa: B023
+            print(f"  nearest(X, {count}) takes {seconds / predict:.2f} times predict's time")
+
+
+def giant(limit: float) -> None:
+    """Each row is the mean direction of two sentences, as the embedding of both would be."""
+    if not (path := CACHE / "sentence-pairs.npy").exists():
+        X, rng = workload("sentences-256").rows(), np.random.default_rng(0)
+        pairs = (X + X[rng.permutation(len(X))] for _ in range(4))
+        parts = [(part / np.linalg.norm(part, axis=1)[:, None]).astype("f2") for part in pairs]
+        np.save(path, np.concatenate(parts))
+    trial = Trial("embeddings", US, str(path), 100_000, limit=limit)
+    ours = measure(trial)
+    show(US, ours, ours)
+    show("superkmeans", measure(replace(trial, contender="superkmeans")), ours)

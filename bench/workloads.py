@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from .embeddings import sentences256, sentences384
+from .sentences import sentences256, sentences384
 
 CACHE = Path(os.environ.get("KMEANS_FAST_CACHE", Path.home() / ".cache" / "kmeans_fast"))
 FASHION = Path(os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist"))

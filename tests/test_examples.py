@@ -48,6 +48,22 @@ def test_texts(run, tmp_path):
     assert "cars | cars | cars | cars" in out
 
 
+def test_near_duplicates(run, tmp_path):
+    X = RNG.normal(size=(900, 32)).astype("f2")
+    np.save(tmp_path / "in.npy", np.vstack([X, X[:300] * 2, np.repeat(X[:1], 600, axis=0)]))
+    assert "dropped 900 of 1,800" in run("remove_near_duplicates.py", "in.npy", "kept.npy")
+    np.testing.assert_array_equal(np.load(tmp_path / "kept.npy"), np.arange(900))
+
+
+def test_faiss_index(run, tmp_path):
+    faiss = pytest.importorskip("faiss")
+    X = RNG.normal(size=(900, 32)).astype("f4")
+    np.save(tmp_path / "in.npy", X)
+    assert "900 rows in 120 lists" in run("build_faiss_index.py", "in.npy", "out.index")
+    found = faiss.read_index(str(tmp_path / "out.index")).search(X, 1)[1]
+    np.testing.assert_array_equal(found[:, 0], np.arange(900))
+
+
 def test_dask(run):
     lines = run("dask_cluster.py").splitlines()
     assert lines[-1].split()[-1] == lines[1].split()[1].replace(",", "")

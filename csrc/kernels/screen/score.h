@@ -19,7 +19,7 @@ typedef enum {
  * it. */
 typedef struct {
     packed rows;
-    int64_t words;
+    int64_t words, stride; /* the words to score in each row, and those from a row to the next */
     float p;
     const int32_t *panels, *bias;
     const float *scale, *start;
@@ -28,7 +28,7 @@ typedef struct {
 } operands;
 
 INLINE operands operands_of(const kf_screen *s, packed rows, const panels *p) {
-    return (operands){rows,     s->words, (float)s->rows->p, p->words, p->bias,
+    return (operands){rows,     s->words, s->words, (float)s->rows->p, p->words, p->bias,
                       p->scale, p->start, s->rows->columns,  s->values};
 }
 
@@ -82,7 +82,7 @@ INLINE void score(operands o, const int32_t *list, int count, bool cold, int64_t
     const int32_t *later = list + (o.words > 64 ? MAX_ROWS : LOOK_AHEAD);
     vi sums[MAX_ROWS][TILE_VECTORS];
     UNROLLED(r, count) {
-        x[r] = o.rows.words + list[r] * o.words;
+        x[r] = o.rows.words + list[r] * o.stride;
         UNROLLED(v, vectors) {
             int64_t at = slot + v * LANES;
             sums[r][v] = kind >= FLOAT_SQUARES                 ? (vi)vload(o.start + at)
@@ -94,7 +94,7 @@ INLINE void score(operands o, const int32_t *list, int count, bool cold, int64_t
     do {
         if (cold)
             UNROLLED(r, count)
-                __builtin_prefetch(o.rows.words + later[r] * o.words + w);
+                __builtin_prefetch(o.rows.words + later[r] * o.stride + w);
         int64_t line_end = lesser(o.words, w + 16);
 #pragma GCC unroll 2
         do {

@@ -51,7 +51,7 @@ def default_start(
         return rows.partition(default_start(weighted, weighted, k, effort, rng, progress).centres)
     at_hand.caches.make_room()
     progress.begin("searching", 1)
-    grown = growth.suits_growth(at_hand, k) and _grown_start(rows, at_hand, k, effort, rng)
+    grown = growth.suits_growth(at_hand, k, effort) and _grown_start(rows, at_hand, k, effort, rng)
     return grown or _searched_start(rows, at_hand, k, effort, rng, progress)
 
 

@@ -23,30 +23,39 @@ EFFORTS = {
     "auto": Effort(7, 2048, 5e-4),
     "high": Effort(30, 8192, 4e-5),
 }
-# Growth beats the search from this many columns, columns times centres, and that times rows.
-LEAST_COLUMNS, LEAST_VALUES, LEAST_TERMS = 16, 30_000, 2**25
+# Growth beats the search from any of these numbers of columns, centres and columns times centres.
+# At low effort it also does from the last.
+GROWN_FROM, LOW_EFFORT_FROM = [(64, 16, 0), (8, 0, 30_000)], (4, 128, 0)
+# It is not tried for fewer rows times columns times centres than this.
+LEAST_TERMS = 2**25
+# A sample has at least this many rows. One of fewer values than this, where each row counts as
+# ROW_BYTES more, can afford up to this many times the rounds.
+LEAST_ROWS, SMALL_SAMPLE, MOST_ROUNDS_FACTOR = 2**16, 4e7, 3
 # A row of the sample takes this many bytes, besides one for each column up to a multiple of 64.
 ROW_BYTES = 64
 # Rows that weigh less than this share of the heaviest are left out.
 LIGHTEST = 2.0**-60
 
 
-def suits_growth(rows: Source, k: int) -> bool:
+def suits_growth(rows: Source, k: int, effort: str) -> bool:
     """Growth codes dense rows as bytes, and minimises their squared distances."""
-    plain = rows.metric.p == 2 and not rows.options.trim and not is_sparse(rows.array)
-    large = rows.d >= LEAST_COLUMNS and k * rows.d >= max(LEAST_VALUES, LEAST_TERMS / rows.n)
-    return plain and large and rows.n < 2**31
+    n, d = rows.n, rows.d
+    if n * d * k < LEAST_TERMS or n >= 2**31:
+        return False
+    shapes = [*GROWN_FROM, LOW_EFFORT_FROM] if effort == "low" else GROWN_FROM
+    large = any(d >= columns and k >= centres and k * d >= both for columns, centres, both in shapes)
+    return large and rows.metric.p == 2 and not rows.options.trim and not is_sparse(rows.array)
 
 
 def least_gain(rows: Source, k: int, effort: str) -> float:
     """Plain means under the cosine are not the centres that growth finds, so Lloyd must run."""
-    grown = suits_growth(rows, k) and not (rows.metric.cosine and rows.metric.plain_mean)
+    grown = suits_growth(rows, k, effort) and not (rows.metric.cosine and rows.metric.plain_mean)
     return EFFORTS[effort].least_gain if grown else 0
 
 
 def sample_size(rows: PreparedRows, k: int, effort: str) -> int:
     affordable = planning.shape_of(rows, 1).budget // (rows.d + -rows.d % 64 + ROW_BYTES)
-    return max(min(EFFORTS[effort].rows * k, affordable), 2 * k)
+    return max(min(max(EFFORTS[effort].rows * k, LEAST_ROWS), affordable), 2 * k)
 
 
 def grow(
@@ -61,8 +70,10 @@ def grow(
     else:
         sample = np.flatnonzero(rows.weights > LIGHTEST * rows.weights.max()).astype(np.int32)
         weights = (rows.weights[sample] / rows.weights.max()).astype(np.float32)
+    factor = (SMALL_SAMPLE / (len(sample) * (rows.d + ROW_BYTES))) ** 0.4
+    rounds = round(EFFORTS[effort].rounds * min(max(factor, 1), MOST_ROUNDS_FACTOR))
     matrix, sample = rows.sample_on_host(sample)
-    found = matrix.grow(k, sample, weights, EFFORTS[effort].rounds, int(rng.random() * 2**53))
+    found = matrix.grow(k, sample, weights, rounds, int(rng.random() * 2**53))
     if found is None:
         return None
     centres = (rows.metric.scaling.undo(found) if rows.metric.scaling else found).astype(rows.dtype)

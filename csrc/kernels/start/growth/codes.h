@@ -10,6 +10,7 @@
  * zeros to whole vectors, and the arrays have room for a multiple of 16 rows. */
 typedef struct {
     int64_t n, words;
+    int64_t used_words; /* Those that are not all padding. */
     packed rows;
     float *weights; /* At most 1. */
     /* Under the cosine, centres lie on a sphere of this radius around the point `pole`. Otherwise
@@ -196,9 +197,9 @@ static grower new_grower(kf_job *job, codes x, int64_t k, uint64_t seed) {
     return g;
 }
 
-static codes new_codes(kf_job *job, int64_t n, int64_t words) {
-    int64_t room = round_up(n, 16);
-    codes x = {n, words, .weights = SCRATCH(job, float, room)};
+static codes new_codes(kf_job *job, int64_t n, int64_t used_words) {
+    int64_t room = round_up(n, 16), words = round_up(used_words, LANES);
+    codes x = {n, words, used_words, .weights = SCRATCH(job, float, room)};
     void *memory = SCRATCH(job, int32_t, room *(words + 3));
     if (failed(job))
         return x;

@@ -15,7 +15,7 @@ static bool grow_clusters(grower *g, int64_t k, int rounds);
 /* Returns the centres as rows of length 1, where centre j is the row places[j]. Grouping them by
  * angle gives groups of more even sizes than grouping by distance, and as good lists. */
 static codes directions_of_centres(const grower *g, const int32_t *places) {
-    codes x = new_codes(g->job, g->k, g->x.words);
+    codes x = new_codes(g->job, g->k, g->x.used_words);
     for (int64_t j = 0; j < g->k && !failed(g->job); j++) {
         int32_t i = places[j];
         for (int64_t w = 0; w < x.words; w += LANES)
@@ -92,7 +92,7 @@ static void grow_levels(grower *g, int64_t k) {
  * false if bytes are too coarse for the clusters. */
 static bool refine(grower *g, int64_t k, int rounds) {
     double first = (double)g->active;
-    float hottest = rounds > 1 ? GROWTH_TEMPERATURE / sqrtf(4 * (float)g->x.words) : 0;
+    float hottest = rounds > 1 ? GROWTH_TEMPERATURE / sqrtf(4 * (float)greater(g->x.used_words, 16)) : 0;
     float cooling = hottest / (float)(greater(rounds - 1, 1) * ROUND_SWEEPS);
     for (int round = 0; round < rounds + MOST_EXTRA_ROUNDS; round++) {
         double done = rounds > 1 ? fmin(round / (rounds - 1.0), 1) : 1, gain = INFINITY;
@@ -149,8 +149,8 @@ static void coding_task(void *context, int64_t task, int thread) {
 }
 
 static codes code_rows(kf_job *job, const kf_rows *rows, const kf_growth *plan, frame view) {
-    kf_screen s = {rows, KF_BYTES, view, .words = parts_of(rows->d, 4 * LANES) * LANES};
-    codes x = new_codes(job, plan->count, s.words);
+    codes x = new_codes(job, plan->count, parts_of(rows->d, 4));
+    kf_screen s = {rows, KF_BYTES, view, .words = x.words};
     if (rows->unit) {
         float *pole = TAKE_ZEROED(job, &job->scratch, float, 4 * s.words);
         for (int64_t column = 0; column < rows->d && !failed(job); column++)

@@ -16,7 +16,7 @@ _Static_assert(PROBES == 1 << PROBE_BITS, "a score has bits for the number of it
 
 /* Each group has the slots from starts[group] up to starts[group + 1], which fill whole panels. */
 typedef struct {
-    int64_t groups;
+    int64_t groups, length, stride; /* `length` and `stride` are as in `operands`. */
     int32_t *starts, *members;
     int32_t *words, *bias;
     float *scale, *start;
@@ -35,14 +35,14 @@ static void indexing_task(void *context, int64_t panel, int thread) {
     const indexing *pass = context;
     const inverted_file *s = &pass->file;
     const grower *g = pass->grower;
-    int64_t words = g->x.words, first = panel * PANEL_SLOTS;
+    int64_t words = s->length, first = panel * PANEL_SLOTS;
     for (int64_t part = first; part < first + PANEL_SLOTS; part += LANES)
         for (int64_t w = 0; w < words; w += LANES) {
             vf square[LANES];
             UNROLLED(r, LANES)
                 square[r] = (vf)iload(line_of(g, s->members[part + r]) + w);
             transpose_floats(square);
-            UNROLLED(r, LANES)
+            for (int r = 0; r < lesser(LANES, words - w); r++)
                 istore(s->words + first * words + (w + r) * PANEL_SLOTS + part - first,
                        (vi)square[r]);
         }
@@ -59,7 +59,7 @@ static void indexing_task(void *context, int64_t panel, int thread) {
 static inverted_file index_centres(const grower *g, const int32_t *group_of, int64_t groups,
                                    float row_weight) {
     kf_job *job = g->job;
-    inverted_file s = {groups, .starts = TAKE_ZEROED(job, &job->scratch, int32_t, groups + 1)};
+    inverted_file s = {groups, g->x.used_words, g->x.words, .starts = TAKE_ZEROED(job, &job->scratch, int32_t, groups + 1)};
     int32_t *ends = SCRATCH(job, int32_t, groups);
     if (failed(job))
         return s;
@@ -74,7 +74,7 @@ static inverted_file index_centres(const grower *g, const int32_t *group_of, int
     }
     int64_t slots = s.starts[groups];
     s.members = TAKE_ZEROED(job, &job->scratch, int32_t, slots);
-    s.words = SCRATCH(job, int32_t, slots * g->x.words);
+    s.words = SCRATCH(job, int32_t, slots * s.length);
     s.bias = SCRATCH(job, int32_t, slots);
     s.scale = SCRATCH(job, float, slots);
     s.start = SCRATCH(job, float, slots);
@@ -106,10 +106,10 @@ static void clear_bests(lane_bests *found, int64_t count) {
 
 /* Scores listed rows against one group. Each row's tag goes above the place in its scores' bits.
  * The list's last entry must be repeated to fill a register tile. */
-static void score_group(const inverted_file *s, int64_t group, packed rows, int64_t words,
+static void score_group(const inverted_file *s, int64_t group, packed rows,
                         const int32_t *list, const int32_t *tags, int64_t count, int32_t index_mask,
                         lane_bests *found) {
-    operands o = {rows, words, 2, s->words, s->bias, s->scale, s->start, NULL, NULL};
+    operands o = {rows, s->length, s->stride, 2, s->words, s->bias, s->scale, s->start, NULL, NULL};
     const int at_once = rows_at_once(PANEL_VECTORS);
     for (int64_t slot = s->starts[group]; slot < s->starts[group + 1]; slot += PANEL_SLOTS) {
         vi places = lane_numbers() + (int32_t)(slot - s->starts[group]);
@@ -160,7 +160,7 @@ typedef struct {
 } listing;
 
 /* Scores a run of rows against every slot, a few at a time so that they stay in the L1 cache. */
-static void score_all(const inverted_file *s, packed rows, int64_t words, int64_t count,
+static void score_all(const inverted_file *s, packed rows, int64_t count,
                       lane_bests *found) {
     int32_t list[FOLD_ROWS + LANES], tags[FOLD_ROWS] = {0};
     for (int32_t first = 0; first < count; first += FOLD_ROWS) {
@@ -169,7 +169,7 @@ static void score_all(const inverted_file *s, packed rows, int64_t words, int64_
             list[i] = first + i;
         pad_list(list, size);
         clear_bests(found + first, size);
-        score_group(s, 0, rows, words, list, tags, size, (1 << s->index_bits) - 1, found);
+        score_group(s, 0, rows, list, tags, size, (1 << s->index_bits) - 1, found);
     }
 }
 
@@ -180,8 +180,8 @@ static void probe_groups(const listing *pass, packed rows, int64_t count, int th
     lane_bests *found = own(pass->bests, thread);
     int32_t *probed = own(pass->probed, thread), *ends = own(pass->ends, thread);
     int32_t *list = own(pass->lists, thread), *tags = own(pass->tags, thread);
-    int64_t words = pass->grower->x.words, block = pass->block;
-    score_all(&pass->means, rows, words, count, found);
+    int64_t block = pass->block;
+    score_all(&pass->means, rows, count, found);
     for (int64_t i = 0; i < count; i += LANES) {
         vf ranked[PROBES];
         rank_bests(found + i, ranked, PROBES);
@@ -205,7 +205,7 @@ static void probe_groups(const listing *pass, packed rows, int64_t count, int th
     clear_bests(found, count);
     int32_t index_mask = (1 << (s->index_bits + PROBE_BITS)) - 1;
     for (int32_t group = 0, start = 0; group < s->groups; start = ends[group++])
-        score_group(s, group, rows, words, list + start, tags + start, ends[group] - start,
+        score_group(s, group, rows, list + start, tags + start, ends[group] - start,
                     index_mask, found);
 }
 
@@ -222,7 +222,7 @@ static void short_list_task(void *context, int64_t task, int thread) {
     if (s->groups > 1)
         probe_groups(pass, rows, part.count, thread);
     else
-        score_all(s, rows, g->x.words, part.count, found);
+        score_all(s, rows, part.count, found);
     for (int64_t i = 0; i < part.count; i += LANES) {
         vf ranked[SHORT_LIST + 1];
         vi nearest[SHORT_LIST + 1];

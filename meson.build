@@ -21,7 +21,7 @@ install_subdir(
   'kmeans_fast',
   install_dir: python.get_install_dir(),
   install_tag: 'python-runtime',
-  exclude_files: ['_kernels.pyx', '_kernels.pxd', '_kernels_paths.pxi', '_kernels_small.pxi'],
+  exclude_files: ['_kernels.pyx', '_kernels.pxd', '_kernels_limits.pxi', '_kernels_paths.pxi', '_kernels_small.pxi'],
   exclude_directories: ['__pycache__'],
 )
 

@@ -193,6 +193,17 @@ typedef struct {
     double max_rechecks; /* as for `assign_by_tiles` */
 } kf_nearest;
 
+/* `kf_balance` says how much each cluster may hold, and gives `balance` a guess to start from. */
+typedef struct {
+    const int64_t *amounts;      /* by row, or NULL if all are 1. Their total is under 2^62. */
+    const int64_t *least, *most; /* by cluster. Split rows must be able to meet them. */
+    double *prices;  /* by cluster, and then the price of a cluster whose limits do not bind */
+    int32_t *labels; /* There is no guess if the first is negative. */
+    double patience; /* After this many shortest paths, the guessed prices count as far off. */
+    bool thorough;   /* whether to move the prices off the rows that they would leave tied */
+} kf_balance;
+typedef enum { KF_WITHIN_LIMITS, KF_BEYOND_LIMITS, KF_PRICES_FAR_OFF } kf_balanced;
+
 /* A screen packs each value as an int8, an int16 or a float32. */
 typedef enum { KF_BYTES, KF_SHORTS, KF_FLOATS } kf_precision;
 
@@ -352,6 +363,15 @@ typedef struct {
 
     /* `fit_small` gives each fit to one thread, in order. A fit on its own gets all the threads. */
     void (*fit_small)(kf_job *, int64_t count, kf_small_fit *const *);
+
+    /* `priced_labels` gives each row the centre with the least cost plus price. `balance` finds
+     * prices under which the clusters keep their limits, and overwrites the plan's prices and
+     * labels. Without amounts, no labels within the limits cost less. With them, a few rows go
+     * against the prices in order to stay whole, and a limit may still be broken. Both need
+     * n < 2^31. */
+    void (*priced_labels)(kf_job *, const kf_rows *, const kf_centres *, const double *prices,
+                          bool random_ties, int32_t *labels);
+    kf_balanced (*balance)(kf_job *, const kf_rows *, const kf_centres *, const kf_balance *);
 
     /* The four `assign_` functions move every row to its nearest centre, and give identical
      * results. Tiles must be assigned after every update of the centres, because their bounds

@@ -144,6 +144,18 @@ cdef extern from "kmeans.h" nogil:
         const int32_t *groups
         const double *weights
 
+    ctypedef struct kf_balance:
+        const int64_t *amounts
+        const int64_t *least
+        const int64_t *most
+        double *prices
+        int32_t *labels
+        double patience
+        bint thorough
+
+    ctypedef enum kf_balanced:
+        KF_WITHIN_LIMITS, KF_BEYOND_LIMITS, KF_PRICES_FAR_OFF
+
     ctypedef struct kf_bundles
     ctypedef struct kf_screen
     ctypedef struct kf_tiles
@@ -207,6 +219,10 @@ cdef extern from "kmeans.h" nogil:
         void partners(
             kf_job *, const kf_rows *, const kf_centres *, const double *, double *, int64_t *
         ) nogil
+        void priced_labels(
+            kf_job *, const kf_rows *, const kf_centres *, const double *, bint, int32_t *
+        ) nogil
+        kf_balanced balance(kf_job *, const kf_rows *, const kf_centres *, const kf_balance *) nogil
         void assign_plainly(kf_job *, const kf_rows *, const kf_centres *, kf_ledger *, bint) nogil
         kf_bundles *new_bundles(kf_job *, kf_arena *, const kf_rows *, bint, bint) nogil
         void mark_by_bundles(kf_job *, const kf_bundles *, double, void *) nogil

@@ -107,6 +107,22 @@ class Centres:
     def update(self, values: np.ndarray) -> None: ...
     def shifts(self) -> np.ndarray: ...
 
+def priced_labels(
+    matrix: Matrix, centres: Centres, prices: np.ndarray, random_ties: bool
+) -> np.ndarray: ...
+def balance(
+    matrix: Matrix,
+    centres: Centres,
+    amounts: np.ndarray | None,
+    least: np.ndarray,
+    most: np.ndarray,
+    prices: np.ndarray,
+    labels: np.ndarray,
+    patience: float,
+    thorough: bool,
+) -> bool | None:
+    """Whether the limits hold, or None if it lost patience. See kf_balance in csrc/kmeans.h."""
+
 class Binning:
     splitters: np.ndarray
     def __init__(

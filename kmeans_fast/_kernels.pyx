@@ -472,5 +472,6 @@ cdef class Ledger:
         finish(&job)
 
 
+include "_kernels_limits.pxi"
 include "_kernels_paths.pxi"
 include "_kernels_small.pxi"

@@ -58,6 +58,8 @@ CASES = {
     "minkowski": {"columns": NUMBERS, "metric": "minkowski", "p": 3, "trim": 0.1},
     "cosine": MIXED | {"metric": "cosine", "trim": 0.1},
     "vectors": {"columns": ["vector"], "metric": "cosine", "trim": 0.05},
+    "prices": MIXED | {"size_max": 30},
+    "cosine prices": {"columns": ["vector", "age"], "metric": "cosine", "size_min": 30},
     "trimmed": {"columns": ["vector", "age"], "standardize": True, "trim": 0.1},
 }
 
@@ -75,8 +77,12 @@ def case(name):
 
 def assert_like_predict(model, rows, clusters, distances):
     """The labels must be those of `predict` on every row that is not within rounding of a tie."""
-    everything = np.sort(model.transform(rows), axis=1)
-    np.testing.assert_allclose(np.asarray(distances, float), everything[:, 0], 1e-9, 1e-12)
+    everything = model.transform(rows)
+    own = everything.min(axis=1)
+    if hasattr(model, "center_prices_"):
+        own = everything[np.arange(len(own)), model.predict(rows)]
+    np.testing.assert_allclose(np.asarray(distances, float), own, 1e-9, 1e-12)
+    everything.sort(axis=1)
     clear = (everything[:, 1:2] - everything[:, :1] > 1e-9 * everything[:, :1]).all(axis=1)
     assert clear.mean() > 0.99
     np.testing.assert_array_equal(np.asarray(clusters)[clear], model.predict(rows)[clear])

@@ -16,6 +16,7 @@
 #include "inspect/gather.h"
 #include "inspect/moments.h"
 #include "inspect/survey.h"
+#include "limits/balance.h"
 #include "silhouette/column_groups.h"
 #include "silhouette/column_sweep.h"
 #include "silhouette/distance_sums.h"
@@ -64,6 +65,8 @@ const kf_kernels KF_BUILD = {
     .distance_sums = distance_sums,
     .group_sums = group_sums,
     .sweep_column = sweep_column,
+    .priced_labels = priced_labels,
+    .balance = balance,
     .assign_plainly = assign_plainly,
     .new_bundles = new_bundles,
     .assign_by_bundles = assign_by_bundles,

@@ -166,7 +166,8 @@ def choose_k(
     >>> choice.best_k, choice.model().cluster_sizes_.tolist()
     (3, [200, 200, 200])
     """
-    for name in {"n_clusters", "checkpoint"} & {k for k, v in params.items() if v is not None}:
+    refused = {"n_clusters", "checkpoint", "size_min", "size_max"}
+    for name in refused & {k for k, v in params.items() if v is not None}:
         raise ValueError(f"choose_k does not take {name}: it makes many fits, one for each k")
     template, precision = KMeans().set_params(**params), checked_precision(precision)
     if checks.device(template.device).startswith("cuda"):

@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -138,6 +139,7 @@ class Report(NamedTuple):
     sizes: np.ndarray
     weights: np.ndarray
     cutoff: float
+    prices: np.ndarray | None = None  # Only a partition under size limits has them.
 
 
 class Partition(ABC):
@@ -182,6 +184,10 @@ class Partition(ABC):
     @abstractmethod
     def report(self) -> Report:
         """Hands over the labels. The partition must not be used afterwards."""
+
+    def kept(self) -> Callable[[], Partition]:
+        """Returns a function that makes this partition again, and that holds none of its caches."""
+        return partial(self.rows.partition, self.centres)
 
     def inertia(self) -> float:
         """The sum is correctly rounded, so it does not depend on how the clusters are numbered."""

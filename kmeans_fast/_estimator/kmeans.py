@@ -8,10 +8,19 @@ from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 
+from kmeans_fast._backends.cpu.limits.prices import (
+    labelled_centres,
+    priced_borders,
+    priced_centres,
+    priced_inertia,
+    priced_labels,
+    require_in_memory,
+)
 from kmeans_fast._backends.cpu.nearest import nearest_centres
 from kmeans_fast._backends.cpu.rows import Rows
 from kmeans_fast._columns.description import Encoded
 from kmeans_fast._core import checks, errors
+from kmeans_fast._core.limits import refuse_limits
 from kmeans_fast._core.metrics import Scaling
 from kmeans_fast._core.progress import Progress
 from kmeans_fast._core.seam import Options, Prepared, Source
@@ -59,6 +68,9 @@ class KMeans(Tables):
         "auto" minimises the metric's own cost. "mean" takes the arithmetic mean under any metric.
     trim : float, default=0
         The share of the weight, farthest first, to leave out of the centres and the inertia.
+    size_min, size_max : number or array of shape (n_clusters,), optional
+        The least and the most rows that a cluster may have, or with `sample_weight` its least and
+        greatest total weight. They always hold in `labels_`.
     standardize : bool, default=False
         Whether distances see each column with mean 0 and variance 1. Centres keep X's units.
     columns : list of str, optional
@@ -97,6 +109,8 @@ class KMeans(Tables):
         "euclidean", 1 for "manhattan"), or 1 - cosine.
     cutoff_ : float
         Rows farther than this from every centre get the label -1. Infinite without `trim`.
+    center_prices_ : ndarray of shape (n_clusters,)
+        Only under size limits: a row takes the centre where its cost plus this price is least.
     cluster_sizes_, cluster_weights_ : ndarray of shape (n_clusters,)
         The rows in each cluster, and their total weight.
     overall_mean_ : ndarray of shape (n_features,)
@@ -129,6 +143,7 @@ class KMeans(Tables):
     labels_: Any
     inertia_: float
     cutoff_: float
+    center_prices_: np.ndarray
     cluster_sizes_: np.ndarray
     cluster_weights_: np.ndarray
     overall_mean_: np.ndarray
@@ -152,8 +167,11 @@ class KMeans(Tables):
         low, high = centres[:-1, 0].astype(np.float64), centres[1:, 0].astype(np.float64)
         if centres.shape[1] != 1 or self.metric == "cosine" or (high < low).any():
             raise AttributeError("breaks_ needs one column, and centres that go from low to high.")
+        halfway = low / 2 + high / 2
+        if (prices := self._prices()) is not None:
+            halfway = priced_borders(low, high, np.diff(prices), self._measure()[1].metric)
         # A centre that repeats the one before it takes no rows.
-        halfway = np.where(low < high, low / 2 + high / 2, np.inf)
+        halfway = np.where(low < high, halfway, np.inf)
         breaks = np.minimum.accumulate(halfway[::-1])[::-1]
         return description.in_input_units(breaks[:, None])[:, 0] if description else breaks
 
@@ -183,6 +201,8 @@ class KMeans(Tables):
 
         `labels_` and `inertia_` are then the batch's. Sizes and weights count all the batches.
         """
+        if self._plan().limits or hasattr(self, "center_prices_"):
+            refuse_limits("partial_fit")
         # Centres from `from_centers` come without sizes, and without the scaling.
         if not hasattr(self, "cluster_sizes_" if self.standardize else "cluster_centers_"):
             return self.fit(X, sample_weight=sample_weight)
@@ -196,9 +216,14 @@ class KMeans(Tables):
         return self
 
     def predict(self, X: Any) -> Any:
-        """Return each row's nearest centre, or -1 for a row beyond `cutoff_`."""
-        cutoff = getattr(self, "cutoff_", math.inf)
-        rows, labels = self._map_rows(X, lambda rows, k: LABEL, Rows.labels, cutoff)
+        """Return each row's nearest centre, or -1 for a row beyond `cutoff_`.
+
+        With `center_prices_`, a row takes the centre where its cost plus the price is least.
+        """
+        task: tuple[Any, Any] = Rows.labels, getattr(self, "cutoff_", math.inf)
+        if (prices := self._prices()) is not None:
+            task = priced_labels, prices
+        rows, labels = self._map_rows(X, lambda rows, k: LABEL, *task)
         return rows.handed_over(labels)
 
     def transform(self, X: Any) -> Any:
@@ -208,18 +233,12 @@ class KMeans(Tables):
     def nearest(self, X: Any, n: int = 1) -> tuple[Any, Any]:
         """Return the indices of each row's n nearest centres, and their distances, nearest first.
 
-        Both have shape (n_samples, n). The cut-off of `trim` plays no part.
+        Both have shape (n_samples, n). Prices and the cut-off of `trim` play no part.
         """
         n = checks.integer("n", n)
         if n > (k := len(self._centres())):
             checks.refuse("n", n, f"at most the number of clusters, {k}")
-
-        def entry(rows: Source, k: int) -> np.ndarray:
-            fields = [("indices", np.int32, (n,)), ("distances", rows.dtype, (n,))]
-            return np.empty((), np.dtype(fields, align=True))
-
-        rows, found = self._map_rows(X, entry, nearest_centres, n)
-        return rows.handed_over(found["indices"]), rows.handed_over(found["distances"])
+        return self._ranked(X, n, nearest_centres, n)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return minus the inertia of X, so that higher is better. `trim` applies to X afresh."""
@@ -227,7 +246,7 @@ class KMeans(Tables):
         if rows.options.trim:
             rows.require_supported()
         with locating_bad_values(rows.array, table.source, rows.options.fill is not None):
-            return -require_finite(sum(rows.gather(_inertia, centres)))
+            return -require_finite(sum(rows.gather(_inertia, centres, self._prices())))
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         """Fit, and return `labels_`."""
@@ -320,6 +339,8 @@ class KMeans(Tables):
         self, table: Encoded, rows: Source, plan: Plan, on_empty: Callable[[int], object]
     ) -> None:
         """If some clusters end up empty, `on_empty` is told how many are not."""
+        if plan.limits:
+            require_in_memory(rows)
         rng = checks.generator(self.random_state)
         earlier = self.init if isinstance(self.init, KMeans) else None
         if earlier:
@@ -377,6 +398,15 @@ class KMeans(Tables):
         unchanged = np.array_equal(self.columns_.in_input_units(exact), centres)
         return exact if unchanged else with_logs(centres, self.columns_)
 
+    def _prices(self) -> np.ndarray | None:
+        """Returns the centres' prices, unless there are none or they are all the same."""
+        if not hasattr(self, "center_prices_"):
+            return None
+        prices = np.asarray(self.center_prices_, np.float64)
+        if prices.shape != (len(self._centres()),) or not np.isfinite(prices).all():
+            raise ValueError("center_prices_ must hold one finite number for each centre")
+        return prices if np.ptp(prices) else None
+
     def _scaling(self) -> Scaling | None:
         return Scaling(self.mean_, self.scale_) if hasattr(self, "scale_") else None
 
@@ -413,6 +443,23 @@ class KMeans(Tables):
         with locating_bad_values(rows.array, table.source, rows.options.fill is not None, centres):
             return rows, rows.map_rows(like(rows, len(centres)), task, centres, *args)
 
+    def _ranked(self, X: Any, n: int, task: Callable[..., Any], *args: Any) -> tuple[Any, Any]:
+        """Runs a task that gives n indices of centres and n distances for each row."""
+
+        def entry(rows: Source, k: int) -> np.ndarray:
+            fields = [("indices", np.int32, (n,)), ("distances", rows.dtype, (n,))]
+            return np.empty((), np.dtype(fields, align=True))
+
+        rows, found = self._map_rows(X, entry, task, *args)
+        return rows.handed_over(found["indices"]), rows.handed_over(found["distances"])
+
+    def _own_centres(self, X: Any, labels: np.ndarray | None = None) -> tuple[Any, Any]:
+        """Acts like `nearest`, but follows the prices, or any `labels` of rows in memory."""
+        if labels is not None:
+            return self._ranked(X, 1, labelled_centres, labels)
+        prices = self._prices()
+        return self.nearest(X) if prices is None else self._ranked(X, 1, priced_centres, prices)
+
     def _check_columns(self, X: Any, width: int) -> None:
         """X is None if its columns have been found by name."""
         if X is not None:
@@ -435,6 +482,7 @@ class KMeans(Tables):
             cluster_centers_=centres.copy(),  # Those from a GPU are in pinned memory.
             labels_=report.labels,
             cutoff_=report.cutoff,
+            center_prices_=report.prices,
             inertia_=inertia,
             cluster_sizes_=report.sizes,
             cluster_weights_=report.weights,
@@ -475,7 +523,9 @@ def _transform(rows: Rows, centres: np.ndarray) -> np.ndarray:
     return rows.transform(centres)
 
 
-def _inertia(rows: Rows, centres: np.ndarray) -> float:
+def _inertia(rows: Rows, centres: np.ndarray, prices: np.ndarray | None) -> float:
+    if prices is not None:
+        return priced_inertia(rows, centres, prices)
     return rows.prepared("cost").partition(centres, costs=True).inertia()
 
 

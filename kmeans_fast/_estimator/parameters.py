@@ -13,6 +13,7 @@ import numpy as np
 from kmeans_fast._backends.sources import open_rows
 from kmeans_fast._columns.choices import Choices, checked_choices
 from kmeans_fast._core import checks
+from kmeans_fast._core.limits import SizeLimits, refuse_limits, size_limits
 from kmeans_fast._core.metrics import metric_named
 from kmeans_fast._core.seam import Options, Source
 from kmeans_fast._fit.restarts import Plan
@@ -34,6 +35,8 @@ class Parameters:
     p: float | None = None
     center: str = "auto"
     trim: float = 0.0
+    size_min: Any = None
+    size_max: Any = None
     standardize: bool = False
     columns: Sequence[str] | None = None
     categorical: Sequence[str] | str | None = None
@@ -133,13 +136,20 @@ class Parameters:
             checks.refuse("checkpoint", self.checkpoint, "None or a path")
         checks.flag("standardize", self.standardize)
         return Plan(
-            checks.integer("n_clusters", self.n_clusters),
+            k := checks.integer("n_clusters", self.n_clusters),
             init,
             restarts,
             checks.integer("max_iter", self.max_iter),
             None if checks.is_auto(tol) else checks.real("tol", tol, 0, alternative='"auto" or '),
             checks.choice("effort", self.effort, "auto", "low", "high"),
+            self._limits(k),
         )
+
+    def _limits(self, k: int) -> SizeLimits | None:
+        limits = size_limits(self.size_min, self.size_max, k)
+        if limits and (self.trim or self.checkpoint is not None):
+            refuse_limits("trim" if self.trim else "checkpoint")
+        return limits
 
     def _options(self) -> Options:
         return Options(
@@ -168,6 +178,9 @@ class Parameters:
             params["init"] = "auto" if callable(init) else as_centres(init, "init")
         if not checks.is_integer(self.random_state):
             params["random_state"] = None
+        for name in ("size_min", "size_max"):  # JSON has no infinity.
+            if params[name] is not None:
+                params[name] = np.nan_to_num(params[name]).tolist()
         for name in ("columns", "categorical", "log", "na"):
             if isinstance(params[name], Iterable) and not isinstance(params[name], str):
                 params[name] = list(params[name])

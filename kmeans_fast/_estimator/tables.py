@@ -150,4 +150,5 @@ def recipe_of_model(model: Any, columns: Sequence[str] | None = None) -> Recipe:
             checks.refuse("columns", columns, f"{len(description.columns)} names, one a column")
         renamed = zip(description.columns, names, strict=True)
         description = description.with_columns(c._replace(name=name) for c, name in renamed)
-    return recipe_of(description, options.fill, options.metric, centres, model.cutoff_)
+    prices = model._prices()
+    return recipe_of(description, options.fill, options.metric, centres, model.cutoff_, prices)

@@ -15,7 +15,7 @@ ADDED = ("cluster", "distance")
 
 def _nearest_rows(model: Any, X: Any, n: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Returns the numbers of the typical rows, with their clusters and distances."""
-    labels, distances = (as_numbers(found, "X")[:, 0] for found in model.nearest(X))
+    labels, distances = (as_numbers(found, "X")[:, 0] for found in model._own_centres(X))
     # The n nearest among some of a cluster's rows rule out most of the others, and spare the sort.
     limits = np.full(len(model.cluster_centers_), model.cutoff_)
     rows = np.arange(0, len(labels), 64)

@@ -163,7 +163,10 @@ def to_onnx(recipe: Recipe) -> ModelProto:
         undirected = graph.Equal(lengths, 0.0)
         X = graph.Div(X, graph.Where(undirected, 1.0, lengths))
     costs = _costs(graph, recipe, X, prefix)
-    nearest = graph.ArgMin(costs, axis=0)
+    priced = costs
+    if recipe.prices is not None:
+        priced = graph.Add(costs, recipe.prices[:, None] / metric.cost(1.0))
+    nearest = graph.ArgMin(priced, axis=0)
     cost = graph.Squeeze(graph.GatherElements(costs, nearest, axis=0), [0])
     cluster = graph.Squeeze(nearest, [0])
     distance = graph.Div(cost, 2.0) if metric.cosine else graph.Pow(cost, 1 / metric.p)

@@ -21,6 +21,7 @@ class Recipe(NamedTuple):
     metric: Metric  # This holds the scaling too.
     centres: np.ndarray  # They are float64 and scaled, and under the cosine they have length 1.
     cutoff: float
+    prices: np.ndarray | None  # A row takes the centre with the least cost plus price.
     single: bool  # If so, the model was fitted on float32.
 
 
@@ -30,6 +31,7 @@ def recipe_of(
     metric: Metric,
     centres: np.ndarray,
     cutoff: float,
+    prices: np.ndarray | None,
 ) -> Recipe:
     measured = centres.astype(np.float64)
     if metric.scaling:
@@ -37,4 +39,4 @@ def recipe_of(
     if metric.cosine:
         measured /= np.linalg.norm(measured, axis=1, keepdims=True)
     single = centres.dtype == np.float32
-    return Recipe(description, fill, metric, measured, cutoff * (1 + CUTOFF_SLACK), single)
+    return Recipe(description, fill, metric, measured, cutoff * (1 + CUTOFF_SLACK), prices, single)

@@ -7,9 +7,10 @@ No text of the user's is ever parsed as SQL.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
 from sqlglot import exp
 
 from kmeans_fast._columns.description import MISSING, MISSING_CATEGORIES, Column
@@ -219,14 +220,24 @@ def _with_a_column_for_each_centre(query: Query, table: Any) -> tuple[Any, list[
     """Returns a source and the columns to select from it. Column stores run this form fastest."""
     centres = query.recipe.centres
     costs = {f"cost{i}": query.cost(list(map(_number, centre))) for i, centre in enumerate(centres)}
-    first, *others = map(_working, costs)
-    least = exp.Least(this=first, expressions=others, ignore_nulls=False) if others else first
-    steps = [*query.preparation(), costs, {"cost": least}]
+    steps, compared, least = [*query.preparation(), costs], costs, "cost"
+    if (prices := query.recipe.prices) is not None:
+        compared = {f"priced{i}": _working(c) + _number(prices[i]) for i, c in enumerate(costs)}
+        steps, least = [*steps, compared], "priced"
+    first, *others = map(_working, compared)
+    steps.append(
+        {least: exp.Least(this=first, expressions=others, ignore_nulls=False) if others else first}
+    )
+
+    def at_the_least(values: Iterable[Any]) -> Any:
+        wins = (_working(name).eq(_working(least)) for name in compared)
+        return _case(*zip(wins, values, strict=True))
+
+    if prices is not None:
+        steps.append({"cost": at_the_least(map(_working, costs))})
     for number, step in enumerate(steps):
         table = _select([exp.Star(), *_aliased(step)], table).subquery(f"s{number}", copy=False)
-    index = _case(
-        *((_working(c).eq(_working("cost")), exp.Literal.number(i)) for i, c in enumerate(costs))
-    )
+    index = at_the_least(map(exp.Literal.number, range(query.k)))
     own = exp.Star(except_=[_working(name) for step in steps for name in step])
     return table, [own, *query.results(index)]
 
@@ -242,7 +253,11 @@ def _with_a_table_of_centres(query: Query, table: Any) -> tuple[Any, list[Any]]:
     costs = _select(_aliased({"cost": query.cost(list(map(_working, names)))}), row)
     kept = map(_working, ["index", "length"] if query.metric.cosine else ["index"])
     costs = costs.select(*kept, copy=False).join("kf_centres", join_type="cross", copy=False)
-    nearest = costs.order_by("kf_cost", "kf_index", copy=False).limit(1, copy=False)
+    order = _working("cost")
+    if query.recipe.prices is not None:
+        costs = costs.select(_working("price"), copy=False).subquery("costs", copy=False)
+        costs, order = _select([exp.Star()], costs), order + _working("price")
+    nearest = costs.order_by(order, "kf_index", copy=False).limit(1, copy=False)
     results = [
         _select([result], nearest.subquery("nearest")).subquery(copy=False)
         for result in query.results(_working("index"))
@@ -251,9 +266,11 @@ def _with_a_table_of_centres(query: Query, table: Any) -> tuple[Any, list[Any]]:
 
 
 def _centres(recipe: Recipe) -> Any:
-    rows = [[exp.Literal.number(i), *map(_number, c)] for i, c in enumerate(recipe.centres)]
+    names, lines = ["index", *(f"c{j}" for j in range(recipe.centres.shape[1]))], recipe.centres
+    if recipe.prices is not None:
+        names, lines = [*names, "price"], np.column_stack([lines, recipe.prices])
+    rows = [[exp.Literal.number(i), *map(_number, line)] for i, line in enumerate(lines)]
     rows[0][1:] = map(_double, rows[0][1:])  # The first row sets the type of each column.
-    names = ["index", *(f"c{j}" for j in range(recipe.centres.shape[1]))]
     alias = exp.TableAlias(
         this=exp.to_identifier("kf_centres"), columns=[exp.to_identifier(f"kf_{n}") for n in names]
     )

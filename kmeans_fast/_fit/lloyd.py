@@ -113,11 +113,12 @@ class TotalShift:
 class ShiftWithinSpread:
     """Compares each centre's shift with its own cluster's spread, so outliers affect only theirs.
 
-    Spreads take a full pass, so they are measured only when the last ones suggest stopping.
+    Spreads take a full pass, so they are measured only when the last ones suggest stopping. If
+    `floored`, no spread counts as less than the median one.
     """
 
-    def __init__(self, tolerance: float) -> None:
-        self.tolerance = tolerance
+    def __init__(self, tolerance: float, floored: bool = False) -> None:
+        self.tolerance, self.floored = tolerance, floored
         self.memory: np.ndarray | None = None  # It holds the last measured spreads and weights.
 
     def __call__(self, partition: Partition, before: np.ndarray, shifts: np.ndarray) -> bool:
@@ -126,5 +127,7 @@ class ShiftWithinSpread:
             return False
         with np.errstate(all="ignore"):
             spreads = (partition.costs() / weights) ** (2 / partition.rows.metric.p)
+        if self.floored:
+            spreads = np.fmax(spreads, np.sort(spreads[weights > 0])[(weights > 0).sum() // 2])
         self.memory = np.array([spreads, weights])
         return share(shifts, weights, self.memory) <= self.tolerance

@@ -12,11 +12,13 @@ import numpy as np
 from kmeans_fast._backends.moments import column_moments
 from kmeans_fast._columns.description import Description
 from kmeans_fast._core.checks import is_auto
+from kmeans_fast._core.limits import SizeLimits
 from kmeans_fast._core.metrics import Scaling
 from kmeans_fast._core.progress import Progress
 from kmeans_fast._core.seam import Partition, Prepared, Report, Source
 from kmeans_fast._fit.start.classical import require_directions, require_enough_rows
 from kmeans_fast._fit.start.growth import least_gain
+from kmeans_fast._fit.start.limited import LimitedStart, limited_tolerance
 from kmeans_fast._fit.start.named import start
 
 from .lloyd import Outcome, ShiftWithinSpread, Step, Tolerance, TotalShift, lloyd
@@ -36,6 +38,7 @@ class Plan(NamedTuple):
     max_iter: int
     tol: float | None  # None stands for "auto".
     effort: str = "auto"
+    limits: SizeLimits | None = None
 
 
 class Best(NamedTuple):
@@ -95,7 +98,9 @@ def best_fit(
 
     settled = tolerance(rows, plan)
     gain = least_gain(rows, plan.k, plan.effort) if plan.tol is None and is_auto(plan.init) else 0
+    begin = LimitedStart(rows, plan.limits) if plan.limits else start
     best = resumed.best if resumed else None
+    remake: Callable[[], Partition] | None = partial(rows.partition, best.centres) if best else None
     for restart in range(resumed.restart if resumed else 0, plan.restarts):
         name = f"restart {restart + 1}/{plan.restarts}, " if plan.restarts > 1 else ""
         partition = None  # The last restart's bounds must go before this one's are made.
@@ -103,7 +108,7 @@ def best_fit(
             partition, settled.memory = rows.partition(resumed.step.before), resumed.memory
         else:
             progress.begin(name + "seeding", plan.k)
-            partition = start(rows, plan.k, plan.init, plan.effort, rng, progress)
+            partition = begin(rows, plan.k, plan.init, plan.effort, rng, progress)
             settled.memory = None
         progress.begin(name + "iterating", plan.max_iter)
         step, resumed = resumed.step if resumed else None, None
@@ -111,12 +116,13 @@ def best_fit(
         inertia = partition.inertia()
         progress.end(f"{outcome.stop_reason}, inertia {inertia:.6g}")
         if best is None or inertia < best.inertia:
-            best = Best(partition.centres, inertia, outcome)
+            best, remake = Best(partition.centres, inertia, outcome), partition.kept()
     assert best is not None
+    assert remake is not None
     require_finite(best.inertia)
     if partition is None or partition.centres is not best.centres:
         partition = None
-        partition = rows.partition(best.centres)
+        partition = remake()
     return best, partition
 
 
@@ -133,6 +139,8 @@ def result_of(best: Best, partition: Partition, mean: np.ndarray | None = None) 
 def tolerance(rows: Source, plan: Plan) -> Tolerance:
     if plan.tol is not None:
         return TotalShift(rows, plan.tol)
+    if plan.limits and is_auto(plan.init):
+        return limited_tolerance(rows.n)
     return ShiftWithinSpread(TOLERANCE_BY_EFFORT[plan.effort] if is_auto(plan.init) else TOLERANCE)
 
 

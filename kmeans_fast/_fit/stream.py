@@ -65,7 +65,7 @@ def after_batch(batch: Rows, centres: np.ndarray, fitted: dict[str, Any]) -> dic
     partition = learn(batch, Stream(start, sizes, weights, state[0], state[1], steps, cost))
     inertia, mean = require_finite(partition.inertia()), partition.overall_mean()
     mean = column_moments(batch).mean if mean is None else mean
-    labels, new_sizes, new_weights, cutoff = partition.report()
+    labels, new_sizes, new_weights, cutoff, _ = partition.report()
     seen, before = new_weights.sum(), fitted.get("overall_mean_", mean)
     if trim and fitted["cutoff_"] < math.inf:
         cutoff += (fitted["cutoff_"] - cutoff) * past / (past + (1 + FORGETTING) * seen)

@@ -24,6 +24,7 @@ Model = TypeVar("Model")
 # of dtype, and a least value.
 ARRAYS: dict[str, tuple[str, str, float]] = {
     "cluster_centers": ("kd", "f", -math.inf),
+    "center_prices": ("k", "f", -math.inf),
     "cluster_sizes": ("k", "i", 0),
     "cluster_weights": ("k", "f", 0),
     "overall_mean": ("d", "f", -math.inf),
@@ -34,6 +35,8 @@ ARRAYS: dict[str, tuple[str, str, float]] = {
     "reseeded": ("k", "b", 0),
     "stream_state": ("2k", "f", 0),
     "log_centers": ("kd", "f", -math.inf),
+    "sphere_centers": ("k3", "f", -2),
+    "sphere_mean": ("3", "f", -2),
     "category_shares": ("kd", "f", 0),
 }
 SCALARS: dict[str, type] = {
@@ -74,11 +77,12 @@ def packed(params: dict[str, Any], fitted: dict[str, Any]) -> tuple[dict[str, An
 
 def _least_version(fitted: dict[str, Any]) -> int:
     """A file has format 1 if a reader of that format would predict the same from it."""
-    return 1 if "columns_" not in fitted or fitted["columns_"].plain else 2
+    plain = "columns_" not in fitted or fitted["columns_"].plain
+    return 1 if plain and not {"center_prices_", "sphere_centers_"} & fitted.keys() else 2
 
 
 def shape_of(name: str, k: int, d: int) -> tuple[int, ...]:
-    return tuple({"k": k, "d": d, "2": 2}[axis] for axis in ARRAYS[name][0])
+    return tuple({"k": k, "d": d, "2": 2, "3": 3}[axis] for axis in ARRAYS[name][0])
 
 
 def _require_valid(arrays: dict[str, np.ndarray]) -> None:

@@ -14,6 +14,7 @@ from kmeans_fast import _kernels
 from kmeans_fast._core.seam import NO_ROWS, Partition, Ranked, Report
 
 from . import medians, planning
+from .paths import Path
 
 if TYPE_CHECKING:
     from .prepared import PreparedRows
@@ -101,7 +102,12 @@ class CpuPartition(LocalPartition):
     """See `PreparedRows.partition`. A path assigns the rows, and a ledger keeps their sums."""
 
     def __init__(
-        self, rows: PreparedRows, centres: np.ndarray, labels: Any = None, costs: bool = False
+        self,
+        rows: PreparedRows,
+        centres: np.ndarray,
+        labels: Any = None,
+        costs: bool = False,
+        path: Path | None = None,
     ) -> None:
         super().__init__(rows, centres)
         self.loaded, self._with_costs = rows.load(centres), costs
@@ -115,7 +121,8 @@ class CpuPartition(LocalPartition):
         if apart:
             summand = rows.summand_of(rows.array, rows.weights)
             self._summed = _kernels.Ledger(summand, self.k, rows.binning, None, shared)
-        self.path = planning.choose_path(planning.shape_of(rows, self.k), rows.caches.precision)
+        path = path or planning.choose_path(planning.shape_of(rows, self.k), rows.caches.precision)
+        self.path = path
         self.path.attach(rows, self.loaded, self._assigned)
         self._assign()
 

@@ -1,0 +1,1 @@
+"""Keeps the clusters of rows in memory within limits on their sizes."""

@@ -27,6 +27,8 @@ BATCH = 512
 # A part with more work than this gets all the threads. It would take one thread about a second,
 # and only the calling thread notices Ctrl-C.
 MOST_WORK_FOR_A_THREAD = 2**31
+# A part with less work than this spends its time in Python, where threads only wait for each other.
+LEAST_WORK_FOR_A_THREAD = 2**19
 # A warning names at most this many parts.
 NAMED_PARTS = 5
 
@@ -173,7 +175,8 @@ class Job:
         """Parts that would hold up the rest, or overrun `max_memory` together, go one at a time."""
         shared, left = [], sum(map(Part.work, parts))
         for part in parts:
-            alone = part.work() > min(left / self.threads, MOST_WORK_FOR_A_THREAD)
+            most = min(left / self.threads, MOST_WORK_FOR_A_THREAD)
+            alone = not LEAST_WORK_FOR_A_THREAD <= part.work() <= most
             in_memory = type(part.rows) is Rows and self.template.max_memory is None
             if alone or not in_memory or self.threads == 1:
                 self._fit_one(part)

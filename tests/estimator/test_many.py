@@ -10,9 +10,15 @@ import scipy.sparse
 
 import kmeans_fast as kf
 import reference
+from kmeans_fast._estimator import many
 
 PARTS = [reference.blobs(n, 3, 4, seed=n) for n in (40, 300, 7, 120, 64, 200)]
 WEIGHTS = [np.random.default_rng(0).random(len(X)) for X in PARTS]
+
+
+@pytest.fixture(autouse=True)
+def _threads_for_any_part(monkeypatch):
+    monkeypatch.setattr(many, "LEAST_WORK_FOR_A_THREAD", 0)
 
 
 def assert_fitted_alone(model, X, weights=None):

@@ -93,3 +93,11 @@ def test_offsets_and_extreme_values_hide_no_cluster(case):
     for seed in range(12):
         model = kf.KMeans(10, metric=metric, random_state=seed).fit(rows, sample_weight=weights)
         assert sorted(model.cluster_sizes_) == expected
+
+
+def test_clusters_too_fine_for_floats_are_still_found(isa):
+    """The search begins on a sheet of floats, and must give that up once the far groups part."""
+    fine = reference.blobs(120, 2, 3, spread=0.01)
+    X = np.vstack([fine, fine + 1e9])
+    expected = 2 * kf.KMeans(3, random_state=0).fit(fine).inertia_
+    assert kf.KMeans(6, random_state=0).fit(X).inertia_ == pytest.approx(expected, rel=1e-3)

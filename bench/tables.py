@@ -10,7 +10,9 @@ import numpy as np
 from .batch import measure
 from .workloads import CACHE, gaussian_blobs
 
-MIXED_ROWS, MIXED_K = 10**7, 20
+MIXED_ROWS = 10**7
+# With few clusters, most of the time goes on reading and writing.
+MIXED_JOBS = [("parquet", 100), ("parquet", 12), ("csv", 12)]
 VECTOR_ROWS, VECTOR_WIDTH, VECTOR_K = 10**6, 256, 100
 CATEGORIES = {
     "plan": ["free", "basic", "team", "enterprise"],
@@ -23,7 +25,7 @@ from sklearn.compose import ColumnTransformer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
-source, output = sys.argv[1:]
+source, output, k = sys.argv[1:]
 frame = pd.read_csv(source, engine="pyarrow") if source.endswith("csv") else pd.read_parquet(source)
 scaled = lambda *first: make_pipeline(*first, SimpleImputer(), StandardScaler())
 X = ColumnTransformer([
@@ -31,7 +33,7 @@ X = ColumnTransformer([
     ("logs", scaled(FunctionTransformer(np.log1p)), ["spend", "balance"]),
     ("categories", OneHotEncoder(handle_unknown="ignore"), {[*CATEGORIES, "member"]}),
 ]).fit_transform(frame)
-model = KMeans({MIXED_K}, random_state=0, copy_x=False).fit(X)
+model = KMeans(int(k), random_state=0, copy_x=False).fit(X)
 frame["cluster"] = labels = model.labels_
 frame["distance"] = np.concatenate([
     np.linalg.norm(X[i : i + 10**5] - model.cluster_centers_[labels[i : i + 10**5]], axis=1)
@@ -110,12 +112,12 @@ def run(with_peer: bool) -> None:
     prepared = ["--standardize", "--categorical", "auto", "--log", "auto", "--missing", "mean"]
     with tempfile.TemporaryDirectory(dir=CACHE) as folder:
         output = Path(folder) / "out.parquet"
-        for suffix in ("parquet", "csv"):
+        for suffix, k in MIXED_JOBS:
             source = cached(mixed_table(MIXED_ROWS, suffix))
-            ours, peak, outcome = measure(*fit, str(MIXED_K), *prepared, source, "-o", output)
-            print(f"{MIXED_ROWS:,} mixed rows of {suffix}: {ours:.1f} s, {peak:.0f} MB, {outcome}")
+            ours, peak, outcome = measure(*fit, str(k), *prepared, source, "-o", output)
+            print(f"{MIXED_ROWS:,} rows, {suffix}, k={k}: {ours:.1f} s, {peak:.0f} MB, {outcome}")
             if with_peer:
-                theirs, their_peak, outcome = measure("-c", PIPELINE, source, output)
+                theirs, their_peak, outcome = measure("-c", PIPELINE, source, output, str(k))
                 print(
                     f"  pandas + ColumnTransformer {theirs:.1f} s ({theirs / ours:.1f}x), "
                     f"{their_peak:.0f} MB ({their_peak / peak:.1f}x), {outcome}",

@@ -71,7 +71,8 @@ def _judge_text(head: Head, j: int, choices: Choices) -> Verdict:
         verdict = _judge_numbers(head, j, np.array([float(t) for t in texts if t.isdecimal()]))
     if verdict.why_not is None and all(map(str.isdecimal, texts)):
         padded = any(text[0] == "0" and len(text) >= PADDED_DIGITS for text in texts)
-        if padded or head.typed:
+        # A file may hold every column as text, as the command's own Parquet output does.
+        if padded or not choices.command:
             return Verdict("number", "digits kept as text", _are_few(texts))
     return verdict
 

@@ -63,7 +63,7 @@ def with_categories(
     description: Description,
     batches: Iterable[Sequence[set[str]]],
     choices: Choices,
-    typed: bool = False,
+    typed: bool,
 ) -> Description:
     """Each batch has `categories_in` each categorical column.
 

@@ -146,6 +146,13 @@ def test_na_in_a_text_file_can_be_a_category(run):
     assert len(run("predict m.npz", name).splitlines()) == N + 1
 
 
+@pytest.mark.parametrize("missing", ["mean", "drop"])
+def test_a_row_of_totals_needs_no_category(run, missing):
+    frame = segments(plan=["x", "y"] * 150)
+    saved(pd.concat([frame, frame[["a", "b"]].sum().to_frame().T]))
+    assert "rows: 300\n" in run("fit t.csv -k 3 --categorical auto --missing", missing)
+
+
 def test_true_and_false_are_numbers_when_named(run):
     name = write("x,on\n1.5,True\n2.5,FALSE\n3.5,true\n4.5,True\n")
     assert "left out: on (true or false)" in run("fit -k 1", name)
@@ -180,7 +187,7 @@ def test_workbooks(run):
     book, frame = openpyxl.Workbook(), segments(c=[1.234, 5] * 150, when=pd.Timestamp("2026-01-02"))
     for row in [["Customers"], [], list(frame), *frame.itertuples(index=False)]:
         book.active.append(list(row))
-    book.create_sheet("Empty", 0)
+    book.create_sheet("Cover", 0).append(["Exported in", 2026])
     other = book.create_sheet("Next year")
     for row in (["x"], [1.5], [2.5], ["oops"]):
         other.append(row)
@@ -192,7 +199,7 @@ def test_workbooks(run):
         assert "sheet 'Next year', row 4, column 'x'" in run(
             "fit t.xlsx -k 1 --sheet", [sheet], status=1
         )
-    assert "has: Empty, Sheet, Next year" in run("fit t.xlsx -k 1 --sheet x", status=2)
+    assert "has: Cover, Sheet, Next year" in run("fit t.xlsx -k 1 --sheet x", status=2)
     assert "needs a workbook" in run("fit data.csv -k 1 --sheet x", status=2)
 
 

@@ -152,18 +152,13 @@ def choose_columns(table: Table, args: Namespace, model: Any = None) -> Selectio
         reasons[by] = "the groups"
     named = _named_columns(names, args, fitted.names if fitted else [])
     if named is None:
-        reasons = {
-            j: "the index" for j in everything if table.names[j] in table.index_names
-        } | reasons
+        index = [j for j in everything if table.names[j] in table.index_names]
+        reasons = dict.fromkeys(index, "the index") | reasons
     used = [j for j in named or everything if j not in reasons or (named and not args.columns)]
     if named or isinstance(table, ArrayTable):
         choices = choices._replace(columns=tuple(name_of(table, j) for j in used))
     if not (fitted and named):
-        given = table.names if table.has_header else [None] * len(table.names)
-        head = Head(
-            table.name, [name_of(table, j) for j in everything], table.head, given, table.typed
-        )
-        description, used, judged = describe(head, used, choices)
+        description, used, judged = describe(_head(table), used, choices)
         reasons |= judged
     chosen = set(used)
     left_out = [
@@ -188,6 +183,12 @@ def choose_columns(table: Table, args: Namespace, model: Any = None) -> Selectio
     return Selection(used, weights, left_out, choices, encoder, weigher, by)
 
 
+def _head(table: Table) -> Head:
+    names = [name_of(table, j) for j in range(len(table.names))]
+    given = table.names if table.has_header else [None] * len(names)
+    return Head(table.name, names, table.head, given, table.typed)
+
+
 def _as_fitted(table: Table, used: list[int], fitted: Description) -> Description:
     """Returns a model's description with the table's names, if the table has any."""
     if len(used) != len(fitted.columns):
@@ -204,15 +205,19 @@ def _wrong_width(table: Table, needed: int, given: int) -> DataError:
     )
 
 
+def category_places(used: list[int], description: Description) -> list[int]:
+    return [j for j, c in zip(used, description.columns, strict=True) if c.kind == "category"]
+
+
 def _with_categories(
     table: Table, used: list[int], description: Description, choices: Choices
 ) -> Description:
     """The width of the matrix depends on every category, so these columns are read beforehand."""
-    places = [j for j, c in zip(used, description.columns, strict=True) if c.kind == "category"]
-    if not places:
+    if not (places := category_places(used, description)):
         return description
-    found = overlapped(lambda batch: list(map(categories_in, batch.columns)), table.batches(places))
-    return with_categories(description, found, choices)
+    batches = table.coded_batches(places, places)
+    found = overlapped(lambda batch: list(map(categories_in, batch.columns)), batches)
+    return with_categories(description, found, choices, table.typed)
 
 
 def _require_usable(

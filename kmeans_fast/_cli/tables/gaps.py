@@ -23,14 +23,16 @@ class Gaps:
     def add(self, X: np.ndarray, weights: np.ndarray | None) -> np.ndarray | None:
         """Takes a batch's numbers, and returns its mask of incomplete rows if it has any."""
         self.rows += len(X)
-        missing = np.isnan(X)
-        if not missing.any() and (weights is None or not np.isnan(weights).any()):
+        # The rows' sums rule out most of them quickly.
+        lacking = np.isnan(np.einsum("ij->i", X) + (0 if weights is None else weights))
+        if not len(rows := np.flatnonzero(lacking)):
             return None
+        missing = np.isnan(X[rows])
         if len(self._starts) < X.shape[1]:
             missing = np.logical_or.reduceat(missing, self._starts, axis=1)
         if weights is not None:
-            missing = np.column_stack([missing, np.isnan(weights)])
-        lacking = np.asarray(missing.any(axis=1))
+            missing = np.column_stack([missing, np.isnan(weights[rows])])
+        lacking[rows] = missing.any(axis=1)
         self._counts += missing.sum(axis=0)
         self.incomplete += int(lacking.sum())
         return lacking

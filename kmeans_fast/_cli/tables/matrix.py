@@ -16,7 +16,7 @@ from kmeans_fast._columns.spool import Spool
 from kmeans_fast._core.seam import Options
 
 from .array import ArrayTable
-from .columns import Selection, name_of
+from .columns import Selection, category_places, name_of
 from .gaps import Gaps
 from .table import Batch, Columns, Table, overlapped
 from .text import TextTable
@@ -56,26 +56,25 @@ def _read(table: Table, selection: Selection, missing: str | None, cap: int | No
         batch = batch._replace(columns=batch.columns[: len(selection.read)])
         X, w = numbers_in(selection, batch, missing in ("drop", "mean"))
         if w is not None and (bad := w < 0 if missing == "drop" else ~(w >= 0)).any():
-            name, problem = (
-                name_of(table, selection.read[-1]),
-                "a weight must be given, and not negative",
-            )
+            name = name_of(table, selection.read[-1])
+            problem = "a weight must be given, and not negative"
             raise _bad_cell(batch, BadCell(int(bad.argmax()), name, problem))
         return (X, w), keys
 
     def keep(converted: tuple[Numbers, Columns]) -> None:
         (X, w), keys = converted
-        if footer:
-            footer.add(X)
         lacking = gaps.add(X, w) if missing in ("drop", "mean") else None
         kept = ~lacking if missing == "drop" and lacking is not None else slice(None)
         rows.append(X[kept])
+        if footer:
+            footer.add(X, isinstance(kept, slice) or kept[-1])
         if w is not None:
             weights.append(w[kept])
         for cells in keys:
             groups.append(numbering.of(cells)[kept])
 
-    for _ in overlapped(keep, overlapped(convert, table.batches(selection.read + by))):
+    batches = table.coded_batches(selection.read + by, category_places(selection.used, description))
+    for _ in overlapped(keep, overlapped(convert, batches)):
         pass
     if missing == "drop":
         gaps.require_half_complete()

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from kmeans_fast._cli.errors import DataError
-from kmeans_fast._columns.cells import is_list
+from kmeans_fast._columns.cells import is_list, is_text
 from kmeans_fast._columns.choosing import HEAD_ROWS
 from kmeans_fast._columns.encoding import BATCH_VALUES
 
@@ -32,7 +32,7 @@ def _reading(name: str) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _opened(file: str, int96_unit: str) -> Iterator[pq.ParquetFile]:
+def _opened(file: str, int96_unit: str, coded: list[str] | None = None) -> Iterator[pq.ParquetFile]:
     """Pages are read as they are needed. A dataset's scanner would read far ahead."""
     with (
         _reading(file),
@@ -40,6 +40,7 @@ def _opened(file: str, int96_unit: str) -> Iterator[pq.ParquetFile]:
             os.path.abspath(file),
             buffer_size=2**16,
             pre_buffer=False,
+            read_dictionary=coded,
             coerce_int96_timestamp_unit=int96_unit,
         ) as reader,
     ):
@@ -56,6 +57,7 @@ class ParquetTable(Table):
             with _opened(file, self._int96_unit) as reader:
                 schemas.append(reader.schema_arrow)
                 self.expected_rows += reader.metadata.num_rows
+        self._stored = [set(schema.names) for schema in schemas]
         texts = pandas_text_names(schemas[0])
         self._partitions = partition_columns(name, files, texts) if os.path.isdir(name) else {}
         with _reading(name):
@@ -68,19 +70,29 @@ class ParquetTable(Table):
         self.head = first.columns
 
     def batches(self, columns: list[int]) -> Iterator[Batch]:
+        return self.coded_batches(columns, ())
+
+    def coded_batches(self, columns: list[int], categories: Collection[int]) -> Iterator[Batch]:
+        coded = [self.names[j] for j in categories if is_text(self.head[j])]
         heads = [self.head[j] for j in columns]
         width = sum(1 + (len(c.flatten()) // len(c) if is_list(c) else 0) for c in heads)
-        return self._batches(columns, max(1024, BATCH_VALUES // width))
+        return self._batches(columns, max(1024, BATCH_VALUES // width), coded)
 
-    def _batches(self, columns: list[int], size: int) -> Iterator[Batch]:
+    def _batches(
+        self, columns: list[int], size: int, coded: Collection[str] = ()
+    ) -> Iterator[Batch]:
         fields = [self.schema.field(j) for j in columns]
         for number, file in enumerate(self._files):
-            with _opened(file, self._int96_unit) as reader:
-                stored, done = set(reader.schema_arrow.names), 0
+            with _opened(
+                file, self._int96_unit, [n for n in coded if n in self._stored[number]]
+            ) as reader:
+                stored, done = self._stored[number], 0
                 wanted = [field.name for field in fields if field.name in stored]
                 for batch in reader.iter_batches(size, columns=wanted, use_threads=False):
                     cells = [
-                        batch[field.name].cast(field.type)
+                        batch[field.name].cast(
+                            batch[field.name].type if field.name in coded else field.type
+                        )
                         if field.name in stored
                         else self._not_stored(field, number, len(batch))
                         for field in fields

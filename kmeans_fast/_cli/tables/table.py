@@ -48,6 +48,10 @@ class Table(ABC):
     def batches(self, columns: list[int]) -> Iterator[Batch]:
         """Yields some columns of all the rows, in order."""
 
+    def coded_batches(self, columns: list[int], categories: Collection[int]) -> Iterator[Batch]:
+        """Acts like `batches`, but the `categories` may come as dictionaries if that is faster."""
+        return self.batches(columns)
+
 
 def require_few_columns(name: str, count: int, cure: str = "Save wider data as .npy.") -> None:
     if count > MAX_COLUMNS:

@@ -11,11 +11,11 @@ LEAST_SUMMED = 5
 class Totals:
     def __init__(self, places: list[int]) -> None:
         """`places` are the matrix's columns that could have been summed."""
-        self._places, self._complete = places, False
+        self._places, self._last_kept = places, False
         self._sums, self._last = np.zeros(len(places)), np.zeros(len(places))
 
-    def add(self, X: np.ndarray) -> None:
-        self._complete = not np.isnan(X[-1]).any()
+    def add(self, X: np.ndarray, last_kept: bool) -> None:
+        self._last_kept = last_kept
         X = X[:, self._places] if len(self._places) < X.shape[1] else X
         if np.isnan(sums := X.sum(axis=0)).any():
             sums = np.nansum(X, axis=0)
@@ -24,7 +24,7 @@ class Totals:
     def end(self, kept: np.ndarray) -> bool:
         """Returns whether the last of the kept rows sums the others."""
         summed = np.isclose(self._last, self._sums / 2, rtol=1e-5, atol=0)
-        if len(kept) <= LEAST_SUMMED or 2 * summed.sum() < len(summed) or not self._complete:
+        if len(kept) <= LEAST_SUMMED or 2 * summed.sum() < len(summed) or not self._last_kept:
             return False
         # In a column about 0, or with one value, a row may equal the rest's sum by chance. In one
         # that doubles from row to row, each does.

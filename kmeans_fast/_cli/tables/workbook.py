@@ -18,18 +18,25 @@ from .text import TextTable
 
 # A sheet is held in memory as a rectangle from A1 to its last cell, which may have this many.
 MOST_CELLS = 50_000_000
+# A sheet with fewer rows than this is taken for a cover, if a later one has this many.
+COVER_ROWS = 10
 
 
 def _sheet(path: str, book: Any, wanted: str | None) -> tuple[Any, list[str]]:
-    """Returns the wanted sheet, or else the first with any cells, and the others' names."""
+    """Returns the wanted sheet, or else the first that has a table, and the others' names."""
     names = book.sheet_names
     read = functools.partial(book.get_sheet_by_name, load_merged_cells=False)
     if wanted is None:
         shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
+        found = None
         for sheet in map(read, shown):
-            if sheet.height:
-                return sheet, [name for name in shown if name != sheet.name]
-        raise DataError(f"{path} has no rows")
+            if sheet.height >= COVER_ROWS:
+                found = sheet
+                break
+            found = found or (sheet if sheet.height else None)
+        if found is None:
+            raise DataError(f"{path} has no rows")
+        return found, [name for name in shown if name != found.name]
     numbered = {str(number): name for number, name in enumerate(names, 1)}
     known = numbered | {name.casefold(): name for name in names}
     if (name := known.get(wanted.casefold())) is None:

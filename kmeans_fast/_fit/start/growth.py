@@ -43,7 +43,9 @@ def suits_growth(rows: Source, k: int, effort: str) -> bool:
     if n * d * k < LEAST_TERMS or n >= 2**31:
         return False
     shapes = [*GROWN_FROM, LOW_EFFORT_FROM] if effort == "low" else GROWN_FROM
-    large = any(d >= columns and k >= centres and k * d >= both for columns, centres, both in shapes)
+    large = any(
+        d >= columns and k >= centres and k * d >= both for columns, centres, both in shapes
+    )
     return large and rows.metric.p == 2 and not rows.options.trim and not is_sparse(rows.array)
 
 

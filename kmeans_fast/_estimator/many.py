@@ -29,6 +29,8 @@ BATCH = 512
 MOST_WORK_FOR_A_THREAD = 2**31
 # A part with less work than this spends its time in Python, where threads only wait for each other.
 LEAST_WORK_FOR_A_THREAD = 2**19
+# A part with fewer rows than k has no use for starting centres, and may be unable to meet limits.
+ONE_CLUSTER_A_ROW = {"init": "auto", "n_init": "auto", "size_min": None, "size_max": None}
 # A warning names at most this many parts.
 NAMED_PARTS = 5
 
@@ -136,7 +138,7 @@ class Job:
         except Exception as error:
             _raise_for(key, error)
         if rows.n < plan.k:
-            plan = model.set_params(n_clusters=rows.n, init="auto", n_init="auto")._plan()
+            plan = model.set_params(n_clusters=rows.n, **ONE_CLUSTER_A_ROW)._plan()
         return Part(key, table, rows, plan, model)
 
     def fit(self, parts: list[Part]) -> None:

@@ -16,11 +16,11 @@ State = tuple[dict[str, Any], dict[str, Any]]  # These are the parameters and th
 
 
 def write_groups(path: Path, by: str, states: dict[str, State]) -> None:
-    """Saves models that have the same columns and the same kinds of arrays, and a named `init`."""
+    """Saves models that have the same columns, and a named `init`."""
     headers, arrays = zip(*(packed(*state) for state in states.values()), strict=True)
-    shared = {
-        name: value for name, value in headers[0].items() if not isinstance(value, float | int)
-    }
+    for header, own in zip(headers, arrays, strict=True):
+        header["arrays"] = sorted(own)
+    shared = headers[0]  # The other groups store only the fields in which they differ.
     groups = [
         {
             "key": key,
@@ -30,7 +30,10 @@ def write_groups(path: Path, by: str, states: dict[str, State]) -> None:
         for key, header, own in zip(states, headers, arrays, strict=True)
     ]
     fields = {"by": by, "d": arrays[0]["cluster_centers"].shape[1], "shared": shared}
-    joined = {name: np.concatenate([own[name].ravel() for own in arrays]) for name in arrays[0]}
+    joined = {
+        name: np.concatenate([own[name].ravel() for own in arrays if name in own])
+        for name in set().union(*arrays)
+    }
     write_archive(path, KIND, VERSION, fields | {"groups": groups}, joined)
 
 
@@ -41,11 +44,12 @@ def read_groups(
     with reading_archive(path, KIND, VERSION) as (header, joined):
         models = {}
         for group in header["groups"]:
-            arrays = {}
-            for name, rest in joined.items():
+            own, arrays = header["shared"] | group["header"], {}
+            for name in own["arrays"]:
+                rest = joined[name]
                 size = math.prod(shape := shape_of(name, group["k"], header["d"]))
                 arrays[name], joined[name] = rest[:size].reshape(shape), rest[size:]
-            models[group["key"]] = build(*unpacked(header["shared"] | group["header"], arrays))
+            models[group["key"]] = build(*unpacked(own, arrays))
         if any(map(len, joined.values())) or not 0 < len(models) == len(header["groups"]):
             raise ValueError("its arrays do not match its groups")
         if not all(type(name) is str for name in (header["by"], *models)):

@@ -11,6 +11,7 @@ import scipy.sparse
 import kmeans_fast as kf
 import reference
 from kmeans_fast._estimator import many
+from kmeans_fast._storage.groups import write_groups
 
 PARTS = [reference.blobs(n, 3, 4, seed=n) for n in (40, 300, 7, 120, 64, 200)]
 WEIGHTS = [np.random.default_rng(0).random(len(X)) for X in PARTS]
@@ -107,6 +108,15 @@ def test_a_short_part_gets_one_cluster_a_row(init):
     models = kf.fit_many(PARTS, 10, init=init)
     assert [model.n_clusters for model in models] == [10, 10, 7, 10, 10, 10]
     assert (models[2].cluster_centers_[models[2].labels_] == PARTS[2]).all()
+
+
+def test_size_limits_hold_in_every_part_but_a_short_one(tmp_path):
+    models = kf.fit_many(PARTS, 10, size_min=[4] * 10)
+    assert [model.cluster_sizes_.min() >= 4 for model in models] == [len(X) > 7 for X in PARTS]
+    groups = {str(j): (m._storable_params(), m._fitted()) for j, m in enumerate(models)}
+    write_groups(tmp_path / "models.npz", "part", groups)
+    for model, X in zip(kf.load_many(tmp_path / "models.npz").values(), PARTS, strict=True):
+        assert (model.predict(X) == models.pop(0).predict(X)).all()
 
 
 @pytest.mark.parametrize("params", [{}, {"standardize": True}])

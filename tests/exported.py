@@ -29,6 +29,8 @@ def table(n, seed):
             "tier": rng.integers(1, 4, n),
             "member": rng.random(n) < 0.2 + 0.3 * group,
             "vector": list(rng.normal(group[:, None], 1, (n, 3))),
+            "lat": rng.normal(30 * group - 30, 5),
+            "lon": rng.uniform(-180, 180, n),
         }
     )
 
@@ -60,6 +62,8 @@ CASES = {
     "vectors": {"columns": ["vector"], "metric": "cosine", "trim": 0.05},
     "prices": MIXED | {"size_max": 30},
     "cosine prices": {"columns": ["vector", "age"], "metric": "cosine", "size_min": 30},
+    "places": {"columns": ["lat", "lon"], "metric": "haversine", "trim": 0.1},
+    "priced places": {"columns": ["lat", "lon"], "metric": "haversine", "size_max": 30},
     "trimmed": {"columns": ["vector", "age"], "standardize": True, "trim": 0.1},
 }
 

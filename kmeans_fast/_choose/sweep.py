@@ -13,6 +13,7 @@ from kmeans_fast._backends.cpu.rows import Rows
 from kmeans_fast._columns.description import Encoded
 from kmeans_fast._core import checks
 from kmeans_fast._core.errors import ParameterError
+from kmeans_fast._core.metrics import EUCLIDEAN
 from kmeans_fast._core.progress import Progress
 from kmeans_fast._core.seam import Partition, Prepared
 from kmeans_fast._core.text_table import TextTable
@@ -85,6 +86,8 @@ class Sweep:
 
     def __init__(self, rows: Prepared, template: KMeans, table: Encoded) -> None:
         self.rows, self.template, self.table = rows, template, table
+        # Silhouettes of places measure the chords between them.
+        self.scored = rows.under(EUCLIDEAN).prepared() if rows.metric.haversine else rows
         self.mean: np.ndarray | None = None
         self._last, self._highest = UNDEFINED, -1.0
 
@@ -120,7 +123,7 @@ class Sweep:
     ) -> SilhouetteEstimate:
         if model.n_clusters == 1:
             return UNDEFINED
-        labelled = LabelledRows(self.rows, model.labels_, ignore_label=-1)
+        labelled = LabelledRows(self.scored, model.labels_, ignore_label=-1)
         if not 1 < np.count_nonzero(labelled.sizes) < labelled.sizes.sum():
             return UNDEFINED
         sampler, quiet = Sampler(labelled, rng), Progress(False, logged=False)
@@ -213,9 +216,11 @@ def choose_k(
 
     @functools.cache
     def valley(k: int) -> float:
-        return separation(LabelledRows(sweep.rows, sweep.model(fits[k]).labels_, -1), rng)
+        return separation(LabelledRows(sweep.scored, sweep.model(fits[k]).labels_, -1), rng)
 
-    advice = advise(scores, valley, lambda: is_skewed(sweep.rows, rng))
+    advice = advise(
+        scores, valley, lambda: not rows.metric.haversine and is_skewed(sweep.rows, rng)
+    )
     sweep.rows.drop_caches()
     table = {name: values[shown] for name, values in columns.items()}
     return KChoice(table, advice, sweep, {k: fits[k] for k in ks[shown].tolist()})

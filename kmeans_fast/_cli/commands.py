@@ -22,9 +22,10 @@ from .drift import Drift
 from .errors import DataError, UsageError
 from .export import export as export
 from .files import files_of
-from .groups import Groups, load, models_in
+from .groups import Groups, fitted_labels, load, models_in
 from .options import PARAMETERS
 from .outputs import check_outputs
+from .places import latitude_first, metric_for
 from .report import show_choice, show_fit, show_groups, tell
 
 if TYPE_CHECKING:
@@ -38,13 +39,13 @@ INHERITED = ("metric", "p", "center", "trim", "standardize", "tie_break")
 FEW_CENTRES = 400
 
 
-def _params(args: Namespace, earlier: kf.KMeans | None = None) -> dict[str, Any]:
+def _params(args: Namespace, k: int, earlier: kf.KMeans | None = None) -> dict[str, Any]:
     """Returns the estimator's parameters. They are checked now, so a mistake costs no reading."""
     params = {name: getattr(earlier, name) for name in INHERITED} if earlier else {}
     if args.metric:
         params.pop("p", None)
     params |= {name: v for name in PARAMETERS if (v := getattr(args, name, None)) is not None}
-    model = kf.KMeans(**params)
+    model = kf.KMeans(k, **params)
     model._require_sound_params()
     _require_device(model, args, fitting=True)
     return params | {"init": earlier or args.init or "auto", "verbose": _shows_bar(args)}
@@ -69,7 +70,10 @@ def _shows_bar(args: Namespace) -> bool:
 def _read(
     args: Namespace, files: list[str], params: dict[str, Any]
 ) -> tuple[Data, Table | None, Selection | None]:
-    """Returns the matrix, with the table and the columns that gave it if a table was needed."""
+    """Returns the matrix, with the table and the columns that gave it if a table was needed.
+
+    If the columns are places, it adds their metric to `params`.
+    """
     earlier = params["init"] if isinstance(params["init"], kf.KMeans) else None
     data, width = plain_array(args, files), earlier.n_features_in_ if earlier else None
     as_it_is = (
@@ -82,8 +86,12 @@ def _read(
 
     table = _opened(args, files)
     selection = choose_columns(table, args, earlier)
+    if not earlier and (swapped := latitude_first(args, selection.encoder.description.names)):
+        selection = choose_columns(table, swapped)._replace(left_out=selection.left_out)
     if not (data and as_it_is):
         data = read_matrix(table, selection, args.missing, kf.KMeans(**params))
+    if not earlier:
+        params |= metric_for(args, data)
     return data, table, selection
 
 
@@ -123,6 +131,8 @@ def _checked_start(args: Namespace) -> tuple[kf.KMeans | None, list[int]]:
         raise UsageError(f"--init {args.init} has {k} clusters, so -k must be {k} or left out")
     if len(ks) > 1 and args.checkpoint:
         raise UsageError("--checkpoint needs a single -k")
+    if len(ks) > 1 and (args.size_min is not None or args.size_max is not None):
+        raise UsageError("--size-min and --size-max need a single -k")
     if args.by is not None and (len(ks) > 1 or earlier or args.checkpoint):
         raise UsageError("--by needs a single -k, and takes no --checkpoint or model as --init")
     return earlier, ks
@@ -130,7 +140,7 @@ def _checked_start(args: Namespace) -> tuple[kf.KMeans | None, list[int]]:
 
 def fit(args: Namespace) -> None:
     earlier, ks = _checked_start(args)
-    params, files = _params(args, earlier), files_of(args.data)
+    params, files = _params(args, ks[0], earlier), files_of(args.data)
     outputs = {"--model": args.model, "--output": args.output, "--checkpoint": args.checkpoint}
     check_outputs(outputs, [args.data, *files, *([args.init] if earlier else [])])
     data, table, selection = _read(args, files, params)
@@ -152,7 +162,8 @@ def fit(args: Namespace) -> None:
         fitted = kf.KMeans(ks[0], **params).fit(data.encoded, sample_weight=data.weights)
     for model in models_in(fitted):
         model.set_params(verbose=0, n_threads=None, max_memory=None, **_column_params(data))
-        del model.labels_
+        if not hasattr(model, "center_prices_"):
+            del model.labels_
     if args.model:
         fitted.save(args.model)
     if args.output and table and selection:
@@ -167,7 +178,12 @@ def _write_fitted(
     table: Table, fitted: kf.KMeans | Groups, selection: Selection, data: Data, args: Namespace
 ) -> None:
     from kmeans_fast._cli.tables.gaps import Gaps
-    from kmeans_fast._cli.tables.labelling import with_labels, with_predictions, without_last_label
+    from kmeans_fast._cli.tables.labelling import (
+        relabelled,
+        with_labels,
+        with_predictions,
+        without_last_label,
+    )
 
     _ready_to_stream(fitted, args)
     rows_differ = data.ends_in_totals or (data.incomplete and data.fill_values is None)
@@ -176,7 +192,10 @@ def _write_fitted(
         labelled = with_predictions(table, fitted, selection, args.missing, gaps, drift)
     else:
         labelled = with_labels(table, fitted, data.X)
-    _write(table, without_last_label(labelled) if data.ends_in_totals else labelled, args)
+    labelled = without_last_label(labelled) if data.ends_in_totals else labelled
+    if hasattr(models_in(fitted)[0], "center_prices_"):  # Prices alone may miss the size limits.
+        labelled = relabelled(labelled, *fitted_labels(fitted, data))
+    _write(table, labelled, args)
 
 
 def _ready_to_stream(fitted: kf.KMeans | Groups, args: Namespace) -> None:
@@ -234,7 +253,7 @@ def predict(args: Namespace) -> None:
 def choose_k(args: Namespace) -> None:
     if args.init not in STARTS:
         raise UsageError("--init must be auto, k-means++ or random here")
-    params, files = _params(args), files_of(args.data)
+    params, files = _params(args, args.k[0]), files_of(args.data)
     check_outputs({"--plot": args.plot}, [args.data, *files])
     figures = importlib.import_module("matplotlib.figure") if args.plot else None
     data = _read(args, files, params)[0]

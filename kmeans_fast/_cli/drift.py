@@ -26,7 +26,7 @@ class Drift:
         if kept < len(distances):
             distances = np.partition(distances, kept)[:kept]
         with np.errstate(over="ignore"):
-            self._total += float((distances if metric.cosine else distances**metric.p).sum())
+            self._total += float(metric.cost(metric.norms(distances) ** metric.p).sum())
         self._count += kept
 
     def _ratio(self) -> float:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from kmeans_fast import KMeans, fit_many
+from kmeans_fast._columns.description import Encoded
 from kmeans_fast._columns.encoding import BATCH_VALUES, coded_cells
 from kmeans_fast._columns.spool import Spool
 from kmeans_fast._estimator.kmeans import restored
@@ -94,6 +95,19 @@ class Groups:
 
 def models_in(fitted: KMeans | Groups) -> list[KMeans]:
     return list(fitted.models.values()) if isinstance(fitted, Groups) else [fitted]
+
+
+def fitted_labels(fitted: KMeans | Groups, data: Data) -> tuple[np.ndarray, np.ndarray]:
+    """Returns `labels_` in the table's order, and the rows' distances to their centres."""
+    parts: list[tuple[KMeans, Any]] = [(models_in(fitted)[0], slice(None))]
+    if isinstance(fitted, Groups) and data.groups:
+        order, spans = _members(*data.groups)
+        parts = [(fitted.models[name], order[span]) for name, span in spans.items()]
+    labels, distances = np.empty(len(data.X), np.int32), np.empty(len(data.X))
+    for model, rows in parts:
+        labels[rows] = model.labels_
+        distances[rows] = model._own_centres(Encoded(data.X[rows]), model.labels_)[1][:, 0]
+    return labels, distances
 
 
 def load(path: str) -> KMeans | Groups:

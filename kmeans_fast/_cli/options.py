@@ -9,11 +9,13 @@ from typing import Any
 
 from kmeans_fast import __version__
 from kmeans_fast._choose.sweep import MOST_K_VALUES
+from kmeans_fast._core.metrics import POWERS
 
 # These options set the estimator's parameters of the same name.
 PARAMETERS = (
     "n_init", "max_iter", "tol", "metric", "p", "center", "trim", "standardize", "tie_break",
-    "random_state", "n_threads", "max_memory", "checkpoint", "device", "effort",
+    "random_state", "n_threads", "max_memory", "checkpoint", "device", "effort", "size_min",
+    "size_max",
 )  # fmt: skip
 DEFAULT_RANGE = range(1, 21)
 
@@ -73,6 +75,16 @@ def _ratio(text: str) -> float:
     return float(text)
 
 
+def _sizes(text: str) -> float | list[float]:
+    try:
+        sizes = [float(part) for part in text.split(",")]
+    except ValueError:
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not a number, or a list such as 100,200,50 with one for each cluster"
+        ) from None
+    return sizes if len(sizes) > 1 else sizes[0]
+
+
 def _add_reading(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "data",
@@ -108,7 +120,7 @@ def _add_fitting(command: argparse.ArgumentParser, init: str) -> None:
     add("--standardize", action="store_true", default=None, help="give each column variance 1")
     add("--categorical", action="append", metavar="A,B", help="these hold categories; or auto")
     add("--log", action="append", metavar="A,B", help="cluster the logarithms of these; or auto")
-    add("--metric", choices=("euclidean", "manhattan", "minkowski", "cosine"))
+    add("--metric", choices=list(POWERS), help="default: euclidean, or haversine for places")
     add("-p", "--p", type=float, help="the power of the Minkowski metric")
     add("--center", choices=("auto", "mean"), help="mean: arithmetic means under any metric")
     add("--trim", type=float, metavar="SHARE", help="label this farthest share -1, as outliers")
@@ -152,6 +164,9 @@ def parser() -> argparse.ArgumentParser:
         help="how many clusters; 'auto' or a range such as 2:12 chooses",
     )  # fmt: skip
     fit.add_argument("--by", metavar="COLUMN", help="fit one model for each value of this column")
+    for option, extreme in ("--size-min", "fewest"), ("--size-max", "most"):
+        text = f"the {extreme} rows in a cluster, or its weight with --weights; or one for each"
+        fit.add_argument(option, type=_sizes, metavar="N", help=text)
     fit.add_argument("--model", metavar="FILE", help="save the model, as .npz")
     fit.add_argument("-o", "--output", metavar="FILE", help=labelled)
     fit.add_argument("--checkpoint", metavar="FILE", help="resume from this file if killed")

@@ -69,7 +69,12 @@ def _model_as_json(model: KMeans) -> dict[str, Any]:
         "inertia": model.inertia_,
         "n_iter": model.n_iter_,
         "stop_reason": model.stop_reason_,
-    } | ({"breaks": _finite(model.breaks_)} if hasattr(model, "breaks_") else {})
+        "metric": model.metric,
+    } | {
+        key: _finite(getattr(model, name))
+        for key, name in {"breaks": "breaks_", "prices": "center_prices_"}.items()
+        if hasattr(model, name)
+    }
 
 
 def _finite(values: np.ndarray) -> list[float | None]:
@@ -101,6 +106,7 @@ def show_groups(groups: Groups, data: Data, k: int, as_json: bool) -> None:
 
 def _show_inertia(models: list[KMeans]) -> None:
     units = " (in standardised units)" if hasattr(models[0], "scale_") else ""
+    units = " (in square kilometres)" if models[0].metric == "haversine" else units
     print(f"inertia: {sum(model.inertia_ for model in models):.8g}{units}")
 
 

@@ -50,4 +50,4 @@ def _by_cluster(name: str, value: Any, k: int) -> np.ndarray:
 
 
 def refuse_limits(other: str, advice: str = "") -> NoReturn:
-    raise ValueError(f"size_min and size_max are not supported with {other}.{advice}")
+    raise ParameterError(f"size_min and size_max are not supported with {other}.{advice}")

@@ -1,12 +1,15 @@
 """A metric is a distance, and a rule for the centre."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from . import checks
 from .errors import ParameterError
+
+# This is the Earth's mean radius in kilometres.
+EARTH_RADIUS = 6371.0088
 
 
 def is_sparse(array: Any) -> bool:
@@ -31,7 +34,10 @@ class Scaling(NamedTuple):
 
 
 class Metric(NamedTuple):
-    """The kernels measure a p-norm. Cosine is half the squared 2-norm between unit rows."""
+    """The kernels measure a p-norm. Cosine is half the squared 2-norm between unit rows.
+
+    Haversine is the cosine between places on the unit sphere, with its results in kilometres.
+    """
 
     name: str = "euclidean"
     p: float = 2.0
@@ -40,7 +46,12 @@ class Metric(NamedTuple):
 
     @property
     def cosine(self) -> bool:
-        return self.name == "cosine"
+        """Says whether only the directions of rows count."""
+        return self.name in ("cosine", "haversine")
+
+    @property
+    def haversine(self) -> bool:
+        return self.name == "haversine"
 
     @property
     def averages(self) -> bool:
@@ -89,14 +100,26 @@ class Metric(NamedTuple):
         centres[moved] = found[moved]
 
     def cost(self, kernel_cost: Any) -> Any:
+        if self.haversine:  # This is the squared chord.
+            return kernel_cost * EARTH_RADIUS**2
         return kernel_cost / 2 if self.cosine else kernel_cost
 
     def distances(self, norms: np.ndarray) -> np.ndarray:
         """Converts the kernels' distances in place."""
-        if self.cosine:
+        if self.haversine:
+            norms /= 2
+            np.arcsin(norms.clip(max=1, out=norms), out=norms)
+            norms *= 2 * EARTH_RADIUS
+        elif self.cosine:
             norms *= norms
             norms /= 2
         return norms
+
+    def norms(self, distances: Any) -> Any:
+        """Undoes `distances`, but not in place."""
+        if self.haversine:
+            return 2 * np.sin(np.minimum(distances / (2 * EARTH_RADIUS), np.pi / 2))
+        return np.sqrt(2 * distances) if self.cosine else distances
 
     def resolution(self, dtype: np.dtype) -> float:
         """A row this near a centre lies on it, because scaling to length 1 rounds both."""
@@ -131,7 +154,11 @@ class Metric(NamedTuple):
 
 
 EUCLIDEAN = Metric()
-POWERS = {"euclidean": 2.0, "manhattan": 1.0, "minkowski": 2.0, "cosine": 2.0}
+POWERS = {"euclidean": 2.0, "manhattan": 1.0, "minkowski": 2.0, "cosine": 2.0, "haversine": 2.0}
+
+
+def refuse_on_sphere(other: str) -> NoReturn:
+    raise ParameterError(f"metric='haversine' is not supported with {other}.")
 
 
 def metric_named(name: Any, p: Any, center: Any = "auto") -> Metric:
@@ -143,4 +170,6 @@ def metric_named(name: Any, p: Any, center: Any = "auto") -> Metric:
             )
         power = checks.real("p", p, 1)
     plain_mean = checks.choice("center", center, "auto", "mean") == "mean"
+    if plain_mean and name == "haversine":
+        refuse_on_sphere("center='mean'")
     return Metric(name, power, plain_mean and (power != 2 or name == "cosine"))

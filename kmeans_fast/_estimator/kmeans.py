@@ -19,6 +19,12 @@ from kmeans_fast._backends.cpu.limits.prices import (
 from kmeans_fast._backends.cpu.nearest import nearest_centres
 from kmeans_fast._backends.cpu.rows import Rows
 from kmeans_fast._columns.description import Encoded
+from kmeans_fast._columns.places import (
+    in_degrees,
+    on_sphere,
+    require_latitude_first,
+    start_on_sphere,
+)
 from kmeans_fast._core import checks, errors
 from kmeans_fast._core.limits import refuse_limits
 from kmeans_fast._core.metrics import Scaling
@@ -61,7 +67,8 @@ class KMeans(Tables):
     tol : "auto" or float, default="auto"
         "auto" stops when the centres barely move compared with the spread of their own clusters.
         A number is scikit-learn's share of the total variance, and 0 runs to convergence.
-    metric : "euclidean", "manhattan", "minkowski" or "cosine", default="euclidean"
+    metric : "euclidean", "manhattan", "minkowski", "cosine" or "haversine", default="euclidean"
+        "haversine" takes latitudes and longitudes in degrees, and gives distances in kilometres.
     p : float, optional
         The power of the Minkowski metric, at least 1; 2 by default.
     center : "auto" or "mean", default="auto"
@@ -106,7 +113,7 @@ class KMeans(Tables):
         For Dask input it is a lazy array or Series, which a pickle leaves out.
     inertia_ : float
         The weighted sum of the untrimmed rows' costs: the distance to the power p (2 for
-        "euclidean", 1 for "manhattan"), or 1 - cosine.
+        "euclidean", 1 for "manhattan"), 1 - cosine, or for "haversine" the squared chord in km.
     cutoff_ : float
         Rows farther than this from every centre get the label -1. Infinite without `trim`.
     center_prices_ : ndarray of shape (n_clusters,)
@@ -144,6 +151,7 @@ class KMeans(Tables):
     inertia_: float
     cutoff_: float
     center_prices_: np.ndarray
+    sphere_centers_: np.ndarray
     cluster_sizes_: np.ndarray
     cluster_weights_: np.ndarray
     overall_mean_: np.ndarray
@@ -185,8 +193,13 @@ class KMeans(Tables):
         model = cls(**{"n_clusters": len(centres), "init": centres.copy(), **params})
         if model._plan().k != len(centres):
             raise ValueError(f"n_clusters={model.n_clusters}, but there are {len(centres)} centers")
-        model._options().metric.as_centres(centres.copy(), "centers")
-        model._become(cluster_centers_=centres, feature_names_in_=column_names(centers))
+        metric, names = model._options().metric, column_names(centers)
+        if metric.haversine:
+            require_latitude_first(names)
+            on_sphere(centres, "centers")
+        else:
+            metric.as_centres(centres.copy(), "centers")
+        model._become(cluster_centers_=centres, feature_names_in_=names)
         return model
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -212,7 +225,10 @@ class KMeans(Tables):
             raise ValueError("partial_fit takes batches that are in memory and within max_memory.")
         rows.require_supported()
         with locating_bad_values(rows.array, table.source):
-            self._become(**after_batch(cast(Rows, rows), centres, self._fitted()))
+            fitted = self._fitted()
+            if "sphere_mean_" in fitted:
+                fitted["overall_mean_"] = fitted["sphere_mean_"]
+            self._become(**after_batch(cast(Rows, rows), centres, fitted))
         return self
 
     def predict(self, X: Any) -> Any:
@@ -344,9 +360,12 @@ class KMeans(Tables):
         rng = checks.generator(self.random_state)
         earlier = self.init if isinstance(self.init, KMeans) else None
         if earlier:
+            width = 2 if rows.metric.haversine else rows.d
             by_name = table.description and table.description.by_name
-            earlier._check_columns(None if by_name else table.source, rows.d)
-        start = earlier._centres() if earlier else with_logs(plan.init, table.description)
+            earlier._check_columns(None if by_name else table.source, width)
+        lends = earlier and "haversine" not in (self.metric, earlier.metric)
+        start = earlier._centres() if earlier and lends else with_logs(plan.init, table.description)
+        start = start_on_sphere(start) if rows.metric.haversine else start
         plan = plan._replace(init=start)
         with (
             locating_bad_values(rows.array, table.source),
@@ -354,7 +373,7 @@ class KMeans(Tables):
         ):
             plain = progress.silent and self.checkpoint is None and not self.standardize
             if not plain or (result := small_fit(rows, plan, rng)) is None:
-                scaling = earlier._scaling() if earlier else None
+                scaling = earlier._scaling() if earlier and lends else None
                 rows = prepare(rows, plan.k, self.standardize, scaling, table.description)
                 result = self._best_result(rows, plan, rng, progress)
         if result.filled < plan.k:
@@ -388,10 +407,14 @@ class KMeans(Tables):
             )
 
     def _centres(self) -> np.ndarray:
-        """Returns the centres with their logarithms, as the rows are given to the kernels."""
+        """Returns the centres as the kernels get rows: with logarithms, or on the unit sphere."""
         self._require("cluster_centers_")
         # Users may have replaced them, and the kernels trust their shape.
         centres = as_matrix(self.cluster_centers_, "cluster_centers_", sparse=False)
+        if self.metric == "haversine":  # Converting the degrees again would round them.
+            points = vars(self).get("sphere_centers_")
+            unchanged = points is not None and np.allclose(in_degrees(points), centres, 0, 1e-12)
+            return self.sphere_centers_ if unchanged else on_sphere(centres, "cluster_centers_")
         if (exact := vars(self).get("log_centers_")) is None:
             return centres
         # Taking the logarithms again would round them.
@@ -502,8 +525,12 @@ class KMeans(Tables):
     def _become(self, **fitted: Any) -> None:
         """Replaces everything fitted in one step, so that Ctrl-C leaves no mixture.
 
-        The centres come with their logarithms, and `cluster_centers_` is made without.
+        The centres come as `_centres` gives them, and `cluster_centers_` is made in X's units.
         """
+        if self.metric == "haversine" and (points := fitted["cluster_centers_"]).shape[1] == 3:
+            mean = fitted["overall_mean_"]
+            fitted |= {"sphere_centers_": points, "cluster_centers_": in_degrees(points)}
+            fitted |= {"sphere_mean_": mean, "overall_mean_": in_degrees(mean)}
         state = {name: value for name, value in vars(self).items() if not name.endswith("_")}
         centres, description = fitted["cluster_centers_"], fitted.get("columns_")
         width = len(description.columns) if description else centres.shape[1]

@@ -12,9 +12,10 @@ import numpy as np
 
 from kmeans_fast._backends.sources import open_rows
 from kmeans_fast._columns.choices import Choices, checked_choices
+from kmeans_fast._columns.places import on_sphere
 from kmeans_fast._core import checks
 from kmeans_fast._core.limits import SizeLimits, refuse_limits, size_limits
-from kmeans_fast._core.metrics import metric_named
+from kmeans_fast._core.metrics import metric_named, refuse_on_sphere
 from kmeans_fast._core.seam import Options, Source
 from kmeans_fast._fit.restarts import Plan
 from kmeans_fast._input import as_centres
@@ -152,8 +153,20 @@ class Parameters:
         return limits
 
     def _options(self) -> Options:
+        metric = metric_named(self.metric, self.p, self.center)
+        if metric.haversine:
+            given = {
+                "standardize=True": self.standardize,
+                "log=": self.log is not None,
+                "categorical=": self.categorical is not None
+                and not checks.is_auto(self.categorical),
+                "missing='mean'": self.missing == "mean",
+                "a GPU": checks.device(self.device).startswith("cuda"),
+            }
+            for other in filter(given.get, given):
+                refuse_on_sphere(other)
         return Options(
-            metric_named(self.metric, self.p, self.center),
+            metric,
             checks.real("trim", self.trim, 0, below=1),
             checks.choice("tie_break", self.tie_break, "random", "first") == "random",
             checks.thread_limit(self.n_threads),
@@ -168,7 +181,10 @@ class Parameters:
     def _opener(self) -> Callable[[Any, Any, int, Options], Source]:
         """Returns `open_rows` for this model's cap on memory and its device."""
         cap, device = self._cap(), checks.device(self.device)
-        return functools.partial(open_rows, max_memory=cap, device=device)
+        opened = functools.partial(open_rows, max_memory=cap, device=device)
+        if self.metric == "haversine":
+            return lambda X, *others: opened(on_sphere(X, cap=cap), *others)
+        return opened
 
     def _storable_params(self) -> dict[str, Any]:
         """Code, generators, paths and devices have no place in a file."""

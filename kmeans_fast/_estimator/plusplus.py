@@ -6,6 +6,7 @@ import numpy as np
 
 from kmeans_fast._backends.cpu.rows import Rows
 from kmeans_fast._backends.sources import open_rows
+from kmeans_fast._columns.places import on_sphere
 from kmeans_fast._core import checks
 from kmeans_fast._core.metrics import metric_named
 from kmeans_fast._core.seam import Options
@@ -56,6 +57,8 @@ def kmeans_plusplus(
     if n_local_trials is not None:
         n_local_trials = checks.integer("n_local_trials", n_local_trials, 1, "None or ")
     options = Options(metric_named(metric, p), n_threads=checks.thread_limit(n_threads))
+    places = as_matrix(X) if options.metric.haversine else None
+    X = X if places is None else on_sphere(places)
     if is_on_gpu(X) and options.metric.p == 2:
         view: Any = open_rows(X, sample_weight, k, options, device="auto")
     else:
@@ -70,4 +73,4 @@ def kmeans_plusplus(
         rows = view.prepared("cost")
         require_directions(rows.weights is None or bool(rows.weights.any()))
         indices = greedy_rows(rows, k, checks.generator(random_state), n_local_trials)
-    return rows.dense(indices), indices
+    return rows.dense(indices) if places is None else places[indices].astype(np.float64), indices

@@ -43,9 +43,11 @@ def profiles_of(model: Any, unnamed: list[str] | None = None) -> Profiles:
     """`unnamed` is what to call the columns of a model without names."""
     centres, options = model._measure()
     centres, overall, weights = centres.astype(float), model.overall_mean_, model.cluster_weights_
-    names = unnamed or (f"x{j}" for j in range(centres.shape[1]))
+    names: Any = unnamed or (f"x{j}" for j in range(centres.shape[1]))
+    if options.metric.haversine:
+        centres, names = model.cluster_centers_, unnamed or ["latitude", "longitude"]
     description = model._description() or Description.of_numbers(names)
-    if options.metric.unit_centres:
+    if options.metric.unit_centres and not options.metric.haversine:
         # The centres are directions of length 1, so the line for all the rows is one too.
         overall = (weights / weights.sum()) @ centres
         overall /= np.linalg.norm(overall) or 1
@@ -55,6 +57,8 @@ def profiles_of(model: Any, unnamed: list[str] | None = None) -> Profiles:
             centres[:, span] = model.category_shares_[:, span]
             overall[span] = model.overall_mean_[span]
     differences = (centres - overall) / options.metric.scale
+    if options.metric.haversine:  # Longitudes differ by the short way round.
+        differences = (differences + 180) % 360 - 180
     shown = map(description.in_input_units, (centres, overall))
     return Profiles(description, *shown, differences)  # type: ignore[call-arg]
 
@@ -116,7 +120,7 @@ class Summary(TextTable):
         if self._is_category[j]:
             return f"{name} ({value:.0%} against {overall:.0%})"
         figures = " against ".join(_rounded(v, value - overall) for v in (value, overall))
-        return f"{'high' if value > overall else 'low'} {name} ({figures})"
+        return f"{'high' if trait.difference > 0 else 'low'} {name} ({figures})"
 
     def _sections(self) -> list[TextTable | str]:
         profiles, numbers = self.profiles, np.flatnonzero(~self._is_category)

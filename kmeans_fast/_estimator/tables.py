@@ -10,6 +10,7 @@ import numpy as np
 from kmeans_fast._backends.cpu.rows import Rows
 from kmeans_fast._columns.choices import Choices, checked_choices
 from kmeans_fast._columns.description import Column, Description, Encoded
+from kmeans_fast._columns.places import require_latitude_first
 from kmeans_fast._core import checks
 from kmeans_fast._core.errors import ParameterError
 from kmeans_fast._core.seam import Source
@@ -50,6 +51,8 @@ class Tables(Parameters):
         arrays_pass = choices == Choices() and (earlier is None or earlier.plain)
 
         def learnt(X: Any, weights: Any, k: int) -> tuple[Encoded, Source]:
+            if options.metric.haversine:
+                require_latitude_first(choices.columns or column_names(X))
             if not self._prepares_frames or (arrays_pass and not hasattr(X, "columns")):
                 table = X if isinstance(X, Encoded) else Encoded(X, source=X)
                 return table, opener(table.matrix, weights, k, options)

@@ -10,6 +10,7 @@ from onnx import ModelProto, TensorProto, helper, numpy_helper
 
 from kmeans_fast import _kernels
 from kmeans_fast._columns.description import MISSING, MISSING_CATEGORIES, Column
+from kmeans_fast._core.metrics import EARTH_RADIUS
 
 from .recipe import Recipe
 
@@ -131,6 +132,27 @@ def _features(graph: Graph, recipe: Recipe) -> str:
     return X
 
 
+def _on_sphere(graph: Graph, degrees: str) -> str:
+    """onnxruntime has a sine in float64, so that serves for the cosines too."""
+    angles = graph.Mul(degrees, math.pi / 180)
+    sines, cosines = graph.Sin(angles), graph.Sin(graph.Add(angles, math.pi / 2))
+    (up, east), (across, ahead) = (
+        [graph.Gather(v, [j], axis=1) for j in (0, 1)] for v in (sines, cosines)
+    )
+    return graph.Concat(graph.Mul(across, ahead), graph.Mul(across, east), up, axis=1)
+
+
+def _kilometres(graph: Graph, chords: str) -> str:
+    """onnxruntime inverts a tangent only in float32, so a step of Newton's method follows."""
+    sine = graph.Div(chords, 2.0)
+    cosine = graph.Sqrt(graph.Abs(graph.Sub(1.0, graph.Mul(sine, sine))))
+    tangent = graph.Cast(graph.Div(sine, cosine), to=TensorProto.FLOAT)
+    rough = graph.Cast(graph.Atan(tangent), to=DOUBLE)
+    rough_sine, rough_cosine = graph.Sin(rough), graph.Sin(graph.Add(rough, math.pi / 2))
+    rest = graph.Sub(graph.Mul(sine, rough_cosine), graph.Mul(cosine, rough_sine))
+    return graph.Mul(graph.Add(rough, rest), 2 * EARTH_RADIUS)
+
+
 def _costs(graph: Graph, recipe: Recipe, X: str, prefix: str) -> str:
     """Returns a row of costs for each centre. A loop over the centres keeps the memory small."""
     body, centre, p = Graph(f"{prefix}loop"), f"{prefix}centre", recipe.metric.p
@@ -158,7 +180,10 @@ def to_onnx(recipe: Recipe) -> ModelProto:
         prefix += "_"
     graph = Graph(prefix)
     X = _features(graph, recipe)
-    if metric.cosine:
+    directions = metric.cosine and not metric.haversine
+    if metric.haversine:
+        X = _on_sphere(graph, X)
+    if directions:
         lengths = graph.ReduceL2(X, [1])
         undirected = graph.Equal(lengths, 0.0)
         X = graph.Div(X, graph.Where(undirected, 1.0, lengths))
@@ -169,9 +194,11 @@ def to_onnx(recipe: Recipe) -> ModelProto:
     nearest = graph.ArgMin(priced, axis=0)
     cost = graph.Squeeze(graph.GatherElements(costs, nearest, axis=0), [0])
     cluster = graph.Squeeze(nearest, [0])
-    distance = graph.Div(cost, 2.0) if metric.cosine else graph.Pow(cost, 1 / metric.p)
+    distance = graph.Div(cost, 2.0) if directions else graph.Pow(cost, 1 / metric.p)
+    if metric.haversine:
+        distance = _kilometres(graph, distance)
     far = graph.Greater(distance, float(recipe.cutoff))
-    if metric.cosine:  # A row without a direction is at distance 1, and is never an outlier.
+    if directions:  # A row without a direction is at distance 1, and is never an outlier.
         undirected = graph.Squeeze(undirected, [1])
         distance, far = (
             graph.Where(undirected, 1.0, distance),

@@ -15,6 +15,7 @@ from sqlglot import exp
 
 from kmeans_fast._columns.description import MISSING, MISSING_CATEGORIES, Column
 from kmeans_fast._core import checks
+from kmeans_fast._core.metrics import EARTH_RADIUS, EUCLIDEAN
 
 from .recipe import Recipe
 
@@ -64,8 +65,12 @@ def _case(*branches: tuple[Any, Any], otherwise: Any = None) -> Any:
     return exp.Case(ifs=[exp.If(this=a, true=b) for a, b in branches], default=otherwise)
 
 
+def _call(function: str, *arguments: Any) -> Any:
+    return exp.Anonymous(this=function, expressions=list(arguments))
+
+
 def _replace(value: Any, old: str, new: str = "") -> Any:
-    return exp.Anonymous(this="REPLACE", expressions=[value, *map(exp.Literal.string, (old, new))])
+    return _call("REPLACE", value, *map(exp.Literal.string, (old, new)))
 
 
 def _sum(terms: list[Any]) -> Any:
@@ -85,6 +90,10 @@ class Query:
     def __init__(self, recipe: Recipe, dialect: str) -> None:
         self.recipe, self.dialect, self.metric = recipe, dialect, recipe.metric
         self.k, self.d = recipe.centres.shape
+        self.on_sphere, self.prices = self.metric.haversine, recipe.prices
+        if self.on_sphere:  # A query measures the chords between points, which keeps their digits.
+            self.prices = None if recipe.prices is None else recipe.prices / EARTH_RADIUS**2
+            self.metric = EUCLIDEAN
 
     def _is_missing(self, cell: Any, markers: Sequence[str]) -> Any:
         return _among(exp.Lower(this=_text(cell.copy())), [*markers, *self.recipe.description.na])
@@ -126,7 +135,7 @@ class Query:
     def _element(self, cell: Any, i: int) -> Any:
         if self.dialect == "sqlite":
             path = exp.Literal.string(f"$[{i}]")
-            return exp.Anonymous(this="JSON_EXTRACT", expressions=[cell.copy(), path])
+            return _call("JSON_EXTRACT", cell.copy(), path)
         first = 1 if self.dialect in ("duckdb", "postgres") else 0
         # sqlglot would shift an index that it can read as a number.
         return exp.Bracket(this=cell.copy(), expressions=[exp.Var(this=str(first + i))])
@@ -171,8 +180,15 @@ class Query:
                 step[f"z{j}"] = value
         return step
 
+    def _points(self) -> Step:
+        def of(function: str, j: int) -> Any:
+            return _call(function, _working(f"x{j}") * _number(math.pi / 180))
+
+        across = of("COS", 0)
+        return {"z0": across * of("COS", 1), "z1": across * of("SIN", 1), "z2": of("SIN", 0)}
+
     def preparation(self) -> list[Step]:
-        steps = [self._read(), self._features()]
+        steps = [self._read(), self._points() if self.on_sphere else self._features()]
         if self.metric.cosine:
             squares = [_working(f"z{j}") * _working(f"z{j}") for j in range(self.d)]
             steps.append({"length": exp.Sqrt(this=_sum(squares))})
@@ -199,6 +215,9 @@ class Query:
             distance = exp.Sqrt(this=cost.copy())
         elif not self.metric.cosine and self.metric.p != 1:
             distance = exp.Pow(this=cost.copy(), expression=_number(1 / self.metric.p))
+        if self.on_sphere:
+            sine = _case((cost > _number(4), _number(1)), otherwise=distance * _number(0.5))
+            distance = _call("ASIN", sine) * _number(2 * EARTH_RADIUS)
         branches: list[Any] = [(cost.is_(exp.Null()), exp.Null())]
         if self.recipe.cutoff < math.inf:
             far = distance > _number(self.recipe.cutoff)
@@ -221,7 +240,7 @@ def _with_a_column_for_each_centre(query: Query, table: Any) -> tuple[Any, list[
     centres = query.recipe.centres
     costs = {f"cost{i}": query.cost(list(map(_number, centre))) for i, centre in enumerate(centres)}
     steps, compared, least = [*query.preparation(), costs], costs, "cost"
-    if (prices := query.recipe.prices) is not None:
+    if (prices := query.prices) is not None:
         compared = {f"priced{i}": _working(c) + _number(prices[i]) for i, c in enumerate(costs)}
         steps, least = [*steps, compared], "priced"
     first, *others = map(_working, compared)
@@ -254,7 +273,7 @@ def _with_a_table_of_centres(query: Query, table: Any) -> tuple[Any, list[Any]]:
     kept = map(_working, ["index", "length"] if query.metric.cosine else ["index"])
     costs = costs.select(*kept, copy=False).join("kf_centres", join_type="cross", copy=False)
     order = _working("cost")
-    if query.recipe.prices is not None:
+    if query.prices is not None:
         costs = costs.select(_working("price"), copy=False).subquery("costs", copy=False)
         costs, order = _select([exp.Star()], costs), order + _working("price")
     nearest = costs.order_by(order, "kf_index", copy=False).limit(1, copy=False)
@@ -265,10 +284,10 @@ def _with_a_table_of_centres(query: Query, table: Any) -> tuple[Any, list[Any]]:
     return table, [exp.Column(this=exp.Star(), table=exp.to_identifier(TABLE)), *results]
 
 
-def _centres(recipe: Recipe) -> Any:
-    names, lines = ["index", *(f"c{j}" for j in range(recipe.centres.shape[1]))], recipe.centres
-    if recipe.prices is not None:
-        names, lines = [*names, "price"], np.column_stack([lines, recipe.prices])
+def _centres(query: Query) -> Any:
+    names, lines = ["index", *(f"c{j}" for j in range(query.d))], query.recipe.centres
+    if query.prices is not None:
+        names, lines = [*names, "price"], np.column_stack([lines, query.prices])
     rows = [[exp.Literal.number(i), *map(_number, line)] for i, line in enumerate(lines)]
     rows[0][1:] = map(_double, rows[0][1:])  # The first row sets the type of each column.
     alias = exp.TableAlias(
@@ -305,5 +324,5 @@ def to_sql(recipe: Recipe, table: Any, dialect: str, names: Sequence[str]) -> st
     added = [exp.Alias(this=r, alias=_name(name)) for r, name in zip(results, names, strict=True)]
     select = _select([own, *added], source)
     if not inline:
-        select.set("with_", _centres(recipe))
+        select.set("with_", _centres(query))
     return select.sql(dialect, copy=False)

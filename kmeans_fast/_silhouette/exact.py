@@ -138,8 +138,8 @@ def silhouette_samples(
     labels : array-like of shape (n_samples,), or a fitted KMeans
         Numbers or strings. A model labels X itself: distances then follow its scaling, and the
         rows that it trims are ignored.
-    metric : "euclidean", "manhattan", "minkowski", "cosine" or "precomputed", optional
-        By default the model's, or else "euclidean".
+    metric : "euclidean", "manhattan", "minkowski", "cosine", "haversine" or "precomputed", optional
+        By default the model's, or else "euclidean". "haversine" measures chords through the Earth.
     p : float, optional
         The power of the Minkowski metric.
     ignore_label : optional

@@ -6,6 +6,7 @@ import numpy as np
 
 from kmeans_fast._backends.cpu.rows import CHUNK
 from kmeans_fast._columns.description import Encoded
+from kmeans_fast._columns.places import on_sphere
 from kmeans_fast._core import checks
 from kmeans_fast._core.metrics import Scaling, metric_named
 from kmeans_fast._core.seam import Options
@@ -45,6 +46,8 @@ def labels_and_options(
         if metric is None:
             metric, p = getattr(model, "metric", None), getattr(model, "p", p) if p is None else p
     name = SYNONYMS.get(metric, metric) if isinstance(metric, str) else metric
+    if isinstance(name, str) and name == "haversine":  # The chords stand for the arcs.
+        X, name, scaling = on_sphere(X), "euclidean", None
     measure = metric_named("euclidean" if name is None else name, p)._replace(scaling=scaling)
     return X, labels, ignore_label, Options(measure, n_threads=checks.thread_limit(n_threads))
 

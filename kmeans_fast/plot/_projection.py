@@ -22,6 +22,8 @@ def project(array: Any, names: np.ndarray | None, model: Any) -> tuple[np.ndarra
         points = np.asarray(array.toarray() if is_sparse(array) else array, np.float64)
         if d == 1:
             return np.column_stack([points, np.random.default_rng(0).random(n)]), [*titles, ""]
+        if getattr(model, "metric", None) == "haversine":  # North is up.
+            return points[:, ::-1], ["longitude", "latitude"] if names is None else titles[::-1]
         return points, titles
     row_size = array.nnz // n + 1 if is_sparse(array) else d
     sample = array[:: n // min(n, SAMPLE_ROWS, SAMPLE_VALUES // row_size + 8)]

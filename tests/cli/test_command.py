@@ -40,6 +40,7 @@ def test_fit_then_predict(run):
 
 def test_json(run):
     assert json.loads(run("fit data.csv -k 3 --seed 0 --json")) == {
+        "metric": "euclidean",
         "n_rows": 60,
         "columns": NAMES,
         "n_clusters": 3,

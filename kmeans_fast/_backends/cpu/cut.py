@@ -87,7 +87,8 @@ def find_cut(partition: CpuPartition, share: float) -> Cut:
             allowed = excess * (1 + 2**-40)  # This makes 0.29 of 100 rows 29.
             distance = _cut_distance(indices, rows.metric.distances(norms), weights, allowed)
             # Norms just under the least one may round to the same distance.
-            if least == 0 or not rows.metric.cosine or distance > least * least / 2:
+            floor = rows.metric.distances(np.array([least], float))[0]
+            if least == 0 or not rows.metric.cosine or distance > floor:
                 break
         del indices, labels, norms
         share = 2 * share + 2 / len(sample)

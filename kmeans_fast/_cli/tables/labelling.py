@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from kmeans_fast import KMeans
 from kmeans_fast._cli.drift import Drift
@@ -22,9 +23,9 @@ from .table import Batch, Table, overlapped
 
 
 def labels_of(model: KMeans, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Returns each row's label, and its distance to the nearest centre."""
+    """Returns each row's label, and its distance to that centre or else to the nearest."""
     numbers = Encoded(np.asarray(X, np.float64))
-    nearest, distances = model.nearest(numbers)
+    nearest, distances = model._own_centres(numbers)
     return nearest[:, 0] if model.cutoff_ == math.inf else model.predict(numbers), distances[:, 0]
 
 
@@ -71,6 +72,17 @@ def with_labels(table: Table, model: KMeans, X: np.ndarray) -> Iterator[list[pa.
         yield [*batch.columns, *map(pa.array, labels_of(model, X[part]))]
     if done != len(X):
         raise DataError(f"{table.name} changed while it was being clustered")
+
+
+def relabelled(
+    batches: Iterable[list[pa.Array]], labels: np.ndarray, distances: np.ndarray
+) -> Iterator[list[pa.Array]]:
+    """Replaces the clusters and distances, in order, in the rows that have any."""
+    done = 0
+    for *own, cluster, distance in batches:
+        part = slice(done, done := done + len(cluster) - cluster.null_count)
+        pairs = (cluster, labels[part]), (distance, distances[part])
+        yield own + [pc.replace_with_mask(old, old.is_valid(), pa.array(new)) for old, new in pairs]
 
 
 def without_last_label(batches: Iterable[list[pa.Array]]) -> Iterator[list[pa.Array]]:

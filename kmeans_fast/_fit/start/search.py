@@ -99,7 +99,7 @@ def weights_for_squares(rows: PreparedRows, centres: np.ndarray) -> np.ndarray:
     partition = rows.partition(centres)
     norms = partition.norms()
     typical = np.median(norms[norms > 0]) if norms.any() else 1
-    cutoff = math.sqrt(2 * partition.cutoff) if rows.metric.cosine else partition.cutoff
+    cutoff = rows.metric.norms(partition.cutoff)
     # Adding a typical distance keeps a row that lies on its centre from outweighing the others.
     norms = np.hypot(np.fmin(norms / typical, 1e100), 1)
     capped = np.fmin(norms, math.hypot(cutoff / typical, 1))

@@ -1,6 +1,6 @@
 """Finds and describes segments: python segment_customers.py customers.csv COLUMN COLUMN ...
 
-Needs pandas.
+Needs pandas and the `tables` extra.
 """
 
 import sys
@@ -15,11 +15,11 @@ source, *columns = sys.argv[1:]
 customers = pd.read_csv(source).dropna(subset=columns)
 
 # Without scaling, the column with the largest numbers would decide alone.
-choice = kf.choose_k(customers[columns], range(1, 13), standardize=True, random_state=0)
+choice = kf.choose_k(
+    customers, range(1, 13), columns=columns, categorical="auto", standardize=True, random_state=0
+)
 model = choice.model()
 print(choice, model.summary(), sep="\n\n")
 
-distances = model.nearest(customers[columns])[1][:, 0]
-labelled = customers.assign(segment=model.labels_, distance=distances)
-typical = labelled.sort_values(["segment", "distance"]).groupby("segment").head(2)
+typical = model.typical(customers, 2)
 print("\nThe most typical customers:", typical.to_string(index=False), sep="\n")

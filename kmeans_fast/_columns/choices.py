@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from kmeans_fast._core import checks
@@ -36,14 +36,16 @@ class Choices(NamedTuple):
 def _names(option: str, value: Any, auto: bool) -> Any:
     if auto and checks.is_auto(value):
         return value
-    names = tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (None,)
+    # A set has no fixed order, and an iterator could be read only once.
+    listed = isinstance(value, Collection) and not isinstance(value, str | set | frozenset)
+    names = tuple(value) if listed else (None,)
     if not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
         checks.refuse(option, value, 'None, "auto" or ' * auto + "a list of different column names")
     return tuple(map(str, names))
 
 
 def _markers(value: Any) -> tuple[str, ...]:
-    several = isinstance(value, Iterable) and not isinstance(value, str)
+    several = isinstance(value, Collection) and not isinstance(value, str)
     markers = list(value) if several else [value]
     if not all(isinstance(marker, str | numbers.Real) for marker in markers):
         checks.refuse("na", value, "None or a list of numbers and strings")

@@ -173,10 +173,14 @@ def describe(
     for j in used:
         name, (kind, why_not, few, length) = head.names[j], verdicts[j]
         if j in categorical or (choices.categorical == "auto" and few and j not in logged):
-            kind = "category" if kind != "vector" else None
+            if getattr(getattr(head.cells[j], "type", None), "num_fields", 0):
+                raise ValueError(
+                    f"{head.table}: column {name!r} is nested, so it has no categories"
+                )
+            kind = "category"
         if kind is None:
             raise ValueError(
-                f"{head.table}: column {name!r} holds {why_not or 'vectors'}, not numbers. Leave "
+                f"{head.table}: column {name!r} holds {why_not}, not numbers. Leave "
                 f"it out, or name it in {choices.spell('categorical')} if it has a few values."
             )
         if j in logged and kind != "number":

@@ -34,6 +34,8 @@ def wrapped(X: Any) -> Any:
         import pyarrow as pa
 
         X = pa.table(X)  # It may be a record batch.
+    if library_of(X) == "polars" and hasattr(X, "collect"):
+        raise ValueError("X is a LazyFrame; pass X.collect()")
     return narwhals.from_native(X, eager_only=True)
 
 
@@ -67,7 +69,8 @@ def _cells(series: Any) -> Any:
     dtype, native = series.dtype, series.to_native()
     if dtype.is_integer() or dtype.is_float() or (dtype.is_boolean() and not series.null_count()):
         return series.to_numpy()
-    if library_of(native) == "pandas" and native.dtype == object:
+    native_type: Any = native.dtype if library_of(native) == "pandas" else None
+    if str(native_type) == "object":
         from pandas.api.types import infer_dtype
 
         kind = infer_dtype(native)
@@ -75,6 +78,8 @@ def _cells(series: Any) -> Any:
             return native.to_numpy(np.float64, na_value=np.nan)
         if kind.startswith("mixed") and not np.ndim(native.dropna().iloc[0]):
             native = native.astype("string")
+    elif str(native_type) == "category" and native_type.categories.dtype.kind == "O":
+        native = native.cat.rename_categories(str)  # They may be the intervals of pandas.cut.
     try:
         import pyarrow as pa
     except ImportError as error:
@@ -85,8 +90,7 @@ def _cells(series: Any) -> Any:
     try:
         cells = native  # Narwhals's own conversion would copy an Arrow column.
         if library_of(native) != "pyarrow":
-            pandas = library_of(native) == "pandas"
-            cells = pa.array(native, from_pandas=True) if pandas else native.to_arrow()
+            cells = native.to_arrow() if native_type is None else pa.array(native, from_pandas=True)
     except pa.ArrowException as error:
         raise ValueError(f"X's column {series.name!r} cannot be read: {error}") from None
     if isinstance(cells, pa.ChunkedArray):

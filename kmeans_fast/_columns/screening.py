@@ -89,7 +89,7 @@ def refuse_markers(
 
 
 def refuse_deciding_codes(sample: np.ndarray, description: Description, choices: Choices) -> None:
-    """Stops if columns that look like codes would outweigh all the others in an unscaled fit."""
+    """Stops if a column that looks like a code has twice the variance of all the measurements."""
     sample = description.take_logs(sample.astype(np.float64))
     known = np.isfinite(sample)
     counts = known.sum(axis=0).clip(1)
@@ -103,7 +103,7 @@ def refuse_deciding_codes(sample: np.ndarray, description: Description, choices:
         if heavy[span.start] and not column.unit and may_be_code(column.name, sample[:, span.start])
     }
     others = np.delete(variances, list(suspects)).sum()
-    if 0 < others < variances[list(suspects)].sum():
+    if 0 < 2 * others < variances[list(suspects)].max(initial=0):
         leave = "--exclude" if choices.command else "columns="
         raise ValueError(
             f"column {', '.join(map(repr, suspects.values()))} looks like a code, and its large "

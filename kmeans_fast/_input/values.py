@@ -135,7 +135,9 @@ def require_finite_values(
             if is_sparse(array):
                 row, column = np.searchsorted(array.indptr, row, "right") - 1, array.indices[row]
             place = _place((first_row + row, column), columns)
-            raise ValueError(f"{name} contains {what} at {place}") from None
+            fillable = what == "NaN" and name == "X" and columns is not None
+            cure = '; kf.KMeans(missing="mean") fills such values in' * fillable
+            raise ValueError(f"{name} contains {what} at {place}{cure}") from None
 
 
 @dataclass

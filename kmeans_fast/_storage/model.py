@@ -70,7 +70,7 @@ def packed(params: dict[str, Any], fitted: dict[str, Any]) -> tuple[dict[str, An
     fields["later_params"] = {name: params[name] for name in params if name not in FIRST_PARAMS}
     params = {name: value for name, value in params.items() if name in FIRST_PARAMS}
     if description := fitted.get("columns_"):
-        fields["description"] = description.to_json()
+        fields["description"], names = description.to_json(), description.names
     fields |= {"params": params, "columns": names, "cutoff": None if cutoff == math.inf else cutoff}
     return fields, arrays
 

@@ -100,6 +100,12 @@ def test_an_unseen_category_is_equally_far_from_every_known_one():
         )
 
 
+def test_intervals_are_categories():
+    frame = pd.DataFrame({"band": pd.cut([1, 5, 9, 9], [0, 4, 10])})
+    model = kf.KMeans(2, categorical="auto").fit(frame)
+    assert model.columns_.features == ["band=(0, 4]", "band=(4, 10]"]
+
+
 def test_the_description_is_saved_and_pickled(model, tmp_path):
     model.save(tmp_path / "m.npz")
     for twin in (kf.load(tmp_path / "m.npz"), pickle.loads(pickle.dumps(model))):
@@ -240,6 +246,7 @@ def test_vectors_are_read_in_place(X):
         (MIXED, {"columns": ["a"], "categorical": ["a"]}, "more than 100 values"),
         (MIXED, {"missing": "drop"}, "'missing' parameter"),
         (MIXED[:0], PREPARED, "0 sample"),
+        (LISTS, {"categorical": ["v"]}, "is nested"),
         (VECTORS, {"log": "auto"}, "An array is clustered as it is"),
         (LISTS.append_column("w", LISTS["v"]), {}, "several columns of vectors.*columns="),
         (pd.DataFrame({"v": [[1, 2]] * 1000 + [[3]]}), {}, "row 1000.*has 1 values, not 2"),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
@@ -18,6 +19,8 @@ from .notation import filled_cells, is_number, notation_of, units_of
 HEAD_ROWS = 1000
 # Text of this many digits or more is a code if it has leading zeros.
 PADDED_DIGITS = 4
+# Dates repeat as categories do, but next month's rows would have none of them.
+DATE = re.compile(r"(\d{4}-\d\d(-\d\d)?|\d{1,4}([-/.])\d\d?\3\d{2,4})([ T]\d.*)?")
 
 
 class Head(NamedTuple):
@@ -55,6 +58,8 @@ def _judge_text(head: Head, j: int, choices: Choices) -> Verdict:
         return Verdict("number", "empty in the first rows")
     if all(text.lower() in TRUTHS for text in texts):
         return Verdict("boolean", "true or false", few=True)
+    if all(map(DATE.fullmatch, texts)):
+        return Verdict(None, "a date")
     if len(units := units_of(texts)) > 1:
         mixed = "several units: " + ", ".join(unit for unit, _ in units.most_common(3))
         return Verdict(None, mixed, _are_few(texts))

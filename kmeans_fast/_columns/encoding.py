@@ -68,23 +68,29 @@ def with_categories(
     """Each batch has `categories_in` each categorical column.
 
     A `typed` table has nulls for what is missing, so its NA is a category, such as North America.
+    The command's "auto" loses the columns that turn out to have too many values.
     """
     na = {"", *description.na, *([] if typed or choices.na == () else MISSING_CATEGORIES)}
-    found: dict[str, set[str]] = {c.name: set() for c, _ in description.of_kind("category")}
+    names = [column.name for column, _ in description.of_kind("category")]
+    found: dict[str, set[str]] = {name: set() for name in names}
     for batch in batches:
-        for (name, seen), more in zip(found.items(), batch, strict=True):
-            seen.update(text for text in more if text.lower() not in na)
-            if len(seen) > MOST_CATEGORIES:
+        for name, more in zip(names, batch, strict=True):
+            if len(seen := found[name]) <= MOST_CATEGORIES:
+                seen.update(text for text in more if text.lower() not in na)
+            asked = name in choices.names_in("columns") + choices.names_in("categorical")
+            if len(seen) > MOST_CATEGORIES and (asked or not choices.command):
                 raise ValueError(
                     f"column {name!r} has more than {MOST_CATEGORIES} values, which is the limit "
-                    f"for categories. Merge the rare ones, or leave it out of "
-                    f"{choices.spell('columns')} and {choices.spell('categorical')}."
+                    f"for categories. Merge the rare ones, or choose other columns with "
+                    f"{choices.spell('columns')}."
                 )
     for name, seen in found.items():
         if not seen:
             raise ValueError(f"column {name!r} has no values")
     return description.with_columns(
-        c._replace(categories=tuple(sorted(found.get(c.name, ())))) for c in description.columns
+        c._replace(categories=tuple(sorted(found.get(c.name, ()))))
+        for c in description.columns
+        if len(found.get(c.name, ())) <= MOST_CATEGORIES
     )
 
 

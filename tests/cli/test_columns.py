@@ -139,6 +139,14 @@ def test_the_command_and_python_agree(run, capsys, monkeypatch, name):
     assert kf.load("n.npz").columns_ == loaded.columns_
 
 
+def test_auto_leaves_out_dates_and_what_turns_out_to_have_many_values(run):
+    town = [f"town {i // 20}" for i in range(3000)]
+    saved(pd.DataFrame({"x": np.arange(3000) % 7 / 2, "town": town, "day": "2026-01-02"}))
+    report = run("fit t.csv -k 2 --categorical auto")
+    assert "left out: town (too many values), day (a date)" in report
+    assert "more than 100 values" in run("fit t.csv -k 2 --categorical town", status=1)
+
+
 def test_na_in_a_text_file_can_be_a_category(run):
     name = saved(segments(region=["EU", "NA", "None"] * 100))
     assert "--na '' if NA is a category" in run("fit -k 3 --categorical region", name, status=1)

@@ -160,6 +160,12 @@ def choose_columns(table: Table, args: Namespace, model: Any = None) -> Selectio
     if not (fitted and named):
         description, used, judged = describe(_head(table), used, choices)
         reasons |= judged
+    if model is None:
+        judged_names = description.names
+        description = _with_categories(table, used, description, choices)
+        lost = set(judged_names) - set(description.names)
+        reasons |= {j: "too many values" for j in used if name_of(table, j) in lost}
+        used = [j for j in used if name_of(table, j) not in lost]
     chosen = set(used)
     left_out = [
         (name_of(table, j), reasons.get(j, "not chosen")) for j in everything if j not in chosen
@@ -167,12 +173,8 @@ def choose_columns(table: Table, args: Namespace, model: Any = None) -> Selectio
     _require_usable(table, names, used if weights is None else [*used, weights], used, left_out)
     if fitted and (named or not fitted.of_kind("vector")):
         description = _as_fitted(table, used, continued(fitted, choices._replace(columns=None)))
-    elif model is None:
-        description = _with_categories(table, used, description, choices)
-    elif description.width != (width := model.cluster_centers_.shape[1]):
-        raise _wrong_width(table, width, description.width)
-    elif description.of_kind("category") or choices.log:
-        raise UsageError("--categorical and --log cannot change the columns of the model of --init")
+    elif model is not None:
+        _require_like_array(table, description, model.cluster_centers_.shape[1], choices)
     cells = [table.head[j] for j in used]
     encoder = Encoder(description, cells, choices, table.decimal, table.delimiter)
     table.notation, weigher = encoder.notation, None
@@ -196,6 +198,14 @@ def _as_fitted(table: Table, used: list[int], fitted: Description) -> Descriptio
     pairs = zip(fitted.columns, used, strict=True)
     columns = (c._replace(name=name_of(table, j)) if table.has_header else c for c, j in pairs)
     return replace(fitted, columns=tuple(columns), by_name=True)
+
+
+def _require_like_array(table: Table, found: Description, width: int, choices: Choices) -> None:
+    """A model without names, or a table without, can be matched only by the number of features."""
+    if found.of_kind("category") or choices.log:
+        raise UsageError("--categorical and --log cannot change the columns of the model of --init")
+    if found.width != width:
+        raise _wrong_width(table, width, found.width)
 
 
 def _wrong_width(table: Table, needed: int, given: int) -> DataError:

@@ -126,9 +126,15 @@ def test_far_rows_get_centres_even_if_the_sample_misses_them(grown, monkeypatch,
         monkeypatch.setattr(growth, "sample_size", lambda rows, k, effort: 1500)
     X, _ = blobs(20_000, 24, 20)
     X[::2000] += np.random.default_rng(1).normal(size=(10, 24)) * 1e4
-    model = kf.KMeans(30, random_state=0).fit(X)
-    assert grown == [True] * (1 + sampled)
-    assert model.inertia_ < 1.01 * 0.4**2 * X.size
+    for seed in range(8):  # Some samples catch a far row, which the next sample then misses.
+        assert kf.KMeans(30, random_state=seed).fit(X).inertia_ < 1.01 * 0.4**2 * X.size
+    assert grown == [True] * 8 * (1 + sampled)
+
+
+def test_copies_of_a_row_move_together():
+    X = np.random.default_rng(0).normal(size=(600, 100))
+    once, often = (kf.KMeans(40, random_state=0).fit(X.repeat(n, axis=0)) for n in (1, 9))
+    assert often.inertia_ == pytest.approx(9 * once.inertia_, rel=0.005)
 
 
 @pytest.mark.parametrize("scale", [1e-150, 1e120])

@@ -28,8 +28,8 @@ typedef struct {
 } operands;
 
 INLINE operands operands_of(const kf_screen *s, packed rows, const panels *p) {
-    return (operands){rows,     s->words, s->words, (float)s->rows->p, p->words, p->bias,
-                      p->scale, p->start, s->rows->columns,  s->values};
+    return (operands){rows,    s->words, s->words, (float)s->rows->p, p->words,
+                      p->bias, p->scale, p->start, s->rows->columns,  s->values};
 }
 
 /* Narrow panels take more rows at once, to keep as many sums in flight. */

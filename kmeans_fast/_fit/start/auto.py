@@ -12,12 +12,12 @@ from kmeans_fast._core.seam import Partition, Prepared
 
 from . import growth
 from .batches import follow_batches
-from .search import search
+from .search import ROW_OVERHEAD, search, search_work
 from .summary import draw_by_weight, outline_of, ready_to_search, summarise
 
 # A sample has this many rows a centre, but between these numbers of values, where each row counts
 # as ROW_OVERHEAD more. It has at least FEWEST_ROWS rows a centre, and LEAST_SAMPLE in all.
-SAMPLE_ROWS, LEAST_VALUES, MOST_VALUES, ROW_OVERHEAD = 200, 1e6, 3e6, 16
+SAMPLE_ROWS, LEAST_VALUES, MOST_VALUES = 200, 1e6, 3e6
 FEWEST_ROWS, LEAST_SAMPLE = 24, 100
 # Under a cap on memory, each of those values is allowed this many bytes.
 VALUE_BYTES = 16
@@ -25,10 +25,9 @@ VALUE_BYTES = 16
 WORTH_SAMPLING = 3
 # The rough centres come from this many rows a centre, and at least this many in all.
 ROUGH_ROWS, LEAST_ROUGH_ROWS = 8, 768
-# The search's work is WORK times a power of the terms in a Lloyd step, up to a limit. A summary
-# gets a share of that, as the noise of its sample soon outweighs what more searching gains.
-WORK, WORK_POWER, MOST_WORK, SUMMARY_SHARE = 1600, 0.6, 2.5e8, 0.35
-WORK_BY_EFFORT = {"low": 0.1, "auto": 1, "high": 8}
+# A summary gets this share of the search's work, as the noise of its sample soon outweighs what more
+# searching gains.
+SUMMARY_SHARE = 0.35
 # A search overfits a sample of fewer rows a centre than this. Batches then do better alone, unless
 # some row costs this many times the mean.
 THIN_SAMPLE, OUTLYING = 64, 20
@@ -64,7 +63,7 @@ def _grown_start(
     partition = rows.partition(centres)
     if (at_hand is rows and rows.n <= size) or not _has_outliers(partition):
         return partition
-    size = min(size, max(at_hand.n // 8, _sample_size_and_work(at_hand, k)[0]))  # It is a copy.
+    size = min(size, max(at_hand.n // 8, _sample_size(at_hand, k)))  # It is a copy.
     outline = outline_of(partition, size // 8)
     del partition
     summary = summarise(at_hand, draw_by_weight(at_hand, size, rng), outline)
@@ -81,8 +80,8 @@ def _searched_start(
     rng: np.random.Generator,
     progress: Progress,
 ) -> Partition:
-    size, work = _sample_size_and_work(at_hand, k)
-    work *= WORK_BY_EFFORT[effort]
+    size = _sample_size(at_hand, k)
+    work = search_work(min(at_hand.n, WORTH_SAMPLING * size), at_hand.row_size, k, effort)
     if at_hand is rows and rows.n <= WORTH_SAMPLING * size:
         return rows.partition(search(at_hand.on_host(), k, work, rng, final=True)[0])
 
@@ -114,10 +113,8 @@ def _has_outliers(partition: Partition) -> bool:
     return greatest > OUTLYING * partition.costs().sum() / partition.rows.n
 
 
-def _sample_size_and_work(rows: PreparedRows, k: int) -> tuple[int, float]:
+def _sample_size(rows: PreparedRows, k: int) -> int:
     row_work = rows.row_size + ROW_OVERHEAD
     values = min(max(SAMPLE_ROWS * k * row_work, LEAST_VALUES), MOST_VALUES)
     values = min(values, (rows.options.budget or math.inf) / VALUE_BYTES)
-    size = max(int(values / row_work), FEWEST_ROWS * k, LEAST_SAMPLE)
-    terms = min(rows.n, WORTH_SAMPLING * size) * row_work * (k + 64)
-    return size, min(WORK * terms**WORK_POWER, MOST_WORK)
+    return max(int(values / row_work), FEWEST_ROWS * k, LEAST_SAMPLE)

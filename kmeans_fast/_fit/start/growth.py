@@ -80,5 +80,6 @@ def grow(
         return None
     centres = (rows.metric.scaling.undo(found) if rows.metric.scaling else found).astype(rows.dtype)
     # A centre can overflow its type, or under the cosine have no direction.
-    usable = np.isfinite(centres).all() and (centres != rows.metric.origin).any(axis=1).all()
-    return centres if usable else None
+    lost = not np.isfinite(centres).all()
+    lost |= rows.metric.cosine and (centres == rows.metric.origin).all(axis=1).any()
+    return None if lost else rows.metric.as_centres(centres, "X")

@@ -75,5 +75,9 @@ def summarise(rows: PreparedRows, drawn: np.ndarray, outline: Outline) -> Prepar
     once = ~np.isin(norms[count:], norms[:count])
     weights = np.append(costly.shaping_weights() if costly else [], once)
     left = totals - np.bincount(labels[:count], weights[:count], k)
-    weights[count:] *= (left.clip(0) / np.bincount(labels[count:], once, k).clip(1))[labels[count:]]
+    stand_ins = np.bincount(labels[count:], once, k)
+    weights[count:] *= (left.clip(0) / stand_ins.clip(1))[labels[count:]]
+    # A far row that has a centre to itself costs nothing, and may not be drawn. Its centre serves.
+    if not rows.sparse and (missed := (stand_ins == 0) & (left > 2**-20 * totals)).any():
+        array, weights = np.concatenate([array, centres[missed]]), np.append(weights, left[missed])
     return ready_to_search(rows, array, weights, k)

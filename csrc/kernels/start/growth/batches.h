@@ -4,6 +4,7 @@
  * are then applied, by the thread that owns each cluster. */
 #pragma once
 
+#include "../search/points.h"
 #include "codes.h"
 
 /* Returns what rows pay to join clusters, or with negative weights what they save by leaving them,
@@ -141,8 +142,8 @@ static void transfer_task(void *context, int64_t owner, int thread) {
 /* Sweeps the active rows some times, while the temperature falls evenly by `cooling` a sweep. */
 static void sweep_batches(grower *g, int sweeps, float temperature, float cooling) {
     kf_job *job = g->job;
-    int64_t size = greater(BATCH_ROWS_A_CENTRE * g->k, g->active / MOST_BATCHES);
-    size = round_up(lesser(greater(size, LEAST_BATCH_ROWS), g->active / LEAST_BATCHES + 1), 16);
+    int64_t size = round_up(parts_of(g->active, BATCHES), 16);
+    int64_t work = size * (g->x.words + 16) * SHORT_LIST;
     int64_t most_tasks = parts_of(size, CHOOSING_ROWS);
     batch_sweep pass = {g, .owners = job->threads};
     pass.movers = SCRATCH(job, int32_t, most_tasks *(CHOOSING_ROWS + LANES));
@@ -158,12 +159,13 @@ static void sweep_batches(grower *g, int sweeps, float temperature, float coolin
             pass.batch = span_of(batch, size, g->active);
             pass.stamp++;
             int64_t tasks = parts_of(pass.batch.count, CHOOSING_ROWS);
-            kf_parallel(job, tasks, choose_task, &pass);
+            run_tasks(job, work, tasks, choose_task, &pass);
             if (failed(job))
                 return;
             accept_moves(&pass, tasks);
             moved += pass.transfer_count;
-            kf_parallel(job, pass.owners, transfer_task, &pass);
+            run_tasks(job, pass.transfer_count * 32 * g->x.words, pass.owners, transfer_task,
+                      &pass);
         }
         if (moved == 0)
             break;

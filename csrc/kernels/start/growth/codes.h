@@ -12,7 +12,7 @@ typedef struct {
     int64_t n, words;
     int64_t used_words; /* Those that are not all padding. */
     packed rows;
-    float *weights; /* At most 1. */
+    float *weights;
     /* Under the cosine, centres lie on a sphere of this radius around the point `pole`. Otherwise
      * `pole` is NULL. */
     const float *pole;
@@ -126,10 +126,8 @@ typedef struct {
     /* The last sweep found these: what each row would pay to move to its best other centre, and
      * its squared distance from its own. */
     float *margins, *gaps;
-    per_thread points; /* Room for a few points as floats. */
+    per_thread points; /* Room for a point as floats, and then a line. */
 } grower;
-
-enum { POINTS_OF_ROOM = 3 };
 
 INLINE uint64_t next_seed(grower *g) {
     g->seed = hash_with(g->seed, 0);
@@ -190,8 +188,8 @@ static grower new_grower(kf_job *job, codes x, int64_t k, uint64_t seed) {
     for (int c = 0; c <= SHORT_LIST; c++)
         g.choices[c] = SCRATCH(job, int32_t, rows);
     g.margins = SCRATCH(job, float, rows);
-    g.gaps = SCRATCH(job, float, rows);
-    g.points = take_per_thread(job, POINTS_OF_ROOM * 4 * x.words, sizeof(float));
+    g.gaps = TAKE_ZEROED(job, &job->scratch, float, rows);
+    g.points = take_per_thread(job, 5 * x.words, sizeof(float));
     if (!failed(job))
         memset(g.choices[0], -1, (size_t)rows * sizeof(int32_t));
     return g;

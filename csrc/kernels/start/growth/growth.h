@@ -7,6 +7,7 @@
 
 #include "../search/points.h"
 #include "batches.h"
+#include "coding.h"
 #include "halves.h"
 #include "short_lists.h"
 
@@ -92,7 +93,8 @@ static void grow_levels(grower *g, int64_t k) {
  * false if bytes are too coarse for the clusters. */
 static bool refine(grower *g, int64_t k, int rounds) {
     double first = (double)g->active;
-    float hottest = rounds > 1 ? GROWTH_TEMPERATURE / sqrtf(4 * (float)greater(g->x.used_words, 16)) : 0;
+    float hottest =
+        rounds > 1 ? GROWTH_TEMPERATURE / sqrtf(4 * (float)greater(g->x.used_words, 16)) : 0;
     float cooling = hottest / (float)(greater(rounds - 1, 1) * ROUND_SWEEPS);
     for (int round = 0; round < rounds + MOST_EXTRA_ROUNDS; round++) {
         double done = rounds > 1 ? fmin(round / (rounds - 1.0), 1) : 1, gain = INFINITY;
@@ -124,53 +126,6 @@ static bool grow_clusters(grower *g, int64_t k, int rounds) {
     bool grown = refine(g, k, rounds);
     close_scope(g->job, outer);
     return grown;
-}
-
-typedef struct {
-    kf_screen screen;
-    codes x;
-    const int32_t *sample, *places;
-    int64_t size;
-    per_thread buffers, floats;
-} coding;
-
-static void coding_task(void *context, int64_t task, int thread) {
-    const coding *pass = context;
-    const kf_screen *s = &pass->screen;
-    span part = span_of(task, pass->size, pass->x.n);
-    const int32_t *places = pass->places + part.first;
-    int64_t filled = round_up(s->rows->d, LANES);
-    pack(s,
-         read_list(s->rows, own(pass->buffers, thread), 0, pass->sample + part.first, part.count),
-         places, own(pass->floats, thread), pass->x.rows);
-    for (int64_t at = 0; at < part.count && filled < 4 * s->words; at++)
-        memset((char *)(pass->x.rows.words + places[at] * s->words) + filled, BYTE_BIAS,
-               (size_t)(4 * s->words - filled));
-}
-
-static codes code_rows(kf_job *job, const kf_rows *rows, const kf_growth *plan, frame view) {
-    codes x = new_codes(job, plan->count, parts_of(rows->d, 4));
-    kf_screen s = {rows, KF_BYTES, view, .words = x.words};
-    if (rows->unit) {
-        float *pole = TAKE_ZEROED(job, &job->scratch, float, 4 * s.words);
-        for (int64_t column = 0; column < rows->d && !failed(job); column++)
-            pole[place_of_column(column)] = (float)(-view.origin[column] * view.scale);
-        x.pole = pole;
-        x.radius = (float)view.scale;
-    }
-    kf_arena outer = open_scope(job);
-    coding pass = {s,
-                   x,
-                   plan->sample,
-                   shuffled(job, x.n, plan->seed),
-                   round_up(task_size(rows->d), 16),
-                   take_buffers(job, rows),
-                   take_per_thread(job, pack_room(&s), sizeof(float))};
-    for (int64_t at = 0; at < x.n && !failed(job); at++)
-        x.weights[pass.places[at]] = plan->weights ? plan->weights[at] : 1;
-    kf_parallel(job, parts_of(x.n, pass.size), coding_task, &pass);
-    close_scope(job, outer);
-    return x;
 }
 
 static bool grow(kf_job *job, const kf_rows *rows, const kf_growth *plan, double *centres) {

@@ -55,9 +55,10 @@ static splitter new_splitter(grower *g, int64_t room) {
 }
 
 /* Writes the members' places along a direction, about their weighted mean and within -1 and 1.
- * Returns the distance that a place of 1 stands for. */
-static float place_along(const codes *x, const int32_t *members, int64_t count,
-                         const float *direction, int32_t *coded, float *positions) {
+ * Returns the distance that a place of 1 stands for. Room for a line must follow the direction. */
+static float place_along(const codes *x, const int32_t *members, int64_t count, float *direction,
+                         float *positions) {
+    int32_t *coded = (void *)(direction + 4 * x->words);
     line_scale scale = encode_line(direction, x->words, coded);
     double total = 0, weight = 0;
     for (int64_t first = 0; first < count; first += LANES) {
@@ -84,11 +85,24 @@ static float place_along(const codes *x, const int32_t *members, int64_t count,
     return scale.norm > 0 ? reach * scale.step / sqrtf(scale.norm) : 0;
 }
 
-/* Finds a cut by 2-means along a line. Returns what it gains, in the units of the places. */
-static double cut_in_two(const codes *x, const int32_t *members, const float *positions,
-                         int64_t count, float *cut) {
+/* Returns what some weight of cluster j gains if its centre moves to its own mean, at a squared
+ * distance from the cluster's. Under the cosine, that is by how much its sum is longer. */
+static double gain_of_shift(const grower *g, int64_t j, double weight, double squares) {
+    if (!g->x.pole)
+        return weight * squares;
+    double length = g->x.radius * g->scales[j].mass / g->weights[j];
+    return weight * squares * 2 * g->x.radius / (sqrt(length * length + squares) + length);
+}
+
+/* Improves a cut of cluster j by 2-means along a line, and returns what it gains. A place of 1
+ * stands for the distance `unit`. */
+static double cut_in_two(const grower *g, int64_t j, const int32_t *members, const float *positions,
+                         double unit, float *cut) {
+    const codes *x = &g->x;
+    int64_t count = g->sizes[j];
     double gain = 0;
-    for (float trial = 0, steps = 0; steps < CUT_STEPS; steps++) {
+    float trial = *cut;
+    for (int step = 0; step < CUT_STEPS; step++) {
         double weights[2] = {0}, totals[2] = {0};
         for (int64_t m = 0; m < count; m++) {
             float weight = x->weights[members[m]], above = positions[m] > trial ? weight : 0;
@@ -100,7 +114,8 @@ static double cut_in_two(const codes *x, const int32_t *members, const float *po
         if (weights[0] == 0 || weights[1] == 0)
             break;
         double low = totals[0] / weights[0], high = totals[1] / weights[1];
-        double found = (high - low) * (high - low) / (1 / weights[0] + 1 / weights[1]);
+        double found = gain_of_shift(g, j, weights[0], low * low * unit * unit) +
+                       gain_of_shift(g, j, weights[1], high * high * unit * unit);
         if (found <= gain)
             break;
         gain = found;
@@ -110,7 +125,57 @@ static double cut_in_two(const codes *x, const int32_t *members, const float *po
     return gain;
 }
 
-/* Power iteration on some of the members finds the cluster's principal direction. */
+/* Places the members along their principal direction, which power iteration finds from the first
+ * of them. Returns what `place_along` does. */
+static float place_principally(const codes *x, const int32_t *members, int64_t count, uint64_t seed,
+                               float *direction, float *positions) {
+    int64_t width = 4 * x->words, some = lesser(count, DIRECTION_ROWS);
+    double total = 0, weight = 0;
+    for (int64_t m = 0; m < some; m++) {
+        prefetch_row((const char *)code_of(x, members[m]), width);
+        positions[m] = (float)(int32_t)hash_with(seed, members[m]) * 0x1p-31f;
+        total += (double)x->weights[members[m]] * positions[m];
+        weight += x->weights[members[m]];
+    }
+    for (int64_t m = 0; m < some; m++)
+        positions[m] -= (float)(total / weight);
+    float unit = 0;
+    for (int step = 1; step <= DIRECTION_STEPS; step++) {
+        memset(direction, 0, (size_t)width * sizeof(float));
+        for (int64_t m = 0; m < some; m++)
+            add_code(x, members[m], positions[m] * (float)(x->weights[members[m]] / weight),
+                     direction);
+        unit =
+            place_along(x, members, step == DIRECTION_STEPS ? count : some, direction, positions);
+    }
+    return unit;
+}
+
+/* Writes the direction from cluster j's mean to the member that last cost most, and returns what
+ * that member would gain alone. */
+static double point_at_costliest(const grower *g, int64_t j, const int32_t *members, int64_t count,
+                                 float *direction) {
+    int32_t costliest = members[0];
+    float most = 0;
+    for (int64_t m = 0; m < count; m++) {
+        float cost = g->x.weights[members[m]] * g->gaps[members[m]];
+        costliest = cost > most ? members[m] : costliest;
+        most = cost > most ? cost : most;
+    }
+    for (int64_t at = 0; at < 4 * g->x.words; at += LANES)
+        vstore(direction + at, vload(sum_of(g, j) + at) * (float)(1 / g->weights[j]));
+    add_code(&g->x, costliest, -1, direction);
+    vf squares = {0};
+    for (int64_t at = 0; at < 4 * g->x.words; at += LANES) {
+        vf difference = -vload(direction + at);
+        vstore(direction + at, difference);
+        squares = vfma(difference, difference, squares);
+    }
+    return gain_of_shift(g, j, g->x.weights[costliest], total_of_lanes(squares));
+}
+
+/* A cluster is cut across its principal direction, unless it gains more by cutting off an outlier.
+ */
 static void plan_task(void *context, int64_t j, int thread) {
     const splitter *s = context;
     const grower *g = s->grower;
@@ -118,30 +183,19 @@ static void plan_task(void *context, int64_t j, int thread) {
     planned_split *plan = &s->plans[j];
     if (plan->gain >= 0)
         return;
-    int64_t count = plan->part.count, width = 4 * x->words, some = lesser(count, DIRECTION_ROWS);
+    int64_t count = plan->part.count;
     int32_t *members = s->members + plan->part.first;
     float *positions = s->positions + plan->part.first, *direction = own(g->points, thread);
-    for (int64_t m = 0; m < some; m++)
-        prefetch_row((const char *)code_of(x, members[m]), width);
-    double total = 0, weight = 0;
-    for (int64_t m = 0; m < some; m++) {
-        positions[m] = (float)(int32_t)hash_with(s->seed, members[m]) * 0x1p-31f;
-        total += (double)x->weights[members[m]] * positions[m];
-        weight += x->weights[members[m]];
+    float unit = place_principally(x, members, count, s->seed, direction, positions), cut = 0;
+    double gain = cut_in_two(g, j, members, positions, unit, &cut);
+    if (point_at_costliest(g, j, members, count, direction) > gain) {
+        unit = place_along(x, members, count, direction, positions);
+        cut = 0;
+        for (int64_t m = 0; m < count; m++)
+            cut = positions[m] / 2 > cut ? positions[m] / 2 : cut;
+        gain = cut_in_two(g, j, members, positions, unit, &cut);
     }
-    for (int64_t m = 0; m < some; m++)
-        positions[m] -= (float)(total / weight);
-    float unit = 0, cut = 0;
-    for (int step = 1; step <= DIRECTION_STEPS; step++) {
-        memset(direction, 0, (size_t)width * sizeof(float));
-        for (int64_t m = 0; m < some; m++)
-            add_code(x, members[m], positions[m] * (float)(x->weights[members[m]] / weight),
-                     direction);
-        unit = place_along(x, members, step == DIRECTION_STEPS ? count : some, direction,
-                           (int32_t *)(void *)(direction + width), positions);
-    }
-    double gain = cut_in_two(x, members, positions, count, &cut) * unit * unit;
-    plan->gain = gain * g->weights[j] / g->scales[j].mass;
+    plan->gain = gain;
     /* Both halves keep the order of the rows, so that their first members are a fair sample. */
     int64_t below = 0, above = 0;
     for (int64_t m = 0; m < count; m++) {

@@ -28,12 +28,9 @@ enum {
     LISTED_ROWS = 256,
     ROWS_A_PROBED_GROUP = 40,
 
-    /* A batch has this many rows a centre, to repay coding the centres again, and at least this
-     * many rows. A sweep has between these numbers of batches. A task takes this many rows. */
-    BATCH_ROWS_A_CENTRE = 2,
-    LEAST_BATCH_ROWS = 2048,
-    LEAST_BATCHES = 4,
-    MOST_BATCHES = 16,
+    /* A sweep has this many batches. With fewer, too many rows rush into a light cluster at once. A
+     * task takes this many of a batch's rows. */
+    BATCHES = 32,
     CHOOSING_ROWS = 128,
 
     /* A split's direction comes from this many members, in this many steps of power iteration. Its

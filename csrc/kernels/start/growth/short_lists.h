@@ -20,14 +20,13 @@ typedef struct {
     int32_t *starts, *members;
     int32_t *words, *bias;
     float *scale, *start;
-    float *discount; /* What a typical row pays to join, as a share of its squared distance. */
-    int index_bits;  /* Enough for a place within any group. */
+    float *inverse_mass; /* A row pays less to join a light cluster, whose centre it pulls. */
+    int index_bits;      /* Enough for a place within any group. */
 } inverted_file;
 
 typedef struct {
     const grower *grower;
     inverted_file file;
-    float row_weight;
 } indexing;
 
 static void indexing_task(void *context, int64_t panel, int thread) {
@@ -51,15 +50,15 @@ static void indexing_task(void *context, int64_t panel, int thread) {
         s->bias[slot] = c.line.bias;
         s->scale[slot] = -2 * c.line.step;
         s->start[slot] += c.line.norm;
-        s->discount[slot] = s->start[slot] < NO_SCORE ? c.mass / (c.mass + pass->row_weight) : 1;
+        s->inverse_mass[slot] = s->start[slot] < NO_SCORE ? 1 / c.mass : 0;
     }
 }
 
 /* Packs the centres by their groups, or as one group if `group_of` is NULL. */
-static inverted_file index_centres(const grower *g, const int32_t *group_of, int64_t groups,
-                                   float row_weight) {
+static inverted_file index_centres(const grower *g, const int32_t *group_of, int64_t groups) {
     kf_job *job = g->job;
-    inverted_file s = {groups, g->x.used_words, g->x.words, .starts = TAKE_ZEROED(job, &job->scratch, int32_t, groups + 1)};
+    inverted_file s = {groups, g->x.used_words, g->x.words,
+                       .starts = TAKE_ZEROED(job, &job->scratch, int32_t, groups + 1)};
     int32_t *ends = SCRATCH(job, int32_t, groups);
     if (failed(job))
         return s;
@@ -74,11 +73,11 @@ static inverted_file index_centres(const grower *g, const int32_t *group_of, int
     }
     int64_t slots = s.starts[groups];
     s.members = TAKE_ZEROED(job, &job->scratch, int32_t, slots);
-    s.words = SCRATCH(job, int32_t, slots * s.length);
+    s.words = SCRATCH(job, int32_t, slots *s.length);
     s.bias = SCRATCH(job, int32_t, slots);
     s.scale = SCRATCH(job, float, slots);
     s.start = SCRATCH(job, float, slots);
-    s.discount = SCRATCH(job, float, slots);
+    s.inverse_mass = SCRATCH(job, float, slots);
     if (failed(job))
         return s;
     for (int64_t slot = 0; slot < slots; slot++)
@@ -88,7 +87,7 @@ static inverted_file index_centres(const grower *g, const int32_t *group_of, int
         s.members[slot] = j;
         s.start[slot] = 0;
     }
-    kf_parallel(job, slots / PANEL_SLOTS, indexing_task, &(indexing){g, s, row_weight});
+    kf_parallel(job, slots / PANEL_SLOTS, indexing_task, &(indexing){g, s});
     return s;
 }
 
@@ -106,10 +105,11 @@ static void clear_bests(lane_bests *found, int64_t count) {
 
 /* Scores listed rows against one group. Each row's tag goes above the place in its scores' bits.
  * The list's last entry must be repeated to fill a register tile. */
-static void score_group(const inverted_file *s, int64_t group, packed rows,
-                        const int32_t *list, const int32_t *tags, int64_t count, int32_t index_mask,
-                        lane_bests *found) {
-    operands o = {rows, s->length, s->stride, 2, s->words, s->bias, s->scale, s->start, NULL, NULL};
+static void score_group(const inverted_file *s, int64_t group, const codes *x, const int32_t *list,
+                        const int32_t *tags, int64_t count, int32_t index_mask, lane_bests *found) {
+    const float *weights = x->weights;
+    operands o = {x->rows, s->length, s->stride, 2,    s->words,
+                  s->bias, s->scale,  s->start,  NULL, NULL};
     const int at_once = rows_at_once(PANEL_VECTORS);
     for (int64_t slot = s->starts[group]; slot < s->starts[group + 1]; slot += PANEL_SLOTS) {
         vi places = lane_numbers() + (int32_t)(slot - s->starts[group]);
@@ -120,7 +120,8 @@ static void score_group(const inverted_file *s, int64_t group, packed rows,
                 if (first + r >= count)
                     break;
                 UNROLLED(v, PANEL_VECTORS) {
-                    vi price = (vi)(scores[r][v] * vload(s->discount + slot + v * LANES));
+                    vi price = (vi)(scores[r][v] / vfma(vload(s->inverse_mass + slot + v * LANES),
+                                                        vall(weights[list[first + r]]), vall(1)));
                     vf marked =
                         (vf)((price & ~index_mask) | (places + v * LANES) | tags[first + r]);
                     best_two *two = &found[list[first + r]].lanes[v];
@@ -160,8 +161,7 @@ typedef struct {
 } listing;
 
 /* Scores a run of rows against every slot, a few at a time so that they stay in the L1 cache. */
-static void score_all(const inverted_file *s, packed rows, int64_t count,
-                      lane_bests *found) {
+static void score_all(const inverted_file *s, const codes *x, int64_t count, lane_bests *found) {
     int32_t list[FOLD_ROWS + LANES], tags[FOLD_ROWS] = {0};
     for (int32_t first = 0; first < count; first += FOLD_ROWS) {
         int64_t size = lesser(FOLD_ROWS, count - first);
@@ -169,19 +169,19 @@ static void score_all(const inverted_file *s, packed rows, int64_t count,
             list[i] = first + i;
         pad_list(list, size);
         clear_bests(found + first, size);
-        score_group(s, 0, rows, list, tags, size, (1 << s->index_bits) - 1, found);
+        score_group(s, 0, x, list, tags, size, (1 << s->index_bits) - 1, found);
     }
 }
 
 /* Finds each row's best groups, and scores it against their centres. probed[p * block + i] becomes
  * the p-th group of row i. */
-static void probe_groups(const listing *pass, packed rows, int64_t count, int thread) {
+static void probe_groups(const listing *pass, const codes *x, int64_t count, int thread) {
     const inverted_file *s = &pass->centres;
     lane_bests *found = own(pass->bests, thread);
     int32_t *probed = own(pass->probed, thread), *ends = own(pass->ends, thread);
     int32_t *list = own(pass->lists, thread), *tags = own(pass->tags, thread);
     int64_t block = pass->block;
-    score_all(&pass->means, rows, count, found);
+    score_all(&pass->means, x, count, found);
     for (int64_t i = 0; i < count; i += LANES) {
         vf ranked[PROBES];
         rank_bests(found + i, ranked, PROBES);
@@ -205,8 +205,8 @@ static void probe_groups(const listing *pass, packed rows, int64_t count, int th
     clear_bests(found, count);
     int32_t index_mask = (1 << (s->index_bits + PROBE_BITS)) - 1;
     for (int32_t group = 0, start = 0; group < s->groups; start = ends[group++])
-        score_group(s, group, rows, list + start, tags + start, ends[group] - start,
-                    index_mask, found);
+        score_group(s, group, x, list + start, tags + start, ends[group] - start, index_mask,
+                    found);
 }
 
 static void short_list_task(void *context, int64_t task, int thread) {
@@ -214,15 +214,17 @@ static void short_list_task(void *context, int64_t task, int thread) {
     const grower *g = pass->grower;
     const inverted_file *s = &pass->centres;
     span part = span_of(task, pass->block, round_up(g->active, LANES));
-    packed all = g->x.rows;
-    packed rows = {all.words + part.first * g->x.words, all.step + part.first,
-                   all.norm + part.first, NULL, NULL};
+    codes x = g->x; /* These are the task's rows, counted from 0. */
+    x.rows.words += part.first * x.words;
+    x.rows.step += part.first;
+    x.rows.norm += part.first;
+    x.weights += part.first;
     lane_bests *found = own(pass->bests, thread);
     const int32_t *probed = own(pass->probed, thread);
     if (s->groups > 1)
-        probe_groups(pass, rows, part.count, thread);
+        probe_groups(pass, &x, part.count, thread);
     else
-        score_all(s, rows, part.count, found);
+        score_all(s, &x, part.count, found);
     for (int64_t i = 0; i < part.count; i += LANES) {
         vf ranked[SHORT_LIST + 1];
         vi nearest[SHORT_LIST + 1];
@@ -250,16 +252,13 @@ static void short_list_task(void *context, int64_t task, int thread) {
  */
 static void list_nearest(const grower *g, const grower *groups, const int32_t *group_of) {
     kf_job *job = g->job;
-    double weight = 0, size = 0;
-    for (int64_t j = 0; j < g->k; j++) {
-        weight += g->weights[j];
-        size += g->sizes[j];
-    }
     int64_t count = groups ? groups->k : 1;
-    listing pass = {g, .centres = index_centres(g, group_of, count, (float)(weight / size))};
+    listing pass = {g, .centres = index_centres(g, group_of, count)};
     pass.block = LISTED_ROWS;
     if (groups) {
-        pass.means = index_centres(groups, NULL, 1, 0);
+        pass.means = index_centres(groups, NULL, 1);
+        if (!failed(job)) /* A row does not pull the mean of a group. */
+            memset(pass.means.inverse_mass, 0, (size_t)pass.means.starts[1] * sizeof(float));
         pass.block = round_up(greater(LISTED_ROWS, ROWS_A_PROBED_GROUP * count / PROBES), 16);
     }
     pass.bests = take_per_thread(job, pass.block, sizeof(lane_bests));

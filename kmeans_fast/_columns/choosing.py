@@ -13,7 +13,7 @@ from kmeans_fast._core.errors import ParameterError
 from .choices import Choices
 from .codes import why_code
 from .description import MOST_CATEGORIES, TRUTHS, Column, Description
-from .notation import filled_cells, is_number, notation_of, units_of
+from .notation import filled_cells, is_number, is_quantity, is_unicode, notation_of, units_of
 
 # Columns are told apart by this many rows.
 HEAD_ROWS = 1000
@@ -63,7 +63,8 @@ def _judge_text(head: Head, j: int, choices: Choices) -> Verdict:
     if len(units := units_of(texts)) > 1:
         mixed = "several units: " + ", ".join(unit for unit, _ in units.most_common(3))
         return Verdict(None, mixed, _are_few(texts))
-    if units:
+    # A unit that is not UTF-8 still makes numbers, and reading them asks for the encoding.
+    if units or (not is_unicode(texts[0]) and all(map(is_quantity, texts))):
         return Verdict("number")
     if 2 * sum(map(is_number, texts)) < len(texts):
         return Verdict(None, "text", _are_few(texts))

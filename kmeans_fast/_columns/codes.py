@@ -101,10 +101,11 @@ def _look_like_codes(values: np.ndarray) -> bool:
             return True
     # Codes are handed out from 1, from a power of ten, in a block of large numbers, or in order.
     slack = 5 * (high - low) / len(distinct)
-    from_one = low < 1 + slack and (high > 1000 or (high > 150 and low > 0 and len(values) >= 100))
+    many = len(values) >= 100  # The weaker signs need a strict test of evenness.
+    from_one = low < 1 + slack and (high > 1000 or (high > 150 and low > 0 and many))
     from_ten = digits >= 4 and shortest <= low < shortest + slack
     in_block = digits >= 8 or (digits >= 5 and high - low < high / 3)
-    rising = bool((np.diff(values) > 0).all())
+    rising = many and bool((np.diff(values) > 0).all())
     return (from_one or from_ten or in_block or rising) and _are_even(values)
 
 

@@ -141,6 +141,8 @@ class Encoder:
             )
             columns.append(column)
         self.description = description.with_columns(columns)
+        if not self.notation.settled and any(n.decimal == "," for n in self._notations):
+            self.notation = Notation(",")  # Only the cells with units show the table's habit.
         narrow = all(map(_is_narrow, columns, head)) and not (choices.log or description.logs)
         self.dtype = np.float32 if narrow else np.float64
         self.unseen: dict[str, int] = {}  # So many cells of each column had an unknown category.

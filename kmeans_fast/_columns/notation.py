@@ -19,10 +19,11 @@ CURRENCY = (
     r"[A-Z]{0,3}[$\u00a2-\u00a5\u0e3f\u20a0-\u20c0\uffe5]"
     r"|USD|EUR|GBP|CHF|JPY|CNY|CAD|AUD|NZD|INR|BRL|MXN|SEK|NOK|DKK|PLN|ZAR|kr\.?|Rs\.?|z\u0142"
 )
+UNIT = rf"{CURRENCY}|[%\u2030]|\u00b0[CF]?|(?:sq\.? )?[^\W\d_]{{1,8}}(?:/[^\W\d_]+)?(?:(?<=m)[23])?"
 # Only a currency may stand before a number, since other letters there make a code, such as A123.
 WITH_UNIT = re.compile(
     rf"\(?[-+\u2212]?(?:(?P<before>{CURRENCY})\s?[-+\u2212(]?)?(?P<digits>{DIGITS})"
-    rf"(?(before)|\s?(?P<after>{CURRENCY}|[%\u2030]|\u00b0[CF]?|[^\W\d_]{{1,8}}(?:/[^\W\d_]+)?))\)?"
+    rf"(?(before)|\s?(?P<after>{UNIT}))\)?"
 )
 # Where these currencies stand before a number, a comma groups its digits.
 COMMA_GROUPING = ("$", "US$", "\u00a3", "\u00a5", "\u20b9")
@@ -46,8 +47,12 @@ def is_number(cell: str) -> bool:
 
 
 def is_quantity(cell: str) -> bool:
-    """Says whether a cell is a number, with or without a unit."""
-    return is_number(cell) or bool(WITH_UNIT.fullmatch(cell.strip()))
+    """Says whether a cell is a number, with or without a unit.
+
+    Bytes that are not UTF-8 may be a unit too, such as the euro sign of Windows.
+    """
+    cell = re.sub("[\udc80-\udcff]", "", cell).strip()
+    return is_number(cell) or bool(WITH_UNIT.fullmatch(cell))
 
 
 def is_currency(unit: str) -> bool:

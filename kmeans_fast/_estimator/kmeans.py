@@ -317,7 +317,7 @@ class KMeans(Tables):
 
         recipe = recipe_of_model(self, columns)
         if columns is None and self._description() is None:
-            raise ValueError("This model's columns have no names, so give the table's in columns.")
+            raise ValueError("The model's columns have no names, so give columns= or --columns.")
         return to_sql(recipe, table, dialect, names)
 
     def to_onnx(self) -> Any:

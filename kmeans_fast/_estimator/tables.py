@@ -12,7 +12,7 @@ from kmeans_fast._columns.choices import Choices, checked_choices
 from kmeans_fast._columns.description import Column, Description, Encoded
 from kmeans_fast._columns.places import require_latitude_first
 from kmeans_fast._core import checks
-from kmeans_fast._core.errors import ParameterError
+from kmeans_fast._core.errors import NotFittedError, ParameterError
 from kmeans_fast._core.seam import Source
 from kmeans_fast._input import as_centres, as_matrix, column_names, library_of, require_same_names
 
@@ -79,6 +79,8 @@ class Tables(Parameters):
         if isinstance(X, Encoded):
             return X
         description, fill = vars(self).get("columns_"), vars(self).get("fill_values_")
+        if description is None and hasattr(self, "cluster_centers_"):
+            description = self._described_by_parameters()
         # Stored and sparse arrays cannot be copied, so only the kernels can fill them in.
         copyable = hasattr(X, "columns") or library_of(X) in ("", "numpy")
         filling = fill if filled and copyable else None
@@ -88,9 +90,22 @@ class Tables(Parameters):
 
         if not (description and description.by_name):
             self._check_names(X)
-        if (description := self._description()) is None:
+        if (description := description or self._description()) is None:
             X, description = as_matrix(X), self._unnamed()
         return encode(X, description, fill is not None, filling, self._cap())
+
+    def _described_by_parameters(self) -> Description | None:
+        """A model from `from_centers` can pick columns by name, but has learnt nothing else."""
+        if all(value is None for value in (self.columns, self.categorical, self.log, self.na)):
+            return None
+        choices = self._choices()
+        if choices.categorical or choices.log or choices.na:
+            raise NotFittedError(
+                "categorical=, log= and na= are learnt from rows, but this model has only centres. "
+                "Call 'fit' first."
+            )
+        names = vars(self).get("feature_names_in_", choices.columns)
+        return Description.of_numbers(names, by_name=True) if choices.columns else None
 
     def _unnamed(self) -> Description:
         """Describes the rows of an array as one column of vectors."""

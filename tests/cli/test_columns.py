@@ -74,6 +74,7 @@ def german(text):
         "{} mm".format,
         "{} m²".format,
         "{}km/h".format,
+        "{} sq ft".format,
     ],
 )
 def test_cells_with_one_unit_are_numbers(run, spell):
@@ -88,10 +89,14 @@ def test_cells_with_one_unit_are_numbers(run, spell):
 
 
 def test_whole_dollars_need_no_decimal_option(run):
-    found = run(
-        "fit -k 1 --json", write('Report\npay\n"$1,000"\n$500\n"$3,000"\n'.replace("Report\n", ""))
-    )
+    found = run("fit -k 1 --json", write('pay\n"$1,000"\n$500\n"$3,000"\n'))
     assert json.loads(found)["centers"] == [[1500]]
+
+
+def test_a_unit_that_is_not_utf8_asks_for_the_encoding(run):
+    name = write("a;price\n1;1.200,50 €\n4;3,50 €\n".encode("cp1252"))
+    assert "give --encoding" in run("fit -k 1", name, status=1)
+    assert json.loads(run("fit -k 1 --json --encoding cp1252", name))["centers"] == [[2.5, 602]]
 
 
 def test_units_that_differ_are_never_mixed(run):

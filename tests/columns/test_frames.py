@@ -258,6 +258,13 @@ def test_what_cannot_be_described_is_refused(X, params, message):
         kf.KMeans(2, **params).fit(X)
 
 
+def test_given_centres_can_pick_columns_but_not_prepare_them():
+    centres = [[0, 0], [10, 10], [0, 20]]
+    assert finds_groups(kf.KMeans.from_centers(centres, columns=["b", "a"]).predict(MIXED))
+    with pytest.raises(kf.NotFittedError, match="only centres"):
+        kf.KMeans.from_centers(centres, log=["a"]).predict(segments())
+
+
 def test_the_drop_in_prepares_nothing():
     with pytest.raises(ValueError, match="clusters X as it is"):
         drop_in.KMeans(2, log="auto").fit(segments())

@@ -8,7 +8,7 @@ import numpy as np
 from . import checks
 from .errors import ParameterError
 
-# The graph of the clusters takes 32 bytes for each pair of them, which is 3.2 GB at this many.
+# The graph of the clusters takes 40 bytes for each pair of them, which is 4 GB at this many.
 MOST_CLUSTERS = 10_000
 
 

@@ -11,6 +11,8 @@ enum {
     QUEUE_BYTES = 16 << 20,
     /* Each sweep frees at least one more cluster in every chain of ties. */
     CENTRING_SWEEPS = 40,
+    /* A cluster is swamped if its excess would fill this many. */
+    SWAMPING_CLUSTERS = 4,
     /* Prices that were found for other rows will change more than those of the last step. */
     COLD_FORESIGHT = 256,
     WARM_FORESIGHT = 8,
@@ -31,6 +33,7 @@ static network new_network(kf_job *job, const kf_rows *rows, const kf_centres *c
     net.queues = SCRATCH(job, arc_queue, k * line);
     net.unqueued = SCRATCH(job, double, k *line);
     net.cheapest = SCRATCH(job, double, k *line);
+    net.inward = SCRATCH(job, double, line *line);
     net.unused_piece = -1;
     net.budget = QUEUE_BYTES_A_ROW * rows->n + QUEUE_BYTES;
     net.centre_lines = centre_lines(job, rows, centres);
@@ -60,6 +63,16 @@ static void set_quotas(network *net, const kf_balance *plan) {
     }
 }
 
+/* `swamped` returns whether one cluster has so much too much that each search would be slow. */
+static bool swamped(const network *net) {
+    int64_t total = 0, worst = 0;
+    for (int64_t j = 0; j < net->k; j++) {
+        total += net->nodes[j].load;
+        worst = greater(worst, excess_of(net->nodes + j));
+    }
+    return worst / SWAMPING_CLUSTERS > total / net->k;
+}
+
 /* Shortest paths leave a row tied on each arc that they used. `centre_prices` moves each price to
  * the middle of the range in which no row changes cluster, so that the prices alone give the
  * labels. A range may open only once a neighbour's price has moved. */
@@ -76,7 +89,7 @@ static void centre_prices(network *net, int32_t *waiting) {
                 continue;
             for (int64_t other = 0; other < net->k; other++) {
                 double price = net->prices[other];
-                low = greatest_of_two(price - net->cheapest[other * net->line + j], low);
+                low = greatest_of_two(price - net->inward[j * net->line + other], low);
                 high = least_of_two(price + net->cheapest[j * net->line + other], high);
             }
             if (!(high - low > 0x1p-40 * (fabs(net->prices[j]) + node->reach)))
@@ -163,8 +176,13 @@ static void keep_rows_whole(path_search *s, const kf_balance *plan) {
     }
 }
 
-/* `publish_prices` makes the median price 0. */
+/* `publish_prices` makes the median price 0. Clusters that trade rows at no cost, as identical
+ * centres do, get exactly the same price. */
 static void publish_prices(const network *net, double *prices) {
+    for (int64_t a = 0; a < net->k; a++)
+        for (int64_t b = 0; b < a; b++)
+            if (net->cheapest[a * net->line + b] == 0 && net->inward[a * net->line + b] == 0)
+                net->prices[a] = net->prices[b];
     memcpy(prices, net->prices, (size_t)net->k * sizeof(double));
     qsort(prices, (size_t)net->k, sizeof(double), compare_doubles);
     double median = prices[(net->k - 1) / 2];
@@ -186,7 +204,7 @@ static kf_balanced balance(kf_job *job, const kf_rows *rows, const kf_centres *c
     if (failed(job))
         return KF_BEYOND_LIMITS;
     set_quotas(&net, plan);
-    if (!meet_quotas(&search, plan->patience))
+    if ((plan->patience < INFINITY && swamped(&net)) || !meet_quotas(&search, plan->patience))
         return KF_PRICES_FAR_OFF;
     if (plan->thorough)
         centre_prices(&net, all);

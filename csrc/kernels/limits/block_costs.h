@@ -11,6 +11,10 @@ enum { COST_BLOCK = 32, BLOCK_VECTORS = COST_BLOCK / DOUBLES, RUN = 4 };
 /* The hardware prefetches the rest of a longer row. */
 enum { BLOCK_PREFETCH_BYTES = 512 };
 
+/* In a fit, sums of cost and price tie if they differ by less than this share of their terms.
+ * Without that, rounding in the prices would send all the copies of a row to one cluster. */
+static const double TIE_MARGIN = 0x1p-46;
+
 /* A block holds some listed rows across the lanes. The last row fills any spare lanes. */
 typedef struct {
     const kf_rows *rows;

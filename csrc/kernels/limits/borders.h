@@ -14,9 +14,6 @@ enum {
     MOST_BORDER_ARCS = 1 << 14,
 };
 
-/* A row stays where it is unless it would gain this share of the cost and prices involved. Without
- * that, rounding in the prices would send all the copies of a row to one cluster. */
-static const double STAYING_MARGIN = 0x1p-46;
 /* This share of a distance covers the rounding in the triangle inequality. */
 static const double TRIANGLE_MARGIN = 0x1p-28;
 
@@ -154,6 +151,7 @@ static void scan_block(const network *net, scanner *s, cluster_node *node, int32
     block_costs(&s->block, s->near, count, s->keys);
     for (int64_t at = 0; at < count; at++) {
         double dearer = net->prices[s->near[at]] - net->prices[a];
+        dearer += fabs(dearer) * TIE_MARGIN;
         UNROLLED(v, BLOCK_VECTORS) {
             vd reduced = (s->keys[at * BLOCK_VECTORS + v] -= own[v]) + dearer;
             where[v] = dselect(reduced < best[v], dall(s->near[at]), where[v]);
@@ -165,7 +163,7 @@ static void scan_block(const network *net, scanner *s, cluster_node *node, int32
         node->load += net->amounts[s->block.list[i]];
     for (int v = 0; v < BLOCK_VECTORS; v++) {
         vl present = double_lane_numbers() < (double)(s->block.count - v * DOUBLES);
-        vl leaving = best[v] < (own[v] + fabs(net->prices[a])) * -STAYING_MARGIN;
+        vl leaving = best[v] < (own[v] + fabs(net->prices[a])) * -TIE_MARGIN;
         leaving &= movers ? (vl){0} : present;
         barred[v] = dselect(leaving | ~present, dall(INFINITY), dall(0));
         EACH_LANE(lane, leaving) {
@@ -256,6 +254,21 @@ static void border_task(void *context, int64_t task, int thread) {
         fill_queues(net, &s, (int32_t)task);
 }
 
+/* Each task transposes DOUBLES columns of `cheapest`. */
+static void inward_task(void *context, int64_t task, int thread) {
+    (void)thread;
+    const network *net = context;
+    for (int64_t a = 0; a < net->k; a += DOUBLES) {
+        vd square[DOUBLES];
+        UNROLLED(i, DOUBLES)
+            square[i] =
+                dload(net->cheapest + lesser(a + i, net->k - 1) * net->line + task * DOUBLES);
+        transpose(square);
+        UNROLLED(i, DOUBLES)
+            dstore(net->inward + (task * DOUBLES + i) * net->line + a, square[i]);
+    }
+}
+
 INLINE int64_t border_room(int64_t members) {
     return lesser(LEAST_BORDER_ARCS + COST_BLOCK + members / 4, MOST_BORDER_ARCS);
 }
@@ -288,4 +301,5 @@ static void find_borders(network *net) {
     kf_parallel(job, net->k, border_task, &pass);
     list_by_cluster(net, pass.movers = true);
     kf_parallel(job, net->k, border_task, &pass);
+    kf_parallel(job, parts_of(net->k, DOUBLES), inward_task, net);
 }

@@ -55,6 +55,7 @@ typedef struct {
     arc_queue *queues;
     double *unqueued; /* No arc outside the queue has a lower key. */
     double *cheapest; /* No arc at all has a lower key. */
+    double *inward;   /* the same, with a line for each b */
 
     piece *pieces;
     int32_t piece_count, piece_room, unused_piece;
@@ -150,6 +151,10 @@ INLINE bool can_leave(const network *net, int32_t i, int32_t cluster) {
     return share_in(net, i, cluster) && amount_of(net, i) <= net->heaviest;
 }
 
+INLINE void set_cheapest(network *net, int32_t a, int32_t b, double key) {
+    net->cheapest[a * net->line + b] = net->inward[b * net->line + a] = key;
+}
+
 /* `tidy_queue` drops the rows that have left, and returns whether the top is the cheapest arc. */
 static bool tidy_queue(network *net, int32_t a, int32_t b) {
     int64_t pair = a * net->line + b;
@@ -158,7 +163,7 @@ static bool tidy_queue(network *net, int32_t a, int32_t b) {
         if (--queue->count)
             sift_down(*queue, 0, queue->arcs[queue->count]);
     bool known = queue->count && queue->arcs[0].key <= net->unqueued[pair];
-    net->cheapest[pair] = known ? queue->arcs[0].key : net->unqueued[pair];
+    set_cheapest(net, a, b, known ? queue->arcs[0].key : net->unqueued[pair]);
     return known;
 }
 
@@ -224,10 +229,10 @@ static void refill_queue(network *net, int32_t a, int32_t b) {
     for (int64_t task = 0; count <= pass.size && task < tasks && !failed(net->job); task++)
         refill_task(&pass, task, 0);
     arc_queue *queue = net->queues + a * net->line + b;
-    int64_t excess = net->amounts ? 0 : net->nodes[a].load - net->nodes[a].quota;
-    int64_t room = LEAST_QUEUE + greater(excess / 8, 2 * (int64_t)sqrt((double)count));
-    room = greater(room, 2 * (int64_t)queue->room);
-    room = net->budget > 0 ? lesser(room, count) : LEAST_QUEUE;
+    int64_t room = LEAST_QUEUE + 2 * (int64_t)sqrt((double)count);
+    if (net->budget > 0)
+        room = greater(greater(room, count / net->k), 2 * (int64_t)queue->room);
+    room = lesser(room, count);
     queue->count = 0;
     if (failed(net->job) || (room > queue->room && !grow_queue(net, queue, room)))
         return;
@@ -258,7 +263,8 @@ static void add_arc(network *net, int32_t a, arc added, bool wanted) {
         push_arc(queue, added);
     else
         net->unqueued[pair] = added.key;
-    net->cheapest[pair] = least_of_two(added.key, net->cheapest[pair]);
+    if (added.key < net->cheapest[pair])
+        set_cheapest(net, a, added.to, added.key);
 }
 
 /* `note_arrival` adds the arcs of row i, whose costs are in net->costs, to its new cluster. */

@@ -22,6 +22,7 @@ typedef struct {
     const double *prices;
     const int64_t *skipped; /* NULL, or by row: those above 0 keep their labels */
     tie_rule ties;
+    double near_tie; /* A row with no more than this lead gets a closer look. */
     int32_t *labels, *all;
     priced_worker *workers;
 } priced_pass;
@@ -34,10 +35,12 @@ static int32_t *all_centres(kf_job *job, int64_t k) {
 }
 
 static int32_t settle_priced_tie(const priced_pass *pass, priced_worker *w, int i, double least) {
+    double margin = pass->ties == TIE_BY_POSITION ? TIE_MARGIN : 0;
     int64_t tied = 0, index = w->block.list[i];
     for (int32_t j = 0; j < w->judge.centres->k; j++) {
         w->judge.candidates[tied] = j;
-        tied += w->costs[j * BLOCK_VECTORS + i / DOUBLES][i % DOUBLES] + pass->prices[j] == least;
+        double cost = w->costs[j * BLOCK_VECTORS + i / DOUBLES][i % DOUBLES];
+        tied += cost + pass->prices[j] <= least + (cost + fabs(pass->prices[j])) * margin;
     }
     if (pass->ties == TIE_BY_POSITION)
         return w->judge.candidates[hash_with(0, index) % (uint64_t)greater(tied, 1)];
@@ -63,7 +66,8 @@ static void label_block(const priced_pass *pass, priced_worker *w) {
             }
         for (int at = 0; at < RUN * DOUBLES && first * DOUBLES + at < w->block.count; at++) {
             int i = first * DOUBLES + at, v = at / DOUBLES, lane = at % DOUBLES;
-            bool clear = least[v][lane] < second[v][lane] && least[v][lane] < GREATEST_COST / 2;
+            double lead = second[v][lane] - least[v][lane];
+            bool clear = lead > pass->near_tie && least[v][lane] < GREATEST_COST / 2;
             pass->labels[w->block.list[i]] =
                 clear ? (int32_t)where[v][lane] : settle_priced_tie(pass, w, i, least[v][lane]);
         }
@@ -86,6 +90,8 @@ static void priced_task(void *context, int64_t task, int thread) {
 
 static void label_by_prices(kf_job *job, const kf_centres *centres, priced_pass pass) {
     pass.all = all_centres(job, centres->k);
+    for (int64_t j = 0; pass.ties == TIE_BY_POSITION && j < centres->k; j++)
+        pass.near_tie += fabs(pass.prices[j]) * 4 * TIE_MARGIN / (double)centres->k;
     pass.workers = SCRATCH(job, priced_worker, job->threads);
     for (int t = 0; t < job->threads && !failed(job); t++)
         pass.workers[t] = (priced_worker){

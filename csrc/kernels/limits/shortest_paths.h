@@ -10,7 +10,7 @@
 typedef struct {
     network *net;
     /* These are lines. `closed` is infinite for the clusters that Dijkstra's search has settled. */
-    double *distances, *closed, *previous, *column;
+    double *distances, *closed, *previous;
     int32_t *settled, *path_rows;
     double *settled_at;
     int32_t source, end;
@@ -25,7 +25,6 @@ static path_search new_path_search(network *net) {
                          SCRATCH(job, double, net->line),
                          SCRATCH(job, double, net->line),
                          SCRATCH(job, double, net->line),
-                         TAKE_ZEROED(job, &job->scratch, double, net->line),
                          SCRATCH(job, int32_t, net->k),
                          SCRATCH(job, int32_t, net->k),
                          .settled_at = SCRATCH(job, double, net->k)};
@@ -37,20 +36,20 @@ INLINE int64_t quota_room(const cluster_node *node, int sign) {
     return sign > 0 ? node->most - node->quota : node->quota - node->least;
 }
 
+INLINE int32_t index_of_least(vd least, vd where) {
+    double nearest = least_double(least);
+    where = dselect(least == nearest, where, dall(INFINITY));
+    return nearest < INFINITY ? (int32_t)least_double(where) : -1;
+}
+
 /* `relax` follows the arcs of a settled cluster. It returns the nearest open cluster, or -1. */
 static int32_t relax(const path_search *s, int32_t at, double reached) {
     const network *net = s->net;
-    int64_t k = net->k;
-    const double *keys = net->cheapest + at * net->line, *prices = net->prices;
-    if (s->sign < 0) {
-        for (int64_t j = 0; j < k; j++)
-            s->column[j] = net->cheapest[j * net->line + at];
-        keys = s->column;
-    }
+    const double *keys = (s->sign > 0 ? net->cheapest : net->inward) + at * net->line;
+    const double *prices = net->prices, *closed = s->closed;
     double sign = s->sign, price = prices[at], *distances = s->distances, *previous = s->previous;
-    const double *closed = s->closed;
     vd least = dall(INFINITY), where = {0};
-    for (int64_t j = 0; j < k; j += DOUBLES) {
+    for (int64_t j = 0, k = net->k; j < k; j += DOUBLES) {
         vd reduced = dload(keys + j) + sign * (dload(prices + j) - price);
         vd found = dmax(reduced, dload(closed + j)) + reached, known = dload(distances + j);
         dstore(previous + j, dselect(found < known, dall(at), dload(previous + j)));
@@ -59,9 +58,44 @@ static int32_t relax(const path_search *s, int32_t at, double reached) {
         where = dselect(known < least, double_lane_numbers() + (double)j, where);
         least = dmin(known, least);
     }
-    double nearest = least_double(least);
-    where = dselect(least == nearest, where, dall(INFINITY));
-    return nearest < INFINITY ? (int32_t)least_double(where) : -1;
+    return index_of_least(least, where);
+}
+
+/* A small cluster's arcs are cheaper to measure than a search is to repeat. So `confirmed` makes
+ * sure of the arc that reaches an open cluster. If that proves dearer than its bound, the cluster
+ * gets its distance afresh from the `count` settled ones. */
+static bool confirmed(const path_search *s, int32_t at, int64_t count) {
+    network *net = s->net;
+    int32_t before = (int32_t)s->previous[at];
+    int32_t a = s->sign > 0 ? before : at, b = s->sign > 0 ? at : before;
+    const double *keys = (s->sign > 0 ? net->inward : net->cheapest) + at * net->line;
+    double bound = keys[before];
+    if (net->nodes[a].members.count + net->nodes[a].arrivals.count > count)
+        return true;
+    cheapest_row(net, a, b);
+    if (keys[before] <= bound)
+        return true;
+    s->distances[at] = INFINITY;
+    for (int64_t i = 0; i < count; i++) {
+        int32_t j = s->settled[i];
+        double reduced = keys[j] + s->sign * (net->prices[at] - net->prices[j]);
+        double found = greatest_of_two(reduced, 0) + s->settled_at[i];
+        if (found < s->distances[at]) {
+            s->distances[at] = found;
+            s->previous[at] = j;
+        }
+    }
+    return false;
+}
+
+static int32_t nearest_open(const path_search *s) {
+    vd least = dall(INFINITY), where = {0};
+    for (int64_t j = 0; j < s->net->k; j += DOUBLES) {
+        vd known = dload(s->distances + j);
+        where = dselect(known < least, double_lane_numbers() + (double)j, where);
+        least = dmin(known, least);
+    }
+    return index_of_least(least, where);
 }
 
 /* Only differences between prices matter, so the larger side of the search keeps its prices. One
@@ -98,8 +132,10 @@ static bool find_path(path_search *s) {
             s->end = at;
             s->by_quota = !opposite;
         }
-        if (reached < length && (at = relax(s, at, reached)) >= 0)
-            reached = s->distances[at];
+        at = reached < length ? relax(s, at, reached) : -1;
+        while (at >= 0 && s->distances[at] < length && !confirmed(s, at, count))
+            at = nearest_open(s);
+        reached = at >= 0 ? s->distances[at] : reached;
     }
     s->steps += count;
     if (length == INFINITY)

@@ -26,8 +26,9 @@ from .named import start
 
 # The first sample has at least this many rows a centre, and in all. They then grow this many times.
 SAMPLE_ROWS, LEAST_SAMPLE, GROWTH = 16, 384, 4
-# So many sets of centres enter. One in this many goes on from each sample.
-ENTRANTS, SURVIVAL = {"low": 1, "auto": 3, "high": 24}, 2
+# So many sets of centres enter, and one in this many goes on from each sample. From this many
+# centres fewer enter, because each takes longer and their luck evens out.
+ENTRANTS, SURVIVAL, MANY_CENTRES = {"low": 1, "auto": 3, "high": 24}, 2, 256
 # Where the limits are mild, the usual start enters too. That is where they add under this share to
 # the inertia, or let a cluster be under this share of the mean size. It descends only if it begins
 # within this share of the winner.
@@ -89,7 +90,7 @@ class LimitedStart:
             sizes.insert(0, size)
         rows, quotas = self._stage(sizes[0], rng)
         field = [Entrant(self._usual(rows, "low", rng, progress)[0])]
-        for _ in range(ENTRANTS[effort] - 1):
+        for _ in range(ENTRANTS[effort] // (1 + k // MANY_CENTRES) - 1):
             field.append(Entrant(start(rows, k, "random", effort, rng, progress).centres))
         progress.begin("searching under the limits", len(sizes))
         rival = None

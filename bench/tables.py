@@ -12,7 +12,7 @@ from .workloads import CACHE, gaussian_blobs
 
 MIXED_ROWS = 10**7
 # With few clusters, most of the time goes on reading and writing.
-MIXED_JOBS = [("parquet", 100), ("parquet", 12), ("csv", 12)]
+MIXED_JOBS = [("parquet", 32), ("parquet", 12), ("csv", 12)]
 VECTOR_ROWS, VECTOR_WIDTH, VECTOR_K = 10**6, 256, 100
 CATEGORIES = {
     "plan": ["free", "basic", "team", "enterprise"],

@@ -116,6 +116,11 @@ def judge(head: Head, j: int, choices: Choices) -> Verdict:
     return verdict
 
 
+def earlier_results(names: list[str]) -> dict[int, str]:
+    labelled = names[-2:] == ["cluster", "distance"]
+    return dict.fromkeys([len(names) - 2, len(names) - 1] * labelled, "from an earlier run")
+
+
 def refusal(found: Sequence[tuple[str, str]]) -> ValueError:
     """Returns Python's error for columns that the command would leave out."""
     listed = ", ".join(f"{name!r} ({why})" for name, why in found[:10])
@@ -131,8 +136,8 @@ def _by_default(
 ) -> dict[int, str]:
     """Returns the reason for each column that is left out when the user lists none."""
     reasons = {j: verdict.why_not for j, verdict in verdicts.items()}
-    if head.names[-2:] == ["cluster", "distance"]:
-        reasons |= {j: "from an earlier run" for j in verdicts if j >= len(head.names) - 2}
+    results = {j: why for j, why in earlier_results(head.names).items() if j in verdicts}
+    reasons |= results
     vectors = [j for j, verdict in verdicts.items() if verdict.kind == "vector" and not reasons[j]]
     if len(vectors) > 1:
         listed = ", ".join(repr(head.names[j]) for j in vectors)
@@ -148,7 +153,7 @@ def _by_default(
         taken = j in named or (choices.categorical == "auto" and verdicts[j].few)
         # A frame's booleans are numbers, as they are to NumPy.
         taken |= verdicts[j].kind == "boolean" and not choices.command
-        if why and (not taken or why == "from an earlier run"):
+        if why and (not taken or j in results):
             found[j] = why
     if found and not choices.command:
         raise refusal([(head.names[j], why) for j, why in found.items()])

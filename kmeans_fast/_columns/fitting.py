@@ -23,7 +23,7 @@ from kmeans_fast._input import (
 
 from . import frames
 from .choices import Choices
-from .choosing import HEAD_ROWS, describe, refusal
+from .choosing import HEAD_ROWS, describe, earlier_results, refusal
 from .codes import why_code
 from .description import Column, Description, Encoded, continued
 from .encoding import BATCH_VALUES, Encoder
@@ -63,9 +63,11 @@ def _learn_array(X: Any, weights: Any, choices: Choices, cap: int | None) -> Enc
 def _refuse_named_codes(rows: Source, names: list[str]) -> None:
     """Does for a frame of numbers what `describe` does, without taking the frame apart."""
     head = rows.select(np.arange(min(rows.n, HEAD_ROWS, 2**20 // rows.d + 2))).array
-    whole = np.flatnonzero(~(np.rint(head[:2] * 1.0) < head[:2]).any(axis=0)).tolist()
-    found = [(names[j], why) for j in whole if (why := why_code(names[j], head[:, j], j == 0))]
-    if found:
+    fractional = (np.abs(np.modf(head[:2].astype(np.float64))[0]) > 0).any(axis=0)
+    reasons = {
+        j: why_code(names[j], head[:, j], j == 0) for j in np.flatnonzero(~fractional).tolist()
+    }
+    if found := [(names[j], why) for j, why in (reasons | earlier_results(names)).items() if why]:
         raise refusal(found)
 
 

@@ -48,6 +48,8 @@ class Tables(Parameters):
         """Returns a function of a fit's X, weights and k. It gives X as numbers, and as rows."""
         choices, options, opener = self._choices(), self._options(), self._opener()
         earlier = self.init._description() if isinstance(self.init, Tables) else None
+        if isinstance(self.init, Tables) and not earlier and (choices.categorical or choices.log):
+            raise ParameterError("categorical= and log= cannot change the columns of init's model.")
         arrays_pass = choices == Choices() and (earlier is None or earlier.plain)
 
         def learnt(X: Any, weights: Any, k: int) -> tuple[Encoded, Source]:
@@ -104,7 +106,7 @@ class Tables(Parameters):
                 "categorical=, log= and na= are learnt from rows, but this model has only centres. "
                 "Call 'fit' first."
             )
-        names = vars(self).get("feature_names_in_", choices.columns)
+        names = vars(self).get("feature_names_in_", choices.columns or ())
         return Description.of_numbers(names, by_name=True) if choices.columns else None
 
     def _unnamed(self) -> Description:

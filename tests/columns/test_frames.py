@@ -247,6 +247,8 @@ def test_vectors_are_read_in_place(X):
         (MIXED, {"missing": "drop"}, "'missing' parameter"),
         (MIXED[:0], PREPARED, "0 sample"),
         (LISTS, {"categorical": ["v"]}, "is nested"),
+        (segments(cluster=GROUPS, distance=0.5), {}, "'cluster' .from an earlier run"),
+        (segments(), {"init": kf.KMeans.from_centers(np.eye(2)), "log": "auto"}, "init's model"),
         (VECTORS, {"log": "auto"}, "An array is clustered as it is"),
         (LISTS.append_column("w", LISTS["v"]), {}, "several columns of vectors.*columns="),
         (pd.DataFrame({"v": [[1, 2]] * 1000 + [[3]]}), {}, "row 1000.*has 1 values, not 2"),

@@ -21,6 +21,7 @@ from . import (
     scale,
     scaling,
     shapes,
+    sizes,
     slowest,
     small,
     tables,
@@ -62,6 +63,7 @@ SUITES = {
     "groups": "2,000 fits of 40 to 400 rows, against a loop of scikit-learn",
     "codebooks": "product quantisation of 65,536 embeddings, against faiss",
     "column": "the optimum in one column, against ckmeans",
+    "sizes": "fits under size limits, against k-means-constrained and the free fit",
     "threads": "20 iterations from one thread to all",
     "rows": "time and memory from 2 to 20 million rows",
     "gpu": "20 iterations on an NVIDIA GPU",
@@ -110,6 +112,8 @@ def main() -> None:
         return small.run()
     if args.suite in ("groups", "codebooks", "column"):
         return many.run(args.suite)
+    if args.suite == "sizes":
+        return sizes.run(args.sets, args.peers != [])
     if args.suite == "silhouette":
         return choosing.silhouettes(args.sets)
     if args.suite == "choose":

@@ -11,8 +11,9 @@ enum {
     QUEUE_BYTES = 16 << 20,
     /* Each sweep frees at least one more cluster in every chain of ties. */
     CENTRING_SWEEPS = 40,
-    /* A cluster is swamped if its excess would fill this many. */
+    /* A cluster is swamped if its excess would fill this many, and it has this many rows. */
     SWAMPING_CLUSTERS = 4,
+    SWAMPING_ROWS = 8192,
     /* Prices that were found for other rows will change more than those of the last step. */
     COLD_FORESIGHT = 256,
     WARM_FORESIGHT = 8,
@@ -68,7 +69,8 @@ static bool swamped(const network *net) {
     int64_t total = 0, worst = 0;
     for (int64_t j = 0; j < net->k; j++) {
         total += net->nodes[j].load;
-        worst = greater(worst, excess_of(net->nodes + j));
+        if (net->nodes[j].members.count + net->nodes[j].arrivals.count > SWAMPING_ROWS)
+            worst = greater(worst, excess_of(net->nodes + j));
     }
     return worst / SWAMPING_CLUSTERS > total / net->k;
 }

@@ -229,7 +229,8 @@ static void refill_queue(network *net, int32_t a, int32_t b) {
     for (int64_t task = 0; count <= pass.size && task < tasks && !failed(net->job); task++)
         refill_task(&pass, task, 0);
     arc_queue *queue = net->queues + a * net->line + b;
-    int64_t room = LEAST_QUEUE + 2 * (int64_t)sqrt((double)count);
+    /* Among many clusters, most queues are filled only to learn their cheapest arc. */
+    int64_t room = count < net->k ? 2 : LEAST_QUEUE + 2 * (int64_t)sqrt((double)count);
     if (net->budget > 0)
         room = greater(greater(room, count / net->k), 2 * (int64_t)queue->room);
     room = lesser(room, count);

@@ -99,6 +99,8 @@ class CostedMarket(Market):
     ) -> None:
         super().__init__(quotas, labels)
         self.rows, self.centres = rows, centres
+        # A trade replaces a cluster's array of members, so an offer stands while that is the same.
+        self._offered: dict[tuple[int, int], tuple[np.ndarray, np.ndarray, np.ndarray]] = {}
 
     def _costs(self, members: np.ndarray, cluster: int) -> np.ndarray:
         norms = [np.empty(0)]
@@ -111,9 +113,13 @@ class CostedMarket(Market):
 
     def offers(self, a: int, b: int) -> tuple[np.ndarray, np.ndarray]:
         members = self.members[a]
-        costs = self._costs(members, b) - self._costs(members, a)
-        cheapest = np.argsort(costs / self.amounts[members], kind="stable")[:OFFERS]
-        return members[cheapest], costs[cheapest]
+        if (a, b) not in self._offered or self._offered[a, b][0] is not members:
+            costs = self._costs(members, b) - self._costs(members, a)
+            rates = costs / self.amounts[members]
+            last = np.partition(rates, OFFERS - 1)[OFFERS - 1] if len(rates) > OFFERS else np.inf
+            cheapest = np.flatnonzero(rates <= last)[:OFFERS]
+            self._offered[a, b] = members, members[cheapest], costs[cheapest]
+        return self._offered[a, b][1:]
 
     def neighbours(self, a: int) -> np.ndarray:
         """Returns the clusters that some of a's rows come nearest to preferring."""

@@ -73,6 +73,7 @@ class Priced(Path):
             within = attempt(patience) if guessed else None
             if within is not None:
                 return within
+            self.prices[:] = 0  # Prices that are far off are often further than none.
             sample = sample_of(rows, np.random.default_rng(0).random(size), k)
             self._balance(sample, quotas.for_sample(size), np.full(size, -1, np.int32), False)
             labels[0] = -1

@@ -8,7 +8,8 @@
 #include <sys/auxv.h>
 #endif
 
-extern const kf_kernels kf_baseline, kf_avx2, kf_avx512, kf_avx512vnni, kf_neon, kf_neondot;
+extern const kf_kernels kf_baseline, kf_avx2, kf_avxvnni, kf_avx512, kf_avx512vnni, kf_neon,
+    kf_neondot;
 
 #ifdef KF_ONLY_BUILD
 /* A build for tests may hold one instruction set, which is known to run here. */
@@ -21,7 +22,7 @@ int kf_supported(const kf_kernels *found[KF_MAX_BUILDS]) {
     int count = 0;
 #if defined(__x86_64__)
 #define HAS __builtin_cpu_supports
-    unsigned eax, ebx, ecx, edx; /* Older compilers have no name for F16C. */
+    unsigned eax, ebx, ecx, edx; /* Older compilers cannot look up every feature by name. */
     bool f16c = __get_cpuid(1, &eax, &ebx, &ecx, &edx) && ecx & bit_F16C;
     bool avx2 = HAS("avx2") && HAS("fma") && f16c && HAS("bmi") && HAS("popcnt");
 #ifdef KF_EMULATE_AVX512
@@ -32,6 +33,10 @@ int kf_supported(const kf_kernels *found[KF_MAX_BUILDS]) {
 #endif
     if (vnni)
         found[count++] = &kf_avx512vnni;
+#ifdef KF_WITH_AVXVNNI
+    if (avx2 && __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) && eax & bit_AVXVNNI)
+        found[count++] = &kf_avxvnni;
+#endif
     if (avx512)
         found[count++] = &kf_avx512;
     if (avx2)

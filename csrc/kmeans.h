@@ -428,7 +428,7 @@ typedef struct {
     void (*add_seed)(kf_job *, kf_seeder *, const kf_centres *trials, int trial);
 } kf_kernels;
 
-enum { KF_MAX_BUILDS = 4 };
+enum { KF_MAX_BUILDS = 5 };
 
 /* `kf_supported` lists the builds that this CPU runs, fastest first, and returns how many there
  * are. */

@@ -19,6 +19,10 @@ if host_machine.cpu_family() == 'x86_64'
     'avx512': ['avx512.h', 64, avx512],
     'avx512vnni': ['avx512.h', 64, vnni + ['-DKF_VNNI']],
   }
+  if cc.has_argument('-mavxvnni') and not get_option('emulate_avx512')
+    common += ['-DKF_WITH_AVXVNNI']
+    builds += {'avxvnni': ['avx2.h', 32, avx2 + ['-mavxvnni', '-DKF_VNNI']]}
+  endif
 elif host_machine.cpu_family() == 'aarch64'
   builds += {
     'neon': ['neon.h', 16, []],

@@ -1,8 +1,9 @@
-/* These helpers use AVX2 with FMA and F16C. See vector.h for the contract. */
+/* These helpers use AVX2 with FMA and F16C, and AVX-VNNI if KF_VNNI is set. See vector.h for the
+ * contract. */
 #include <immintrin.h>
 
 /* The tile's 8 sums, 2 vectors of centres, a broadcast and a product take 12 of 16 registers. */
-enum { TILE_ROWS = 4, TILE_VECTORS = 2, BYTE_BIAS = 0, FAST_BYTES = 0 };
+enum { TILE_ROWS = 4, TILE_VECTORS = 2 };
 
 INLINE vf vmin(vf a, vf b) { return _mm256_min_ps(a, b); }
 INLINE vf vmax(vf a, vf b) { return _mm256_max_ps(a, b); }
@@ -49,8 +50,17 @@ INLINE __m128i as_shorts(vi v) {
 }
 INLINE void store_shorts(void *to, vi v) { _mm_storeu_si128(to, as_shorts(v)); }
 INLINE void store_bytes(void *to, vi v) {
-    _mm_storel_epi64(to, _mm_packs_epi16(as_shorts(v), as_shorts(v)));
+    __m128i low = _mm_and_si128(as_shorts(v), _mm_set1_epi16(255));
+    _mm_storel_epi64(to, _mm_packus_epi16(low, low));
 }
+
+#ifdef KF_VNNI
+#define VNNI_PREFIX "%{vex%} "
+#define VNNI_INTRINSIC(name, sum, a, b)                                                            \
+    _mm256_##name##_avx_epi32((__m256i)sum, (__m256i)a, (__m256i)b)
+#include "vnni.h"
+#else
+enum { BYTE_BIAS = 0, FAST_BYTES = 0 };
 
 INLINE vi dot_shorts(vi sum, vi a, vi b) {
     return sum + (vi)_mm256_madd_epi16((__m256i)a, (__m256i)b);
@@ -63,6 +73,7 @@ INLINE vi dot_bytes(vi sum, vi a, vi b) {
         _mm256_maddubs_epi16(_mm256_abs_epi8((__m256i)a), _mm256_sign_epi8((__m256i)b, (__m256i)a));
     return dot_shorts(sum, (vi)pairs, (vi)_mm256_set1_epi16(1));
 }
+#endif
 
 /* Only the last level crosses the 128-bit halves. */
 INLINE vf evens(vf a, vf b, bool last) {

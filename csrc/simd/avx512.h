@@ -42,25 +42,9 @@ INLINE void store_shorts(void *to, vi v) {
 INLINE void store_bytes(void *to, vi v) { _mm_storeu_si128(to, _mm512_cvtepi32_epi8((__m512i)v)); }
 
 #ifdef KF_VNNI
-/* vpdpbusd takes its first bytes unsigned, so rows are stored plus 128. */
-enum { BYTE_BIAS = 128, FAST_BYTES = 1 };
-
-#if defined(__clang__) || defined(KF_EMULATE_AVX512)
-#define ACCUMULATE(name, sum, a, b)                                                                \
-    sum = (vi)_mm512_##name##_epi32((__m512i)sum, (__m512i)a, (__m512i)b)
-#else
-/* With the intrinsics gcc 12 copies every sum on every step, at under half the speed. */
-#define ACCUMULATE(name, sum, a, b) __asm__("vp" #name " %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b))
-#endif
-
-INLINE vi dot_shorts(vi sum, vi a, vi b) {
-    ACCUMULATE(dpwssd, sum, a, b);
-    return sum;
-}
-INLINE vi dot_bytes(vi sum, vi a, vi b) {
-    ACCUMULATE(dpbusd, sum, a, b);
-    return sum;
-}
+#define VNNI_PREFIX ""
+#define VNNI_INTRINSIC(name, sum, a, b) _mm512_##name##_epi32((__m512i)sum, (__m512i)a, (__m512i)b)
+#include "vnni.h"
 #else
 enum { BYTE_BIAS = 0, FAST_BYTES = 0 };
 

@@ -56,6 +56,9 @@ enum {
     HISTORY_COLUMNS = 33,
     HISTORY_ROWS_PER_CENTRE = 64,
 
+    /* From this many rows, laying the centres out in strips repays itself on the plain path. */
+    STRIP_ROWS = 16,
+
     /* A search for the few nearest centres scores this many rows and centres at a time. A row has
      * room for this many contenders, besides some for each centre that it wants. */
     NEAREST_ROWS = 64,

@@ -35,6 +35,14 @@ static uint64_t hash_row(row x) {
     return hash;
 }
 
+/* Centres for sparse rows can agree in very many zeros, so their hashes are compared first. */
+static bool same_centres(const kf_centres *centres, int32_t first, int32_t second) {
+    if (centres->norms && centres->norms[first].hash != centres->norms[second].hash)
+        return false;
+    return same_values(centre_values(centres, first), centre_values(centres, second),
+                       centres->width);
+}
+
 /* With random ties, the centre with the highest hash wins, unless it has a duplicate of lower
  * index. Then only the lowest of its duplicates stays a candidate. */
 static int32_t break_tie(const arbiter *a, row x, int64_t tied) {
@@ -51,9 +59,7 @@ static int32_t break_tie(const arbiter *a, row x, int64_t tied) {
         int32_t lowest = winner;
         int64_t others = 0;
         for (int64_t i = 0; i < tied; i++)
-            if (candidates[i] == winner ||
-                same_values(centre_values(a->centres, candidates[i]),
-                            centre_values(a->centres, winner), a->centres->width))
+            if (candidates[i] == winner || same_centres(a->centres, candidates[i], winner))
                 lowest = (int32_t)lesser(lowest, candidates[i]);
             else
                 candidates[others++] = candidates[i];
@@ -91,7 +97,11 @@ static int32_t judge(arbiter *a, row x, int64_t count) {
         double zoom = zoom_for(least);
         least = INFINITY;
         for (int64_t i = 0; i < count; i++) {
-            costs[i] = rescaled_distance(x, a->centres, a->candidates[i], a->rows->p, zoom);
+            /* A cost that did not come near to underflow cannot beat one that did. */
+            bool beaten = zoom > 1 && costs[i] > 0x1p100 * LEAST_COST;
+            costs[i] = beaten
+                           ? INFINITY
+                           : rescaled_distance(x, a->centres, a->candidates[i], a->rows->p, zoom);
             least = costs[i] < least ? costs[i] : least;
         }
     }

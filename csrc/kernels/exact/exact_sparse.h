@@ -3,33 +3,40 @@
 
 #include "../base/reader.h"
 
-/* `kf_centre_norm` holds a centre's squared length as an unevaluated sum, and how many of its
- * columns are not zero. */
+/* `kf_centre_norm` holds a centre's squared length as an unevaluated sum, how many of its
+ * columns are not zero, and a hash of those. */
 struct kf_centre_norm {
     double high, low;
     int64_t nonzeros;
+    uint64_t hash;
 };
 
 /* `norm_of` keeps eight running sums, and adds them in one order on every instruction set. */
 static struct kf_centre_norm norm_of(row c) {
     double_double sums[SUM_VECTORS] = {0}, total = {0};
-    vl zeros = {0};
+    vl counts = {0};
+    vul hashes = {0};
     for (int64_t j = 0; j < c.length; j += 8)
-        UNROLLED(s, SUM_VECTORS)
-            if (j + s * DOUBLES < c.length) {
-                vd values = dload(c.values + j + s * DOUBLES);
-                sums[s] = add_exactly(sums[s], values * values);
-                zeros -= values == 0;
-            }
-    int64_t nonzeros = c.length;
-    UNROLLED(lane, DOUBLES)
-        nonzeros -= zeros[lane];
+        UNROLLED(s, SUM_VECTORS) {
+            vd values = j + s * DOUBLES < c.length ? dload(c.values + j + s * DOUBLES) : dall(0);
+            if (!dany(values != 0))
+                continue;
+            sums[s] = add_exactly(sums[s], values * values);
+            counts -= values != 0;
+            hashes += ((vul)values ^ hash_with(0, j + s * DOUBLES)) & (vul)(values != 0);
+        }
+    int64_t nonzeros = 0;
+    uint64_t hash = 0;
+    UNROLLED(lane, DOUBLES) {
+        nonzeros += counts[lane];
+        hash = hash_with(hash ^ hashes[lane], lane);
+    }
     UNROLLED(s, SUM_VECTORS)
         UNROLLED(lane, DOUBLES) {
             total = add_exactly(total, dall(sums[s].high[lane]));
             total.low += sums[s].low[lane];
         }
-    return (struct kf_centre_norm){total.high[0], total.low[0], nonzeros};
+    return (struct kf_centre_norm){total.high[0], total.low[0], nonzeros, hash};
 }
 
 /* `sparse_cost` takes direct differences in the row's own columns. The other columns' cost is what

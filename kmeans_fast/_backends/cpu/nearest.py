@@ -26,8 +26,8 @@ def nearest_centres(rows: Rows, centres: np.ndarray, count: int) -> dict[str, np
         return {"indices": partition.labels()[:, None], "distances": distances[:, None]}
     indices, distances = np.empty((rows.n, count), np.int32), np.empty((rows.n, count), rows.dtype)
     loaded = rows.load(centres)
-    if rows.screens and count <= min(_kernels.MAX_NEAREST, len(centres) / SCREENED_CENTRES - 2):
-        _screen(rows, loaded, indices, distances)
+    few = count <= min(_kernels.MAX_NEAREST, len(centres) / SCREENED_CENTRES - 2)
+    if few and rows.screens and _screen(rows, loaded, indices, distances):
         if rows.dtype == np.float64:
             _require_finite(distances)
         return {"indices": indices, "distances": rows.as_distances(distances)}
@@ -47,16 +47,18 @@ def nearest_centres(rows: Rows, centres: np.ndarray, count: int) -> dict[str, np
 
 def _screen(
     rows: Rows, loaded: _kernels.Centres, indices: np.ndarray, distances: np.ndarray
-) -> None:
-    """Measures only the centres that a screen cannot rule out, with finer screens if need be."""
+) -> bool:
+    """Measures only the centres that a screen cannot rule out. Fails if every one is too coarse."""
     shape = planning.shape_of(rows.prepared("label"), len(loaded.shifts()))
-    precision: str | None = planning.first_precision(shape)
-    while precision:
+    precision = planning.first_precision(shape)
+    while precision in planning.FINER:
         screen = _kernels.Screen(rows.matrix, precision, rows.n * rows.sparse)
         most = planning.max_rechecks(precision, shape.k, shape.d) + indices.shape[1]
         with contextlib.suppress(_kernels.TooCoarse):
-            return screen.find_nearest(loaded, indices, distances, rows.options.random_ties, most)
-        precision = planning.FINER.get(precision)
+            screen.find_nearest(loaded, indices, distances, rows.options.random_ties, most)
+            return True
+        precision = planning.FINER[precision]
+    return False
 
 
 def _ranked(rows: Rows, norms: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:

@@ -47,7 +47,9 @@ class Path(ABC):
 
 @dataclass
 class Plain(Path):
-    """The arbiter sees every centre."""
+    """Every centre is measured in float64."""
+
+    precision = "float64"
 
     def assign(self, with_costs: bool) -> None:
         self.rows.matrix.assign_plainly(self.centres, self.ledger, self.random_ties)

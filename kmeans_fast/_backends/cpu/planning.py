@@ -49,7 +49,7 @@ SCRATCH_ROWS = 4 * _kernels.MIN_WIDE_BLOCK
 # From this many centres, and this many of their values, the threads share one set of sums.
 SHARED_CENTRES, SHARED_VALUES = 256, 2**19
 VALUES_IN_A_WORD = {"int8": 4, "int16": 2, "float32": 1}
-FINER = {"int8": "int16", "int16": "float32"}
+FINER = {"int8": "int16", "int16": "float32", "float32": "float64"}
 
 
 class Shape(NamedTuple):
@@ -91,7 +91,7 @@ def choose_path(shape: Shape, precision: str | None = None) -> Path:
     n, d, k = shape[:3]
     # Packing centres as wide as sparse rows takes as long as measuring d of their values.
     few_values = shape.stored is not None and not shape.repeated and shape.stored + 8 * n < d
-    if k == 1 or n < 4 or few_values or n * k * (d + 8) < PLAIN_WORK:
+    if precision == "float64" or k == 1 or n < 4 or few_values or n * k * (d + 8) < PLAIN_WORK:
         return Plain()
     boxes = boxes_pay(shape)
     if precision is None and bundles_pay(shape, boxes):
@@ -99,10 +99,10 @@ def choose_path(shape: Shape, precision: str | None = None) -> Path:
     return Boxes() if boxes else plan_tiles(shape, precision or first_precision(shape))
 
 
-def finer_path(failed: Path, shape: Shape) -> Tiles:
-    """Returns the tiles that take over from a screen that proved too coarse."""
+def finer_path(failed: Path, shape: Shape) -> Tiles | Plain:
+    """Returns the path that takes over from a screen that proved too coarse."""
     precision = FINER.get(getattr(failed, "precision", "")) or first_precision(shape)
-    return plan_tiles(shape, precision)
+    return Plain() if precision == "float64" else plan_tiles(shape, precision)
 
 
 def boxes_pay(shape: Shape) -> bool:
@@ -149,7 +149,7 @@ def plan_tiles(shape: Shape, precision: str) -> Tiles:
     least_bounds = BOUND_BYTES * (1 + (finest if k >= CENTRES_TO_REPAY_PACKING else min(finest, 4)))
     cached = sparse or (repeated and n * (row_bytes + least_bounds) <= budget)
     tiles = min(finest, int((budget / n - cached * row_bytes) / BOUND_BYTES) - 1)
-    rechecks = max_rechecks(precision, k, d)
+    rechecks = math.inf if sparse else max_rechecks(precision, k, d)
     if repeated and tiles * MAX_TILE >= k:
         size = smallest * math.ceil(k / tiles / smallest)
         spare = budget / n - BOUND_BYTES * (1 + math.ceil(k / size))
@@ -163,4 +163,6 @@ def max_rechecks(precision: str, k: int, d: int) -> float:
     recheck_cycles = 400 + 1.5 * d
     if precision == "int8":
         return d * (k / 400 + 0.05) / recheck_cycles
-    return 0.2 + d * (k / 50 + 3) / recheck_cycles if precision == "int16" else math.inf
+    if precision == "int16":
+        return 0.2 + d * (k / 50 + 3) / recheck_cycles
+    return 1 + d * k / (200 + 5 * d)  # So many are rechecked at once that each costs less.

@@ -129,6 +129,7 @@ class PreparedRows(Rows, Prepared):
         reserved = 48 if self.caches.boxes or vars(self).get("distinct") else 8
         shape = planning.shape_of(self, 1, reserved)._replace(repeated=True)
         precision = self.caches.precision or planning.first_precision(shape._replace(k=k))
+        precision = "float32" if precision == "float64" else precision  # A seeder needs a screen.
         cached = int(planning.plan_tiles(shape, precision).cached * self.n)
         if weights is None:
             return _kernels.Seeder(self.caches.screen(self.matrix, precision, cached), k)

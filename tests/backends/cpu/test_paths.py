@@ -176,7 +176,7 @@ def test_a_coarse_screen_steps_up(isa, d, first):
     rows = Rows(X, None, 32, Options()).prepared()
     assert type(planning.choose_path(planning.shape_of(rows, 32))) is first
     partition = rows.partition(X[:32])
-    assert partition.path.precision == "float32"
+    assert partition.path.precision == "float64"
     reference.assert_nearest(X, X[:32], partition.labels())
     assert partition.report().sizes.tolist() == np.bincount(partition.labels()).tolist()
 

@@ -6,10 +6,10 @@
 
 #include "codes.h"
 
-/* A panel has this many vectors and centres. Each score carries its place in its low bits. */
+/* The panels of a group have this many vectors, and those of all the centres TILE_VECTORS. Each
+ * score carries its place in its low bits. */
 enum {
     PANEL_VECTORS = 16 / LANES < TILE_VECTORS ? 16 / LANES : TILE_VECTORS,
-    PANEL_SLOTS = PANEL_VECTORS * LANES,
     PROBE_BITS = 3,
 };
 _Static_assert(PROBES == 1 << PROBE_BITS, "a score has bits for the number of its probe");
@@ -17,6 +17,7 @@ _Static_assert(PROBES == 1 << PROBE_BITS, "a score has bits for the number of it
 /* Each group has the slots from starts[group] up to starts[group + 1], which fill whole panels. */
 typedef struct {
     int64_t groups, length, stride; /* `length` and `stride` are as in `operands`. */
+    int vectors;
     int32_t *starts, *members;
     int32_t *words, *bias;
     float *scale, *start;
@@ -34,18 +35,17 @@ static void indexing_task(void *context, int64_t panel, int thread) {
     const indexing *pass = context;
     const inverted_file *s = &pass->file;
     const grower *g = pass->grower;
-    int64_t words = s->length, first = panel * PANEL_SLOTS;
-    for (int64_t part = first; part < first + PANEL_SLOTS; part += LANES)
+    int64_t words = s->length, size = s->vectors * LANES, first = panel * size;
+    for (int64_t part = first; part < first + size; part += LANES)
         for (int64_t w = 0; w < words; w += LANES) {
             vf square[LANES];
             UNROLLED(r, LANES)
                 square[r] = (vf)iload(line_of(g, s->members[part + r]) + w);
             transpose_floats(square);
             for (int r = 0; r < lesser(LANES, words - w); r++)
-                istore(s->words + first * words + (w + r) * PANEL_SLOTS + part - first,
-                       (vi)square[r]);
+                istore(s->words + first * words + (w + r) * size + part - first, (vi)square[r]);
         }
-    for (int64_t slot = first; slot < first + PANEL_SLOTS; slot++) {
+    for (int64_t slot = first; slot < first + size; slot++) {
         centre_scale c = g->scales[s->members[slot]];
         s->bias[slot] = c.line.bias;
         s->scale[slot] = -2 * c.line.step;
@@ -57,7 +57,7 @@ static void indexing_task(void *context, int64_t panel, int thread) {
 /* Packs the centres by their groups, or as one group if `group_of` is NULL. */
 static inverted_file index_centres(const grower *g, const int32_t *group_of, int64_t groups) {
     kf_job *job = g->job;
-    inverted_file s = {groups, g->x.used_words, g->x.words,
+    inverted_file s = {groups, g->x.used_words, g->x.words, group_of ? PANEL_VECTORS : TILE_VECTORS,
                        .starts = TAKE_ZEROED(job, &job->scratch, int32_t, groups + 1)};
     int32_t *ends = SCRATCH(job, int32_t, groups);
     if (failed(job))
@@ -65,7 +65,7 @@ static inverted_file index_centres(const grower *g, const int32_t *group_of, int
     for (int64_t j = 0; j < g->k; j++)
         s.starts[1 + (group_of ? group_of[j] : 0)]++;
     for (int64_t group = 0; group < groups; group++) {
-        int32_t size = (int32_t)round_up(s.starts[group + 1], PANEL_SLOTS);
+        int32_t size = (int32_t)round_up(s.starts[group + 1], s.vectors * LANES);
         while (size > 1 << s.index_bits)
             s.index_bits++;
         ends[group] = s.starts[group];
@@ -87,7 +87,7 @@ static inverted_file index_centres(const grower *g, const int32_t *group_of, int
         s.members[slot] = j;
         s.start[slot] = 0;
     }
-    kf_parallel(job, slots / PANEL_SLOTS, indexing_task, &(indexing){g, s});
+    kf_parallel(job, slots / (s.vectors * LANES), indexing_task, &(indexing){g, s});
     return s;
 }
 
@@ -105,26 +105,28 @@ static void clear_bests(lane_bests *found, int64_t count) {
 
 /* Scores listed rows against one group. Each row's tag goes above the place in its scores' bits.
  * The list's last entry must be repeated to fill a register tile. */
-static void score_group(const inverted_file *s, int64_t group, const codes *x, const int32_t *list,
-                        const int32_t *tags, int64_t count, int32_t index_mask, lane_bests *found) {
-    const float *weights = x->weights;
+INLINE void score_group(const inverted_file *s, int64_t group, const codes *x, const int32_t *list,
+                        const int32_t *tags, int64_t count, int32_t index_mask, lane_bests *found,
+                        int vectors) {
+    const float *weights = x->weights, *inverse_mass = s->inverse_mass;
     operands o = {x->rows, s->length, s->stride, 2,    s->words,
                   s->bias, s->scale,  s->start,  NULL, NULL};
-    const int at_once = rows_at_once(PANEL_VECTORS);
-    for (int64_t slot = s->starts[group]; slot < s->starts[group + 1]; slot += PANEL_SLOTS) {
-        vi places = lane_numbers() + (int32_t)(slot - s->starts[group]);
-        for (int64_t first = 0; first < count; first += at_once) {
+    int64_t start = s->starts[group], end = s->starts[group + 1];
+    for (int64_t slot = start; slot < end; slot += vectors * LANES) {
+        vi places = lane_numbers() + (int32_t)(slot - start);
+        for (int64_t first = 0; first < count; first += rows_at_once(vectors)) {
             vf scores[MAX_ROWS][TILE_VECTORS];
-            score(o, list + first, at_once, false, slot, scores, BYTE_DOTS, PANEL_VECTORS);
-            UNROLLED(r, at_once) {
+            score(o, list + first, rows_at_once(vectors), false, slot, scores, BYTE_DOTS, vectors);
+            UNROLLED(r, rows_at_once(vectors)) {
                 if (first + r >= count)
                     break;
-                UNROLLED(v, PANEL_VECTORS) {
-                    vi price = (vi)(scores[r][v] / vfma(vload(s->inverse_mass + slot + v * LANES),
-                                                        vall(weights[list[first + r]]), vall(1)));
-                    vf marked =
-                        (vf)((price & ~index_mask) | (places + v * LANES) | tags[first + r]);
-                    best_two *two = &found[list[first + r]].lanes[v];
+                int32_t i = list[first + r];
+                UNROLLED(v, vectors) {
+                    vf pull =
+                        vfma(vload(inverse_mass + slot + v * LANES), vall(weights[i]), vall(1));
+                    vi price = (vi)(scores[r][v] / pull) & ~index_mask;
+                    vf marked = (vf)(price | (places + v * LANES) | tags[first + r]);
+                    best_two *two = &found[i].lanes[v % PANEL_VECTORS];
                     two->second = vmin(two->second, vmax(two->best, marked));
                     two->best = vmin(two->best, marked);
                 }
@@ -169,7 +171,7 @@ static void score_all(const inverted_file *s, const codes *x, int64_t count, lan
             list[i] = first + i;
         pad_list(list, size);
         clear_bests(found + first, size);
-        score_group(s, 0, x, list, tags, size, (1 << s->index_bits) - 1, found);
+        score_group(s, 0, x, list, tags, size, (1 << s->index_bits) - 1, found, TILE_VECTORS);
     }
 }
 
@@ -205,8 +207,8 @@ static void probe_groups(const listing *pass, const codes *x, int64_t count, int
     clear_bests(found, count);
     int32_t index_mask = (1 << (s->index_bits + PROBE_BITS)) - 1;
     for (int32_t group = 0, start = 0; group < s->groups; start = ends[group++])
-        score_group(s, group, x, list + start, tags + start, ends[group] - start, index_mask,
-                    found);
+        score_group(s, group, x, list + start, tags + start, ends[group] - start, index_mask, found,
+                    PANEL_VECTORS);
 }
 
 static void short_list_task(void *context, int64_t task, int thread) {

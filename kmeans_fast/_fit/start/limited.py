@@ -85,9 +85,12 @@ class LimitedStart:
     def _search(
         self, k: int, effort: str, rng: np.random.Generator, progress: Progress
     ) -> LimitedPartition:
-        sizes = [self.rows.n]
-        while (size := sizes[0] // GROWTH // k * k) >= max(SAMPLE_ROWS * k, LEAST_SAMPLE):
+        sizes, least = [self.rows.n], max(SAMPLE_ROWS, LEAST_SAMPLE // k) * k
+        while (size := sizes[0] // GROWTH // k * k) >= least:
             sizes.insert(0, size)
+        # Drawing rows by weight spares the contest from fitting whole weights within the limits.
+        if len(sizes) == 1 and self.quotas.amounts is not None:
+            sizes.insert(0, least + k * (least == self.rows.n))
         rows, quotas = self._stage(sizes[0], rng)
         field = [Entrant(self._usual(rows, "low", rng, progress)[0])]
         for _ in range(ENTRANTS[effort] // (1 + k // MANY_CENTRES) - 1):
@@ -95,7 +98,7 @@ class LimitedStart:
         progress.begin("searching under the limits", len(sizes))
         rival = None
         for size in sizes:
-            if size > sizes[0]:
+            if size != sizes[0]:
                 rows, quotas = self._stage(size, rng)
             field, best = self._round(rows, quotas, field)
             progress.step()

@@ -21,8 +21,8 @@ from .quotas import Quotas
 OFFERS = 48
 # A cluster tries to trade with this many nearby ones before it tries the others.
 NEIGHBOURS = 6
-# A search makes up to this many rounds of trades.
-ROUNDS = 32
+# Up to this many rounds of trades mend a breach. This many lower the inertia in each step.
+ROUNDS, IMPROVING_ROUNDS = 32, 3
 # The rows are packed in as many orders as take this many rows in all, but in no more than these.
 PACKED_ROWS, MOST_PACKINGS = 2_000, 30
 
@@ -127,7 +127,8 @@ class CostedMarket(Market):
         if len(few) == 0:
             return few
         norms = self.rows.matrix_of(self.rows.part(few)).transform(self.centres, np.dtype(float))
-        order = np.argsort((norms - norms[:, [a]]).min(axis=0), kind="stable")
+        gaps = (norms - norms[:, [a]]).min(axis=0) / (norms[:, a].max() or 1)
+        order = np.argsort(gaps.round(9), kind="stable")  # The last bits depend on the CPU.
         return order[order != a][:NEIGHBOURS]
 
     def partners(self, a: int) -> Iterator[np.ndarray]:
@@ -139,7 +140,10 @@ def mended(
     rows: Rows, centres: _kernels.Centres, quotas: Quotas, labels: np.ndarray
 ) -> np.ndarray | None:
     """Changes the labels in place and returns them, unless they still break a limit."""
-    return labels if CostedMarket(rows, centres, quotas, labels).mend() else None
+    if not CostedMarket(rows, centres, quotas, labels).mend():
+        return None
+    # The trades matter to the inertia only where clusters have few rows.
+    return improved(rows, centres, quotas, labels) if rows.n < OFFERS * len(quotas.most) else labels
 
 
 def improved(
@@ -147,7 +151,7 @@ def improved(
 ) -> np.ndarray:
     """Changes labels that keep the limits in place, by trades that lower the inertia."""
     market = CostedMarket(rows, centres, quotas, labels)
-    for _ in range(ROUNDS):
+    for _ in range(IMPROVING_ROUNDS):
         if not sum(market.trade(a, market.neighbours(a)) for a in range(len(market.loads))):
             break
     return labels

@@ -23,6 +23,8 @@ THINNING, LEAST_ROWS_A_CENTRE, LEAST_SAMPLE = 6, 8, 256
 # A sample's prices misplace about n * sqrt(k / size) rows. Prices are far off if they need this
 # many times as many shortest paths. The second number is for weights, where a path moves less.
 FAR_OFF = 1, 4
+# Once trades have failed this often to mend a breach, they only improve the last labels.
+FAILED_MENDINGS = 2
 
 
 def sample_of(rows: PreparedRows, places: np.ndarray, k: int) -> PreparedRows:
@@ -49,6 +51,7 @@ class Priced(Path):
     def __init__(self, quotas: Quotas, prices: np.ndarray, thorough: bool) -> None:
         self.quotas, self.prices, self.thorough = quotas, prices.copy(), thorough
         self.given: np.ndarray | None = None  # If set, these labels are the next answer.
+        self._mendings_left = FAILED_MENDINGS
 
     def assign(self, with_costs: bool) -> None:
         labels, self.given = self.given, None
@@ -82,7 +85,10 @@ class Priced(Path):
     def _best_with_weights(self, labels: np.ndarray, within: bool) -> np.ndarray:
         """Whole rows can only come near the optimum, so the last labels may still be better."""
         rows, centres, last = self.rows, self.centres, self.ledger.labels
-        found = labels if within else mended(rows, centres, self.quotas, labels)
+        found = labels if within else None
+        if found is None and self._mendings_left:
+            found = mended(rows, centres, self.quotas, labels)
+            self._mendings_left -= found is None
         if last[0] < 0:
             return packed(rows, centres, self.quotas) if found is None else found
         last = np.where(self.quotas.amounts == 0, labels, last)

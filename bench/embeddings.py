@@ -69,9 +69,9 @@ def recall() -> None:
     for rows in available(list(EMBEDDINGS)):
         queries, base = np.split(rows.rows(), [QUERIES])
         truth = faiss.knn(queries, base, NEIGHBOURS)[1]
-        index = faiss.index_factory(base.shape[1], f"IVF{rows.k},Flat")
-        index.train(base)
-        centres = index.quantizer.reconstruct_n(0, rows.k)
+        quantizer = faiss.IndexFlatL2(base.shape[1])
+        faiss.IndexIVFFlat(quantizer, base.shape[1], rows.k).train(base)
+        centres = quantizer.reconstruct_n(0, rows.k)
         print(f"{rows.name}, k={rows.k}\n  faiss  {_recall(base, queries, truth, centres)}")
         for effort in ("low", "auto"):
             model = kf.KMeans(rows.k, effort=effort, random_state=0).fit(base)

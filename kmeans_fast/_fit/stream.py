@@ -137,24 +137,24 @@ def review(
     sampled = np.minimum(sampled + rng.integers(stride, size=len(sampled)), rows.n - 1)
     sample, costs = rows.select(sampled, partition.k), partition.row_costs()[sampled]
     labels, weights = partition.labels()[sampled], stream.weights + partition.weights()
-    merges = cheapest_merges(sample, partition.centres, weights, partition.k)
+    prices, gone, kept = cheapest_merges(sample, partition.centres, weights, partition.k)
     seeds: list[int] = []
-    for merge, (seed, gain) in zip(merges, promising_seeds(sample, costs, rng), strict=False):
+    for price, (seed, gain) in zip(prices, promising_seeds(sample, costs, rng), strict=False):
         # The seed's own cost is no sign of what other rows would gain.
         parent, others = labels[seed], stride * max(0.0, gain - costs[seed])
         # Without a split the centre would move towards these rows, and earn part of the gain. So
         # rows that only drift, as along a column of dates, do not split a young cluster.
         others *= max(0.5, stream.weights[parent] / weights[parent])
-        if not costs[seed] + others > merge.cost:
+        if not costs[seed] + others > price:
             stream.credit[parent] += batches * others
-            if not stream.credit[parent] > merge.cost:
+            if not stream.credit[parent] > price:
                 break
             stream.memory[parent] = 0  # It has been pulled between two clusters for a while.
         stream.credit[parent] = 0
         seeds.append(seed)
     if seeds:
-        made, centres = merges[: len(seeds)], partition.centres.copy()
-        spare, kept = absorb(sample, centres, weights, made), [merge.kept for merge in made]
+        spare, kept, centres = gone[: len(seeds)], kept[: len(seeds)], partition.centres.copy()
+        absorb(sample, centres, weights, spare, kept)
         for totals in (stream.sizes, stream.weights, stream.memory):
             np.add.at(totals, kept, totals[spare])
             totals[spare] = 0

@@ -97,8 +97,10 @@ def test_merge_costs_are_wards(isa):
     rows = Rows(centres, None, 37, Options())
     ward = reference.distances(centres, centres) ** 2 / (1 / weights[:, None] + 1 / weights)
     np.fill_diagonal(ward, np.inf)
-    first = cheapest_merges(rows, centres, weights, 1)[0]
-    assert first.cost == pytest.approx(ward.min()) == ward[first.gone, first.kept]
+    costs, gone, kept = cheapest_merges(rows, centres, weights, 37)
+    assert costs[0] == pytest.approx(ward.min())
+    np.testing.assert_allclose(costs, ward[gone, kept])
+    assert len(set(gone) - set(kept)) == len(gone) > 5
     assert len(merge_down(rows, centres, weights, 5)[0]) == 5
 
 

@@ -21,6 +21,7 @@ def grown(monkeypatch):
     monkeypatch.setattr(small, "MOST_ROWS", 0)
     monkeypatch.setattr(growth, "GROWN_FROM", [(0, 0, 0)])
     monkeypatch.setattr(growth, "LEAST_TERMS", 0)
+    monkeypatch.setattr(growth, "COSTLY_TERMS", 0)
     monkeypatch.setattr(growth, "grow", recorded)
     return results
 

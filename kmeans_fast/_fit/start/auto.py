@@ -25,8 +25,8 @@ VALUE_BYTES = 16
 WORTH_SAMPLING = 3
 # The rough centres come from this many rows a centre, and at least this many in all.
 ROUGH_ROWS, LEAST_ROUGH_ROWS = 8, 768
-# A summary gets this share of the search's work, as the noise of its sample soon outweighs what more
-# searching gains.
+# A summary gets this share of the search's work, as the noise of its sample soon outweighs what
+# more searching gains.
 SUMMARY_SHARE = 0.35
 # A search overfits a sample of fewer rows a centre than this. Batches then do better alone, unless
 # some row costs this many times the mean.

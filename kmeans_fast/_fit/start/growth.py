@@ -1,13 +1,14 @@
 """Grows many centres in many columns (see csrc/kernels/start/growth)."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from kmeans_fast._backends.cpu import planning
 from kmeans_fast._backends.cpu.prepared import PreparedRows
 from kmeans_fast._core.metrics import is_sparse
 from kmeans_fast._core.seam import Source
+from kmeans_fast._input.arrays import FIXED_BYTES, promised_bytes
 
 from .summary import draw_by_weight
 
@@ -26,8 +27,9 @@ EFFORTS = {
 # Growth beats the search from any of these numbers of columns, centres and columns times centres.
 # At low effort it also does from the last.
 GROWN_FROM, LOW_EFFORT_FROM = [(64, 16, 0), (8, 0, 30_000)], (4, 128, 0)
-# It is not tried for fewer rows times columns times centres than this.
-LEAST_TERMS = 2**25
+# It is not tried for fewer rows times columns times centres than the first. Below the second, a
+# pass is too cheap to be worth saving, and usually leaves each centre exactly on its mean.
+LEAST_TERMS, COSTLY_TERMS = 2**25, 1e10
 # A sample has at least this many rows. One of fewer values than this, where each row counts as
 # ROW_BYTES more, can afford up to this many times the rounds.
 LEAST_ROWS, SMALL_SAMPLE, MOST_ROUNDS_FACTOR = 2**16, 4e7, 3
@@ -50,13 +52,17 @@ def suits_growth(rows: Source, k: int, effort: str) -> bool:
 
 
 def least_gain(rows: Source, k: int, effort: str) -> float:
-    """Plain means under the cosine are not the centres that growth finds, so Lloyd must run."""
-    grown = suits_growth(rows, k, effort) and not (rows.metric.cosine and rows.metric.plain_mean)
-    return EFFORTS[effort].least_gain if grown else 0
+    """Returns the share of the inertia that a pass must gain, or 0 if passes are not rationed."""
+    if rows.metric.cosine and rows.metric.plain_mean:  # These are not the centres that grew.
+        return 0
+    costly = effort == "low" or rows.n * rows.d * k >= COSTLY_TERMS
+    return EFFORTS[effort].least_gain if costly and suits_growth(rows, k, effort) else 0
 
 
 def sample_size(rows: PreparedRows, k: int, effort: str) -> int:
-    affordable = planning.shape_of(rows, 1).budget // (rows.d + -rows.d % 64 + ROW_BYTES)
+    """The size must not depend on the threads, or the start would."""
+    budget = min(promised_bytes(rows.array) - FIXED_BYTES // 2, rows.options.budget or math.inf)
+    affordable = int(budget) // (rows.d + -rows.d % 64 + ROW_BYTES)
     return max(min(max(EFFORTS[effort].rows * k, LEAST_ROWS), affordable), 2 * k)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -10,43 +10,33 @@ from kmeans_fast._backends.cpu.partition import LocalPartition
 from kmeans_fast._backends.cpu.rows import Rows
 
 
-class Merge(NamedTuple):
-    cost: float
-    gone: int
-    kept: int
-
-
 def cheapest_merges(
     rows: Rows, centres: np.ndarray, weights: np.ndarray, count: int
-) -> list[Merge]:
-    """Lists up to `count` merges that can all be made at once, cheapest first.
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Returns up to `count` merges that can all be made at once, cheapest first.
 
+    Each has a cost, a light cluster that goes, and a heavier one that absorbs it.
     The cost is Ward's. It is exact for Euclidean means, and only a guide for other centres.
     """
-    as_rows = Rows(centres, None, len(centres), rows.options)
+    k, as_rows = len(centres), Rows(centres, None, len(centres), rows.options)
     costs, partners = as_rows.matrix.partners(as_rows.load(centres), weights)
-    merges: list[Merge] = []
-    gone: set[int] = set()
-    kept: set[int] = set()
-    for a in np.argsort(costs, kind="stable").tolist():
-        b = int(partners[a]) if partners[a] != a else (a + 1) % len(centres)
-        light, heavy = (a, b) if (weights[a], a) < (weights[b], b) else (b, a)
-        if light not in gone and light not in kept and heavy not in gone:
-            merges.append(Merge(costs[a], light, heavy))
-            gone.add(light)
-            kept.add(heavy)
-            if len(merges) == count:
-                break
-    return merges
+    a, ranks = np.argsort(costs, kind="stable"), np.arange(k)
+    b = np.where(partners[a] != a, partners[a], (a + 1) % k)
+    lighter = (weights[a] < weights[b]) | ((weights[a] == weights[b]) & (a < b))
+    light, heavy = np.where(lighter, [a, b], [b, a])
+    # A merge waits if a cheaper one uses its light cluster, or removes its heavy one.
+    removed, absorbing = np.full((2, k), k)
+    np.minimum.at(removed, light, ranks)
+    np.minimum.at(absorbing, heavy, ranks)
+    free = (removed[light] == ranks) & (absorbing[light] > ranks) & (removed[heavy] > ranks)
+    return costs[a][free][:count], light[free][:count], heavy[free][:count]
 
 
-def absorb(rows: Rows, centres: np.ndarray, weights: np.ndarray, merges: list[Merge]) -> list[int]:
-    """Makes each kept centre and weight stand for both, in place. Returns the spare centres."""
-    gone, kept = [merge.gone for merge in merges], [merge.kept for merge in merges]
+def absorb(rows: Rows, centres: np.ndarray, weights: np.ndarray, gone: Any, kept: Any) -> None:
+    """Makes each kept centre and weight stand for both, in place."""
     np.add.at(weights, kept, weights[gone])
     share = np.fmax(weights[gone] / weights[kept], 0)
     centres[kept] = rows.metric.between(centres[kept], centres[gone], share)
-    return gone
 
 
 def merge_down(
@@ -55,10 +45,9 @@ def merge_down(
     """Returns k centres, and the index that each had."""
     centres, weights, indices = centres.copy(), weights.copy(), np.arange(len(centres))
     while len(centres) > k:
-        stays = np.ones(len(centres), bool)
-        merges = cheapest_merges(rows, centres, weights, len(centres) - k)
-        stays[absorb(rows, centres, weights, merges)] = False
-        centres, weights, indices = centres[stays], weights[stays], indices[stays]
+        _, gone, kept = cheapest_merges(rows, centres, weights, len(centres) - k)
+        absorb(rows, centres, weights, gone, kept)
+        centres, weights, indices = (np.delete(a, gone, 0) for a in (centres, weights, indices))
     return centres, indices
 
 

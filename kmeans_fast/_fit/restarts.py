@@ -97,7 +97,8 @@ def best_fit(
             on_stage(Stage(restart, step, settled.memory, best))
 
     settled = tolerance(rows, plan)
-    gain = least_gain(rows, plan.k, plan.effort) if plan.tol is None and is_auto(plan.init) else 0
+    rationed = plan.tol is None and is_auto(plan.init) and not plan.limits
+    gain = least_gain(rows, plan.k, plan.effort) if rationed else 0
     begin = LimitedStart(rows, plan.limits) if plan.limits else start
     best = resumed.best if resumed else None
     remake: Callable[[], Partition] | None = partial(rows.partition, best.centres) if best else None

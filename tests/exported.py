@@ -29,6 +29,9 @@ def table(n, seed):
             "tier": rng.integers(1, 4, n),
             "member": rng.random(n) < 0.2 + 0.3 * group,
             "vector": list(rng.normal(group[:, None], 1, (n, 3))),
+            "grouped": [
+                f"{v:,.0f}".replace(",", ".") + ",5" * int(v < 900) for v in rng.uniform(0, 5000, n)
+            ],
             "lat": rng.normal(30 * group - 30, 5),
             "lon": rng.uniform(-180, 180, n),
         }
@@ -54,6 +57,7 @@ CASES = {
     "numbers": {"columns": NUMBERS},
     "one cluster": {"columns": ["age"], "n_clusters": 1},
     "mixed": MIXED,
+    "marks": {"columns": ["grouped", AMOUNT]},
     "boolean categories": {"columns": ["age", "member"], "categorical": "auto", "log": ["age"]},
     "gaps": MIXED | {"missing": "mean", "na": [-9999]},
     "manhattan": MIXED | {"metric": "manhattan", "trim": 0.1},

@@ -43,7 +43,8 @@ class Column(NamedTuple):
     categories: tuple[str, ...] = ()  # Each has a feature that is 1 in its rows, and otherwise 0.
     length: int = 1  # A vector has this many values.
     unit: str = ""  # The cells were text with this unit, such as "$" or "mm".
-    decimal: str = "."  # Those cells had this decimal mark.
+    marked: bool = False  # The cells were text without a unit, but with marks such as in 1,234.5.
+    decimal: str = "."  # Either kind of text had this decimal mark.
     log: float = 0.0  # Unless this is 0, the feature is ln(1 + |x| / log), with the sign of x.
 
     @property

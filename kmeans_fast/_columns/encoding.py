@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -26,6 +27,7 @@ from .notation import (
 BATCH_VALUES = 500_000
 # Tables of these types alone are clustered in float32, which holds them exactly.
 NARROW_TYPES = {"halffloat", "float", "float16", "float32", "int8", "int16", "uint8", "uint16"}
+GROUPING_OR_COMMA = re.compile("[,' \u00a0\u202f\u2212]")
 UNSEEN, ABSENT = -1, -2
 NOT_UTF8 = "is not UTF-8; give --encoding, such as --encoding cp1252"
 
@@ -135,6 +137,8 @@ class Encoder:
                     notation = notation_with_unit(cells, unit, known)
                 notation = notation._replace(unit=unit)
                 column = column._replace(unit=unit, decimal=notation.decimal)
+            elif cells and GROUPING_OR_COMMA.search("\n".join(cells)):
+                column = column._replace(marked=True, decimal=notation.decimal)
             boolean = any(cell.lower() in ("true", "false") for cell in cells)
             self._notations.append(
                 notation._replace(na=na, boolean=boolean or column.kind == "boolean")

@@ -25,6 +25,9 @@ Step = dict[str, Any]
 # These can leave columns out of a *, so the working columns can stand beside the table's own.
 WITH_EXCEPT = ("duckdb", "bigquery", "databricks", "snowflake")
 DIALECTS = ("postgres", "sqlite", *WITH_EXCEPT)
+# These functions give the name of a value's type, and these are the names for text.
+TYPE_OF = {"duckdb": "TYPEOF", "postgres": "PG_TYPEOF", "sqlite": "TYPEOF"}
+TEXT_TYPES = ["text", "varchar", "character varying", "character"]
 # PostgreSQL allows 1,664 columns in a step, and SQLite 2,000.
 MOST_FEATURES = 1600
 # With more values than this in all the centres, DuckDB plans a table of them faster than a column
@@ -107,12 +110,16 @@ class Query:
             bare = _replace(bare, old, new)
         if column.decimal == ".":
             return _double(bare)
-        # A point groups digits in such text, but not in a number that was cast to text.
-        has_marks = exp.NEQ(
+        # A point groups digits in such text, but not in a number that was cast to text. Where the
+        # type cannot be asked for, the unit or a comma gives text away.
+        is_text: Any = exp.NEQ(
             this=_replace(_replace(_text(cell.copy()), column.unit), ","),
             expression=_text(cell.copy()),
         )
-        return _case((has_marks, _double(bare)), otherwise=_double(cell.copy()))
+        if self.dialect in TYPE_OF:
+            kind = exp.Anonymous(this=TYPE_OF[self.dialect], expressions=[cell.copy()])
+            is_text = _among(exp.Lower(this=_text(kind)), TEXT_TYPES)
+        return _case((is_text, _double(bare)), otherwise=_double(cell.copy()))
 
     def _value(self, cell: Any, column: Column) -> Any:
         """Returns a cell as a double, or as NULL if it is missing."""
@@ -120,9 +127,10 @@ class Query:
             truths = zip(column.spellings(), (1, 0), strict=True)
             return _case(*((_among(_text(cell.copy()), s), _number(v)) for s, v in truths))
         description = self.recipe.description
-        value = self._parsed(cell, column) if column.unit else _double(cell.copy())
+        spelt = column.unit or column.marked
+        value = self._parsed(cell, column) if spelt else _double(cell.copy())
         # SQLite would silently cast the text NA to 0.
-        words = column.unit or self.dialect == "sqlite" or description.na
+        words = spelt or self.dialect == "sqlite" or description.na
         if words and column.kind == "number":
             value = _case((self._is_missing(cell, MISSING), exp.Null()), otherwise=value)
         markers = list(map(_number, description.na_numbers))

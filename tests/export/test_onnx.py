@@ -28,7 +28,8 @@ def run_graph(model, columns):
 @pytest.mark.parametrize("name", exported.CASES)
 def test_labels_and_distances(name):
     model, rows = exported.case(name)
-    exported.assert_like_predict(model, rows, *run_graph(model, rows))
+    grouped = rows["grouped"].str.replace(".", "").str.replace(",", ".").astype(float)
+    exported.assert_like_predict(model, rows, *run_graph(model, rows.assign(grouped=grouped)))
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])

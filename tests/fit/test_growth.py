@@ -21,6 +21,7 @@ def grown(monkeypatch):
     monkeypatch.setattr(small, "MOST_ROWS", 0)
     monkeypatch.setattr(growth, "GROWN_FROM", [(0, 0, 0)])
     monkeypatch.setattr(growth, "LEAST_TERMS", 0)
+    monkeypatch.setattr(growth, "LEAST_TRIMMED_TERMS", 0)
     monkeypatch.setattr(growth, "COSTLY_TERMS", 0)
     monkeypatch.setattr(growth, "grow", recorded)
     return results
@@ -130,6 +131,15 @@ def test_far_rows_get_centres_even_if_the_sample_misses_them(grown, monkeypatch,
     for seed in range(8):  # Some samples catch a far row, which the next sample then misses.
         assert kf.KMeans(30, random_state=seed).fit(X).inertia_ < 1.01 * 0.4**2 * X.size
     assert grown == [True] * 8 * (1 + sampled)
+
+
+def test_trimmed_rows_get_no_centre(grown):
+    X, truth = blobs(4000, 24, 40)
+    X[::50] += np.random.default_rng(1).normal(size=(80, 24)) * 100
+    labels = kf.KMeans(40, trim=0.02, random_state=0).fit(X).labels_
+    assert grown == [True]
+    assert (labels[::50] == -1).all()
+    assert same_clusters(labels[labels >= 0], truth[labels >= 0])
 
 
 def test_copies_of_a_row_move_together():

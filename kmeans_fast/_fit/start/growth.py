@@ -10,7 +10,8 @@ from kmeans_fast._core.metrics import is_sparse
 from kmeans_fast._core.seam import Source
 from kmeans_fast._input.arrays import FIXED_BYTES, promised_bytes
 
-from .summary import draw_by_weight
+from .search import weights_for_squares
+from .summary import draw_by_weight, ready_to_search
 
 
 class Effort(NamedTuple):
@@ -30,11 +31,15 @@ GROWN_FROM, LOW_EFFORT_FROM = [(64, 16, 0), (8, 0, 30_000)], (4, 128, 0)
 # It is not tried for fewer rows times columns times centres than the first. Below the second, a
 # pass is too cheap to be worth saving, and usually leaves each centre exactly on its mean.
 LEAST_TERMS, COSTLY_TERMS = 2**25, 1e10
+# Under `trim` the search finds better clusters in heavy tails, and is affordable up to this many.
+LEAST_TRIMMED_TERMS = 2e9
 # A sample has at least this many rows. One of fewer values than this, where each row counts as
 # ROW_BYTES more, can afford up to this many times the rounds.
 LEAST_ROWS, SMALL_SAMPLE, MOST_ROUNDS_FACTOR = 2**16, 4e7, 3
 # A row of the sample takes this many bytes, besides one for each column up to a multiple of 64.
 ROW_BYTES = 64
+# Under `trim`, outliers are judged by at most one random centre for this many rows.
+ROWS_A_RANDOM_CENTRE = 20
 # Rows that weigh less than this share of the heaviest are left out.
 LIGHTEST = 2.0**-60
 
@@ -42,13 +47,13 @@ LIGHTEST = 2.0**-60
 def suits_growth(rows: Source, k: int, effort: str) -> bool:
     """Growth codes dense rows as bytes, and minimises their squared distances."""
     n, d = rows.n, rows.d
-    if n * d * k < LEAST_TERMS or n >= 2**31:
+    if n * d * k < (LEAST_TRIMMED_TERMS if rows.options.trim else LEAST_TERMS) or n >= 2**31:
         return False
     shapes = [*GROWN_FROM, LOW_EFFORT_FROM] if effort == "low" else GROWN_FROM
     large = any(
         d >= columns and k >= centres and k * d >= both for columns, centres, both in shapes
     )
-    return large and rows.metric.p == 2 and not rows.options.trim and not is_sparse(rows.array)
+    return large and rows.metric.p == 2 and not is_sparse(rows.array)
 
 
 def least_gain(rows: Source, k: int, effort: str) -> float:
@@ -69,7 +74,25 @@ def sample_size(rows: PreparedRows, k: int, effort: str) -> int:
 def grow(
     rows: PreparedRows, k: int, size: int, effort: str, rng: np.random.Generator
 ) -> np.ndarray | None:
-    """Returns centres for up to `size` of the rows, or None if bytes cannot tell those apart."""
+    """Returns centres for up to `size` of the rows, or None if bytes cannot tell those apart.
+
+    Under `trim`, outliers are lightened: first those of random centres, then those of rough ones.
+    """
+    if not rows.options.trim:
+        return _grow(rows, k, size, effort, rng)
+    drawn = draw_by_weight(rows, min(k, rows.n // ROWS_A_RANDOM_CENTRE + 1), rng)
+    weights = weights_for_squares(rows.for_one_pass(), rows.take(drawn))
+    weights[drawn] *= LIGHTEST  # An outlier among these lies on a centre, and so looks like none.
+    rough = _grow(ready_to_search(rows, rows.array, weights, k), k, size, "low", rng)
+    if rough is None:
+        return None
+    weights += weights_for_squares(rows.for_one_pass(), rough)
+    return _grow(ready_to_search(rows, rows.array, weights, k), k, size, effort, rng)
+
+
+def _grow(
+    rows: PreparedRows, k: int, size: int, effort: str, rng: np.random.Generator
+) -> np.ndarray | None:
     weights = None
     if rows.n > size:
         sample = draw_by_weight(rows, size, rng).astype(np.int32)

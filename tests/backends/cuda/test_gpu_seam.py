@@ -258,6 +258,7 @@ def test_named_starts(place, init, params, weights):
 @pytest.mark.parametrize("weighted", [False, True])
 def test_the_default_start_on_rows_too_many_to_search(values, params, weighted, monkeypatch):
     monkeypatch.setattr("kmeans_fast._fit.start.auto.MOST_VALUES", values)
+    monkeypatch.setattr("kmeans_fast._fit.small.MOST_ROWS", 0)
     rows, weights = blobs(10_000), np.tile(WEIGHTS, 5) if weighted else None
     params = params | {"random_state": 0}
     cpu = kf.KMeans(K, device="cpu", **params).fit(rows, None, weights)

@@ -7,6 +7,7 @@ ever larger samples. Each brings its prices along, so that few rows must be move
 
 from __future__ import annotations
 
+import itertools
 import math
 from typing import Any, NamedTuple, cast
 
@@ -29,6 +30,11 @@ SAMPLE_ROWS, LEAST_SAMPLE, GROWTH = 16, 384, 4
 # So many sets of centres enter, and one in this many goes on from each sample. From this many
 # centres fewer enter, because each takes longer and their luck evens out.
 ENTRANTS, SURVIVAL, MANY_CENTRES = {"low": 1, "auto": 3, "high": 24}, 2, 256
+# Entrants whose inertias differ by under this share are the same. One this far behind drops out.
+SAME, FAR = 1e-4, 0.05
+# The contest is cheap if X has at most this many values, and two samples come before it. The usual
+# start then enters afresh on the last sample, and two entrants go on to all the rows.
+FEW_VALUES = 1e6
 # Where the limits are mild, the usual start enters too. That is where they add under this share to
 # the inertia, or let a cluster be under this share of the mean size. It descends only if it begins
 # within this share of the winner.
@@ -39,7 +45,7 @@ STEPS, MOMENTUM = 30, 0.75
 NOISE_SHARE = 0.06
 # On all the rows, it stops at this tolerance. From this many rows that grows with them, up to this
 # many times, because each step costs more and the samples have left it less to gain.
-TOLERANCE, MANY_ROWS, MOST_LOOSENING = 4e-5, 100_000, 8
+TOLERANCE, MANY_ROWS, MOST_LOOSENING = 4e-5, 100_000, 10
 # Prices are differences of costs, so the largest cost must be at least 2 to this power.
 LEAST_COST_EXPONENT = -900
 
@@ -85,14 +91,10 @@ class LimitedStart:
     def _search(
         self, k: int, effort: str, rng: np.random.Generator, progress: Progress
     ) -> LimitedPartition:
-        sizes, least = [self.rows.n], max(SAMPLE_ROWS, LEAST_SAMPLE // k) * k
-        while (size := sizes[0] // GROWTH // k * k) >= least:
-            sizes.insert(0, size)
-        # Drawing rows by weight spares the contest from fitting whole weights within the limits.
-        if len(sizes) == 1 and self.quotas.amounts is not None:
-            sizes.insert(0, least + k * (least == self.rows.n))
+        sizes = self._sizes(k)
         rows, quotas = self._stage(sizes[0], rng)
         field = [Entrant(self._usual(rows, "low", rng, progress)[0])]
+        cheap = effort != "low" and len(sizes) > 2 and self.rows.n * rows.row_size <= FEW_VALUES
         for _ in range(ENTRANTS[effort] // (1 + k // MANY_CENTRES) - 1):
             field.append(Entrant(start(rows, k, "random", effort, rng, progress).centres))
         progress.begin("searching under the limits", len(sizes))
@@ -100,20 +102,32 @@ class LimitedStart:
         for size in sizes:
             if size != sizes[0]:
                 rows, quotas = self._stage(size, rng)
+            if cheap and size == sizes[-2]:
+                field.append(Entrant(self._usual(rows, "low", rng, progress)[0]))
             field, best = self._round(rows, quotas, field)
             progress.step()
             if size == sizes[-2:][0] and self._mild(best):
                 rival, within = self._usual(self.rows, effort, rng, progress)
                 if within:
                     return LimitedPartition(self.rows, rival, self.quotas)
-            last = size * GROWTH**2 > self.rows.n
-            field = field[: 1 if last and effort != "high" else math.ceil(len(field) / SURVIVAL)]
+            last = size * GROWTH**2 > self.rows.n and effort != "high"
+            field = _contenders(field)[: 1 + cheap if last else math.ceil(len(field) / SURVIVAL)]
         if rival is not None:
             other = LimitedPartition(self.rows, rival, self.quotas)
             if other.inertia() < (1 + CLOSE) * best.inertia():
                 descend(other, limited_tolerance(rows.n))
                 best = min(best, other, key=Partition.inertia)
         return best
+
+    def _sizes(self, k: int) -> list[int]:
+        """Returns the sizes of the samples, and then the number of all the rows."""
+        sizes, least = [self.rows.n], max(SAMPLE_ROWS, LEAST_SAMPLE // k) * k
+        while (size := sizes[0] // GROWTH // k * k) >= least:
+            sizes.insert(0, size)
+        # Drawing rows by weight spares the contest from fitting whole weights within the limits.
+        if len(sizes) == 1 and self.quotas.amounts is not None:
+            sizes.insert(0, least + k * (least == self.rows.n))
+        return sizes
 
     def _stage(self, size: int, rng: np.random.Generator) -> tuple[PreparedRows, Quotas]:
         if size == self.rows.n:
@@ -158,6 +172,12 @@ class LimitedStart:
             best = min(best or partition, partition, key=Partition.inertia)
         assert best is not None
         return sorted(ends, key=lambda entrant: entrant.inertia), best
+
+
+def _contenders(field: list[Entrant]) -> list[Entrant]:
+    """Drops the entrants that trail far, and those that have found the same as a better one."""
+    distinct = (b for a, b in itertools.pairwise(field) if b.inertia > (1 + SAME) * a.inertia)
+    return [field[0], *(one for one in distinct if one.inertia < (1 + FAR) * field[0].inertia)]
 
 
 def descend(partition: LimitedPartition, settled: ShiftWithinSpread) -> None:

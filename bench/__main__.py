@@ -39,6 +39,7 @@ SUITES = {
     "predict": "labels for given centres",
     "shapes": "20 iterations on random shapes",
     "default": "a whole fit with each library's defaults, and ours from k-means++",
+    "minibatch": "MiniBatchKMeans.fit at its defaults, against scikit-learn's",
     "embeddings": "whole fits of sentence embeddings, at each effort, with up to 16,384 centres",
     "recall": "an IVF index on our centres and on faiss's own, and the time of `nearest`",
     "giant": "100,000 centres for two million embeddings in float16",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import importlib
 import os
 import re
 import tempfile
@@ -285,9 +286,8 @@ def rabitqlib_default(problem: Problem, name: str) -> Outcome:
     return Outcome(model.centroids, len(model.obj))
 
 
-def mini_batch(problem: Problem) -> Outcome:
-    from sklearn.cluster import MiniBatchKMeans
-
+def mini_batch(problem: Problem, module: str = "sklearn.cluster") -> Outcome:
+    MiniBatchKMeans = importlib.import_module(module).MiniBatchKMeans
     model = MiniBatchKMeans(problem.k, random_state=problem.seed).fit(problem.X)
     return Outcome(model.cluster_centers_, model.n_iter_)
 
@@ -330,6 +330,10 @@ JOBS: dict[str, dict[str, Contender]] = {
         "k-means++": partial(fit, library="kmeans_fast", init="k-means++"),
         "e-means": e_means_default,
         "sklearn": partial(fit, library="sklearn"),
+    },
+    "minibatch": {
+        "kmeans_fast": partial(mini_batch, module="kmeans_fast.sklearn"),
+        "sklearn": mini_batch,
     },
     "embeddings": {
         "kmeans_fast": partial(fit, library="kmeans_fast"),

@@ -3,27 +3,24 @@
 import re
 
 import pytest
-import sklearn.cluster
-import sklearn.metrics.cluster
 
-import kmeans_fast as kf
-import kmeans_fast.sklearn
+from kmeans_fast.sklearn import patch_sklearn
 
-sklearn.cluster.KMeans = kmeans_fast.sklearn.KMeans
-sklearn.cluster.kmeans_plusplus = kf.kmeans_plusplus
-sklearn.metrics.cluster.silhouette_samples = kf.silhouette_samples
-sklearn.metrics.cluster.silhouette_score = kf.silhouette_score
+patch_sklearn()
 
-# Tests of other estimators and scores, or of private names.
+# Tests of other scores, or of private names.
 NOT_OURS = re.compile(
-    "minibatch|calinski|davies|k_means_function|relocate_empty_clusters"
-    "|euclidean_distance|test_inertia|is_same_clustering|silhouette_reduce"
-    "|init_auto_with_initial_centroids|n_init_auto|sample_weight_init|sample_weight_zero",
-    re.IGNORECASE,
+    "calinski|davies|relocate_empty_clusters|minibatch_update_consistency|minibatch_reassign"
+    "|euclidean_distance|test_inertia|is_same_clustering|silhouette_reduce|kmeans_init_size"
+    "|init_auto_with_initial_centroids|n_init_auto|sample_weight_init|sample_weight_zero"
 )
 # docs/scikit-learn.md lists these.
 DIFFERENCES = {
     "test_kmeans_verbose": "verbose shows a progress bar",
+    "test_minibatch_declared_convergence": "verbose shows a progress bar",
+    "test_verbose": "verbose shows a progress bar",
+    "test_minibatch_iter_steps": "a fit that has converged stops, even with no rule to stop it",
+    "test_nonuniform_strategies": "empty clusters are refilled in another way",
     "test_score_max_iter": "the default start leaves later iterations nothing to gain",
     "test_warning_elkan_1_cluster": "algorithm changes nothing, so nothing is wrong",
 }

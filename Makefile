@@ -13,7 +13,8 @@ ON_GPU := $(addprefix tests/,backends/cpu/test_arbiter.py core/test_sums.py \
 C_FILES := $(wildcard csrc/*.[ch] csrc/*/*.[ch] csrc/*/*/*.h csrc/*/*/*/*.h csrc/cuda/* tests/*.h)
 
 .PHONY: demo test lint format bench microbench test-slow test-sanitized test-sanitized-quick \
-	test-no-openmp test-avx512 test-neon test-install test-wheel test-clang test-gpu test-postgres
+	test-no-openmp test-avx512 test-neon test-install test-wheel test-clang test-gpu test-postgres \
+	test-windows test-macos
 
 demo: $(VENV)/installed
 	$(RUN) examples/demo.py
@@ -41,7 +42,7 @@ bench: $(VENV)/installed $(VENV)/group-test $(VENV)/group-bench
 microbench: $(VENV)/installed $(VENV)/group-test $(VENV)/group-bench
 	$(PYTEST) bench/test_kernels.py
 
-test-slow: $(VENV)/installed $(VENV)/group-test
+test-slow: $(VENV)/installed $(VENV)/group-test $(VENV)/group-users
 	$(PYTEST) -q -m slow
 
 # The tests start a server of their own, from the PostgreSQL that is installed.
@@ -56,8 +57,11 @@ test-gpu: $(VENV)/installed $(VENV)/group-test
 
 # These build the kernels another way, and test that build.
 test-sanitized test-sanitized-quick test-no-openmp test-avx512 test-neon test-install test-wheel \
-		test-clang: $(VENV)/installed $(VENV)/group-test
+		test-clang test-macos: $(VENV)/installed $(VENV)/group-test
 	bash tests/variant.sh $(@:test-%=%) $(ARGS)
+
+test-windows: $(VENV)/installed $(VENV)/group-test
+	bash tests/windows.sh $(ARGS)
 
 $(RUN):
 	$(PYTHON) -m venv $(VENV)

@@ -54,7 +54,7 @@ void kf_release(kf_arena *arena);
 int kf_openmp_threads(void);
 
 /* `kf_openmp_cpus` counts the CPUs that OpenMP may use, even if it has bound the calling thread to
- * one of them. */
+ * one of them. It too returns 0 without OpenMP. */
 int kf_openmp_cpus(void);
 
 /* `kf_survive_fork` must be called once, so that threads work in a forked child. */

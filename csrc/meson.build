@@ -3,6 +3,15 @@ cc = meson.get_compiler('c')
 # Contraction would make exact results depend on the instruction set.
 common = ['-ffp-contract=off', '-fno-math-errno']
 
+windows = host_machine.system() == 'windows'
+if cc.get_argument_syntax() == 'msvc'
+  error('The kernels use GNU vectors, which MSVC lacks. Put MinGW-w64\'s gcc on PATH, and set CC=gcc.')
+elif windows and cc.get_id() == 'gcc'
+  # Windows aligns the stack to 16 bytes, but gcc keeps wider vectors there as if it were aligned to
+  # them (its bug 54412). The assembler, from binutils 2.38 on, can make every move an unaligned one.
+  common += ['-Wa,-muse-unaligned-vector-move']
+endif
+
 # name: [vector header, vector bytes, flags]. dispatch.c checks for every feature named here.
 builds = {'baseline': ['baseline.h', 16, []]}
 if host_machine.cpu_family() == 'x86_64'
@@ -50,9 +59,11 @@ foreach name, build : builds
   )
 endforeach
 
+# On macOS and Windows the threads come from pool.h, so that the extension needs no other library.
+openmp = get_option('openmp').disable_auto_if(windows or host_machine.system() == 'darwin')
 system = [
-  dependency('openmp', required: get_option('openmp')),
-  dependency('threads'),
+  dependency('openmp', required: openmp),
+  windows ? declare_dependency(compile_args: '-D_UCRT', link_args: ['-static', '-lucrt']) : dependency('threads'),
   cc.find_library('m', required: false),
 ]
 runtime = static_library(

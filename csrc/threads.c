@@ -1,14 +1,16 @@
 /* This is the only file that uses OpenMP. */
 #define _POSIX_C_SOURCE 200809L
 #include "job.h"
+#include "system.h"
 
-#include <time.h>
 #ifdef _OPENMP
 #include <ctype.h>
 #include <omp.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#else
+#include "pool.h"
 #endif
 
 /* A poll takes the GIL, which can cost a 5 ms wait beside a busy Python thread. */
@@ -29,9 +31,7 @@ bool kf_stopped(kf_job *job, int thread) {
         return true;
     if (thread != 0 || !job->interrupted)
         return false;
-    struct timespec clock;
-    clock_gettime(CLOCK_MONOTONIC, &clock);
-    double now = (double)clock.tv_sec + 1e-9 * (double)clock.tv_nsec;
+    double now = monotonic_seconds();
     if (now < job->next_poll)
         return false;
     bool interrupted = job->next_poll > 0 && job->interrupted();
@@ -62,6 +62,13 @@ static void drain(queue *q, int thread, int threads) {
             q->task(q->context, task, thread);
         }
     }
+}
+
+/* Other libraries share OpenMP's threads, and may have left them in any mode. */
+static void drain_in_default_mode(void *q, int thread, int threads) {
+    kf_float_mode before = kf_swap_float_mode(KF_DEFAULT_FLOAT_MODE);
+    drain(q, thread, threads);
+    kf_swap_float_mode(before);
 }
 
 #ifdef _OPENMP
@@ -133,12 +140,14 @@ void kf_parallel(kf_job *job, int64_t count, kf_task task, void *context) {
     if (threads > 1) {
         job->team = threads;
 #pragma omp parallel num_threads(threads)
-        {
-            /* Other libraries share these threads, and may have left them in any mode. */
-            kf_float_mode before = kf_swap_float_mode(KF_DEFAULT_FLOAT_MODE);
-            drain(&q, omp_get_thread_num(), threads);
-            kf_swap_float_mode(before);
-        }
+        drain_in_default_mode(&q, omp_get_thread_num(), threads);
+        return;
+    }
+#else
+    if (job->threads > 1 && count > 1) {
+        shift all = {drain_in_default_mode, &q, job->threads};
+        run_on_pool(&all);
+        job->team = all.threads;
         return;
     }
 #endif
@@ -157,9 +166,9 @@ static void end_idle_threads(void) {
     team_size = 1;
 }
 
-void kf_survive_fork(void) { pthread_atfork(end_idle_threads, NULL, NULL); }
+void kf_survive_fork(void) { around_fork(end_idle_threads, NULL, NULL); }
 #else
 int kf_openmp_threads(void) { return 0; }
-int kf_openmp_cpus(void) { return 1; }
-void kf_survive_fork(void) {}
+int kf_openmp_cpus(void) { return 0; }
+void kf_survive_fork(void) { around_fork(pause_hiring, resume_hiring, forget_workers); }
 #endif

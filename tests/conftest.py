@@ -31,6 +31,11 @@ def pytest_addoption(parser):
     parser.addoption("--build", help="fail unless the kernels are imported from this folder")
 
 
+def pytest_runtest_setup(item):
+    if sys.platform == "win32" and item.get_closest_marker("posix"):
+        pytest.skip("Windows has no such feature")
+
+
 @pytest.fixture(autouse=True, scope="session")
 def _the_intended_build(request):
     if folder := request.config.getoption("--build"):

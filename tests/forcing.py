@@ -1,6 +1,8 @@
-"""Forces an instruction set, a path or threads on whatever runs inside."""
+"""Forces an instruction set, a path, threads or Ctrl-C on whatever runs inside."""
 
+import signal
 import sys
+import threading
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from unittest import mock
@@ -13,7 +15,7 @@ from kmeans_fast._estimator import parameters
 from kmeans_fast._input import library_of
 
 INSTRUCTION_SETS = _kernels.instruction_sets()
-HAS_THREADS = _kernels.openmp_threads() > 0
+HAS_THREADS = True
 
 
 @contextmanager
@@ -24,6 +26,18 @@ def instruction_set(name):
         yield
     finally:
         _kernels.use(before)
+
+
+@contextmanager
+def ctrl_c_after(seconds):
+    timer = threading.Timer(seconds, signal.raise_signal, [signal.SIGINT])
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+        signal.signal(signal.SIGINT, previous)
 
 
 def every_path(d, p=2):
@@ -90,7 +104,7 @@ def threads_on_small_jobs():
             if name.startswith("kmeans_fast.") and vars(module).get("threads_for") is threads_for:
                 patches.enter_context(mock.patch.object(module, "threads_for", spy))
         yield
-    assert (max(given) > 1) == HAS_THREADS
+    assert max(given) > 1
 
 
 @contextmanager

@@ -11,7 +11,7 @@ ROOT = Path(__file__).parent.parent
 
 
 def having(text, paths):
-    found = [path for path in sorted(paths) if text in path.read_text()]
+    found = [path for path in sorted(paths) if text in path.read_text("utf-8")]
     assert found, f"No file holds {text}, so pytest would skip the test."
     return found
 
@@ -32,7 +32,7 @@ def test_docstrings(path):
 )
 def test_pages(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    text, names = page.read_text(), {}
+    text, names = page.read_text("utf-8"), {}
     examples = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
     assert len(examples) == text.count("```python"), "A malformed fence hides an example."
     for example in examples:

@@ -53,6 +53,9 @@ def test_thread_limits_are_followed_and_left_alone(run_python):
         assert kf.info()["threads"] == 1
     kf.KMeans(30, n_threads=3).fit(reference.blobs(40_000, 20, 30))
     assert threadpoolctl.threadpool_info() == before
+
+
+def test_the_environment_sets_the_threads(run_python):
     assert run_python("print(kf.info()['threads'])", os.environ | {"OMP_NUM_THREADS": "5"}) == "5"
 
 
@@ -72,6 +75,7 @@ def test_a_small_fit_imports_nothing_optional(run_python):
     assert run_python(code) == "set()"
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize("before", ["", "import sklearn.cluster as c; c.KMeans(9).fit(X)"])
 def test_fork(run_python, before):
     code = f"""
@@ -98,12 +102,9 @@ def test_ctrl_c_stops_any_phase_and_changes_nothing(phase):
     model = kf.KMeans.from_centers(X[:50_000])
     model.set_params(init="k-means++" if phase == "seeding" else X[:50_000])
     before = dict(vars(model))
-    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
-    signal.setitimer(signal.ITIMER_REAL, 0.7)
     start = time.thread_time()
-    with pytest.raises(KeyboardInterrupt):
+    with pytest.raises(KeyboardInterrupt), forcing.ctrl_c_after(0.7):
         (model.predict if phase == "predict" else model.fit)(X)
-    signal.signal(signal.SIGALRM, previous)
     assert time.thread_time() - start < 0.7 + 1  # CPU time, so a busy machine cannot fail this.
     assert vars(model).keys() == before.keys()
     assert all(vars(model)[name] is value for name, value in before.items())
@@ -196,6 +197,7 @@ def test_failed_allocation_is_a_memory_error(run_python):
 
 
 @pytest.mark.slow
+@pytest.mark.posix
 def test_ctrl_c_never_waits_for_a_weighted_cut():
     rng, times = np.random.default_rng(0), []
     X, weights = rng.random((25_000_000, 2), np.float32), rng.random(25_000_000)
@@ -220,7 +222,6 @@ def test_binding_threads_to_cores_keeps_them_all(run_python, binding):
     assert run_python(code, plain | binding) == run_python(code, plain)
 
 
-@needs_openmp
 @measures_memory
 @pytest.mark.parametrize(
     "settings", [{}, {"OMP_STACKSIZE": "1G"}, {"OMP_NUM_THREADS": "1000000"}], ids=str

@@ -113,6 +113,25 @@ INI
         -P -m pytest -q "${kernel_tests[@]}" --hypothesis-profile brief \
         -k "neon and not (outlive or jump or scipy or (on_threads and not ties))" "$@"
     ;;
+macos) # Only compiles and links, for both kinds of Mac. Needs zig, which has their C headers.
+    mkdir -p "$out"
+    for cpu in aarch64 x86_64; do
+        cat >"$out/$cpu.ini" <<INI
+[binaries]
+c = ['zig', 'cc', '-target', '$cpu-macos.11.0']
+ar = ['zig', 'ar']
+cython = 'cython'
+python = '$(command -v python)'
+[host_machine]
+system = 'darwin'
+cpu_family = '$cpu'
+cpu = '$cpu'
+endian = 'little'
+INI
+        meson setup --reconfigure "$out/$cpu" --cross-file "$out/$cpu.ini" -Dwerror=true >/dev/null
+        meson compile -C "$out/$cpu"
+    done
+    ;;
 install) # From a wheel, an sdist and a git URL, outside the checkout, on the oldest NumPy too.
     work=$(mktemp -d) && trap 'rm -rf "$work"' EXIT
     python -m pip install -q build

@@ -14,14 +14,15 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        os: [ubuntu-24.04, ubuntu-24.04-arm, macos-15]
+        os: [ubuntu-24.04, ubuntu-24.04-arm, windows-2025, macos-15, macos-15-intel]
     runs-on: ${{ matrix.os }}
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"
-      - run: pip install "cibuildwheel>=3,<4" && cibuildwheel --output-dir dist
+      - run: pip install "cibuildwheel>=3,<4"
+      - run: cibuildwheel --output-dir dist
       - uses: actions/upload-artifact@v4
         with:
           name: wheel-${{ matrix.os }}

@@ -40,7 +40,7 @@ def _count_hidden_names(path: str) -> int:
     """Spark and Hadoop give such names to markers and unfinished work, as in _temporary/."""
     return sum(
         (name.startswith("_") and "=" not in name) or name.endswith("._COPYING_")
-        for name in path.split(os.sep)
+        for name in Path(path).parts
     )
 
 
@@ -58,5 +58,5 @@ def _refuse_logged_tables(folders: Iterable[str]) -> None:
 
 def _natural_order(path: str) -> tuple[list[list[str | int]], str]:
     """Runs of digits compare as numbers, so part.2 comes before part.10."""
-    pieces = [re.split(r"(\d+)", name) for name in path.split(os.sep)]
+    pieces = [re.split(r"(\d+)", name) for name in Path(path).parts]
     return [[int(piece) if piece.isdecimal() else piece for piece in name] for name in pieces], path

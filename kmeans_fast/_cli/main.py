@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import errno
-import io
 import logging
 import os
 import signal
@@ -13,6 +12,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from kmeans_fast._core.errors import ParameterError
+from kmeans_fast._core.system import ENDING_SIGNALS, is_broken_pipe, prepare_standard_streams
 
 from . import commands
 from .errors import BAD_DATA, BAD_USAGE, SYSTEM_FAILURE, UsageError
@@ -23,11 +23,6 @@ EXTRAS = {
     "pyarrow": "tables", "python_calamine": "tables", "matplotlib": "plot", "sqlglot": "export",
     "onnx": "export",
 }  # fmt: skip
-# Terminals, job schedulers and resource limits end a process with these signals.
-ENDING_SIGNALS = (
-    signal.SIGHUP, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM,
-    signal.SIGXCPU,
-)  # fmt: skip
 
 
 def _warn(message: Warning | str, *_: Any, **__: Any) -> None:
@@ -48,8 +43,7 @@ def _unless_undecodable(event: Any) -> None:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     args = parser().parse_args(arguments)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+    prepare_standard_streams()
     if getattr(args, "verbose", 0):
         logging.basicConfig(format="%(asctime)s %(message)s")
         logging.getLogger("kmeans_fast").setLevel("INFO" if args.verbose == 1 else "DEBUG")
@@ -74,10 +68,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except ValueError as error:
         from_numpy = str(error).startswith("X contains")
         return _fail(BAD_DATA, f"{error}{', counting from 0; see --missing' * from_numpy}")
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes at exit.
-        return 128 + signal.SIGPIPE
     except OSError as error:
+        if is_broken_pipe(error):  # Python flushes again at exit, so that must go nowhere.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 141  # A shell gives this for SIGPIPE.
         unreadable = error.errno in (None, errno.ENOENT, errno.EISDIR, errno.EACCES)
         problem = f"{error.filename}: {error.strerror}" if error.filename else error
         return _fail(BAD_DATA if unreadable else SYSTEM_FAILURE, problem)

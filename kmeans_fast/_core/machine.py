@@ -11,6 +11,7 @@ from typing import Any
 from kmeans_fast import _kernels
 
 from .checks import MAX_THREADS
+from .system import physical_memory
 
 # A thread needs this many steps of work, about 30 microseconds, to repay waking it.
 WORK_PER_THREAD = 400_000
@@ -51,21 +52,27 @@ def _cpu_quota() -> int:
         *_cgroup_settings("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us"),
     ]
     cpus = [math.ceil(quota / period) for quota, period in quotas if quota > 0]
-    return min([_kernels.openmp_cpus(), *cpus])
+    return min([_kernels.openmp_cpus() or os.cpu_count() or 1, *cpus])
 
 
 def default_threads() -> int:
     """Returns OpenMP's limit, which threadpoolctl can change, within the CPU quota."""
-    limit = _kernels.openmp_threads()
-    if limit <= 1 or os.environ.get("OMP_NUM_THREADS"):
-        return min(max(limit, 1), MAX_THREADS)
-    return min(limit, _cpu_quota(), MAX_THREADS)
+    limit, asked = _kernels.openmp_threads(), os.environ.get("OMP_NUM_THREADS", "")
+    # A build without OpenMP obeys the variable too, as joblib and Dask set it in their workers.
+    if asked and (limit := limit or _leading_number(asked)):
+        return min(limit, MAX_THREADS)
+    return min(limit or MAX_THREADS, _cpu_quota(), MAX_THREADS)
+
+
+def _leading_number(text: str) -> int:
+    first = text.partition(",")[0].strip()
+    return int(first) if first.isdecimal() else 0
 
 
 def threads_for(work: int, n_threads: int | None) -> int:
     """Says how many threads to give a pass of about `work` steps."""
     useful = work // WORK_PER_THREAD
-    if useful <= 1 or not _kernels.openmp_threads():
+    if useful <= 1:
         return 1
     return min(useful, n_threads or default_threads())
 
@@ -75,7 +82,7 @@ def memory_limit() -> int:
     """Returns the machine's memory in bytes, or less if a cgroup around this process says so."""
     names = "memory.max", "memory.high", "memory.limit_in_bytes"
     limits = [limit for name in names for (limit,) in _cgroup_settings("memory", name)]
-    return min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *limits])
+    return min([physical_memory(), *limits])
 
 
 def info() -> dict[str, Any]:
@@ -85,7 +92,7 @@ def info() -> dict[str, Any]:
     -------
     dict
         `version`; `instruction_set`, the kernels in use; `instruction_sets`, all that this CPU
-        runs; `openmp`, whether the build has threads; and `threads`, how many a large job gets.
+        runs; `openmp`, whether the threads are OpenMP's; and `threads`, how many a large job gets.
     """
     return {
         "version": _kernels.VERSION,

@@ -7,6 +7,8 @@ import stat
 from collections.abc import Iterator
 from typing import BinaryIO
 
+from kmeans_fast._core import system
+
 Path = str | os.PathLike[str]
 
 
@@ -25,7 +27,7 @@ def _open_beside(path: Path) -> tuple[str, str, BinaryIO]:
     except OSError as error:
         problem = f"Cannot write in the folder ({error.strerror})"
         raise OSError(error.errno, problem, os.fspath(path)) from None
-    if replaced:
+    if replaced and not system.WINDOWS:  # There a file gets the permissions of its folder.
         _copy_access(descriptor, replaced)
     return target, part, open(descriptor, "wb")
 
@@ -73,7 +75,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        os.replace(part, target)
+        system.replace(part, target)
         _sync_folder(os.path.dirname(target))
     except BaseException as error:
         with contextlib.suppress(FileNotFoundError):

@@ -120,6 +120,7 @@ def test_a_pipe_and_a_temporary_file_leave_nothing(tmp_path):
 
 
 @pytest.mark.parametrize("output", ["out.csv", "out.parquet"])
+@pytest.mark.posix
 def test_a_write_that_runs_out_of_room_leaves_the_old_file(run_python, tmp_path, output):
     np.save(tmp_path / "X.npy", reference.blobs(5000, 3, 3))
     (tmp_path / output).write_text("old")
@@ -132,6 +133,9 @@ def test_a_write_that_runs_out_of_room_leaves_the_old_file(run_python, tmp_path,
     assert run_python(code) == "3"
     assert sorted(os.listdir(tmp_path)) == ["X.npy", output]
     assert (tmp_path / output).read_text() == "old"
+
+
+SIGNALS = ["SIGHUP", "SIGTERM", "SIGUSR1", "SIGXCPU", "SIGBREAK"]
 
 
 def signalled_while_writing(tmp_path, name, handler="SIG_DFL"):
@@ -151,19 +155,21 @@ def signalled_while_writing(tmp_path, name, handler="SIG_DFL"):
     return subprocess.run(command, cwd=tmp_path, capture_output=True).returncode
 
 
-@pytest.mark.parametrize("name", ["SIGHUP", "SIGTERM", "SIGUSR1", "SIGXCPU"])
+@pytest.mark.parametrize("name", [name for name in SIGNALS if hasattr(signal, name)])
 def test_a_signal_leaves_no_unfinished_file(tmp_path, name):
     status = signalled_while_writing(tmp_path, name)
     assert os.listdir(tmp_path) == ["data.csv"]
     assert status == 128 + getattr(signal, name)
 
 
+@pytest.mark.posix
 def test_a_job_under_nohup_survives_a_hangup(tmp_path):
     assert signalled_while_writing(tmp_path, "SIGHUP", "SIG_IGN") == 0
     assert len(read_rows(tmp_path / "out.csv")) == 61
 
 
 @pytest.mark.slow
+@pytest.mark.posix
 def test_killed_at_random_moments(tmp_path):
     rows = np.random.default_rng(0).normal(size=(400_000, 8))
     pd.DataFrame(rows, columns=list("abcdefgh")).to_parquet(tmp_path / "X.parquet")

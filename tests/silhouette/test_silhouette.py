@@ -1,6 +1,5 @@
 """Silhouettes equal the direct reference, on every route to them."""
 
-import signal
 import time
 from unittest import mock
 
@@ -196,12 +195,9 @@ def test_scikit_learns_call_forms(options):
 def test_ctrl_c():
     X = np.random.default_rng(0).random((1_000_000, 8))
     labels = np.arange(len(X)) % 2
-    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
-    signal.setitimer(signal.ITIMER_REAL, 0.5)
     start = time.thread_time()
-    with pytest.raises(KeyboardInterrupt):
+    with pytest.raises(KeyboardInterrupt), forcing.ctrl_c_after(0.5):
         kf.silhouette_score(X, labels)
-    signal.signal(signal.SIGALRM, previous)
     assert time.thread_time() - start < 0.5 + 1
 
 

@@ -5,6 +5,7 @@ import json
 import logging
 import os
 import pickle
+import threading
 import zipfile
 from pathlib import Path
 
@@ -179,6 +180,7 @@ def test_a_huge_file_is_refused_unread(sound, tmp_path, size, message):
         kf.load(path)
 
 
+@pytest.mark.posix
 def test_a_failed_write_leaves_the_old_file(run_python, tmp_path):
     code = """
         import os, resource
@@ -195,7 +197,10 @@ def test_a_failed_write_leaves_the_old_file(run_python, tmp_path):
     assert (tmp_path / "m.npz").stat().st_mode & 0o777 == 0o600
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
+@pytest.mark.posix
+@pytest.mark.skipif(
+    os.name == "posix" and os.geteuid() != 0, reason="only root can give a file away"
+)
 @pytest.mark.parametrize(
     ("groups", "expected"),
     [(None, (1234, 5678, 0o664)), ([5678], (4321, 5678, 0o664)), ([], (4321, 4321, 0o644))],
@@ -220,11 +225,25 @@ def test_a_replaced_file_keeps_its_owner_and_group(run_python, groups, expected)
     assert run_python(code) == str(expected)
 
 
+@pytest.mark.posix
 def test_the_file_is_synced_before_the_rename_and_its_folder_after(monkeypatch, tmp_path):
     path, synced = tmp_path / "model.npz", []
     monkeypatch.setattr(os, "fsync", lambda fd: synced.append((os.fstat(fd).st_ino, path.exists())))
     kf.KMeans.from_centers(X[:3]).save(path)
     assert synced == [(path.stat().st_ino, False), (tmp_path.stat().st_ino, True)]
+
+
+@pytest.mark.skipif(os.name != "nt", reason="other systems can replace an open file")
+def test_an_open_file_is_waited_for_and_then_left_as_it_was(tmp_path):
+    path = tmp_path / "model.npz"
+    kf.KMeans.from_centers(X[:2]).save(path)
+    with open(path, "rb") as reader:
+        with pytest.raises(PermissionError, match="open in another program"):
+            kf.KMeans.from_centers(X[:3]).save(path)
+        assert (os.listdir(tmp_path), kf.load(path).n_clusters) == (["model.npz"], 2)
+        threading.Timer(0.1, reader.close).start()
+        kf.KMeans.from_centers(X[:3]).save(path)
+    assert kf.load(path).n_clusters == 3
 
 
 class Killed(BaseException):

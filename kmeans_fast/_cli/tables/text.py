@@ -12,7 +12,7 @@ import sys
 import tempfile
 from argparse import Namespace
 from collections.abc import Iterator
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
@@ -23,6 +23,7 @@ from kmeans_fast._cli.errors import DataError
 from kmeans_fast._columns.cells import texts_of
 from kmeans_fast._columns.choosing import HEAD_ROWS
 from kmeans_fast._columns.notation import is_number, is_unicode
+from kmeans_fast._core.system import readable_again
 
 from .blocks import MAX_LINE_BYTES, LongRow, row_blocks
 from .layout import find_layout
@@ -49,17 +50,21 @@ OTHER_FORMATS = {
 class TextTable(Table):
     typed = False
 
-    def __init__(self, path: str, args: Namespace, name: str | None = None) -> None:
-        self.name = name or ("standard input" if path == "-" else path)
-        self._path = path if path != "-" and os.path.isfile(path) else self._spool(path)
-        with open(self._path, "rb") as file:
+    def __init__(self, path: str, args: Namespace, copy: IO[Any] | None = None) -> None:
+        """If there is a temporary `copy`, that is read, and `path` is only a name for it."""
+        self.name = "standard input" if path == "-" else path
+        if copy is None and (path == "-" or not os.path.isfile(path)):
+            copy = self._spool(path)
+        self._source = readable_again(copy) if copy else path
+        with self._open_bytes() as file:
             self._compression = "gzip" if file.read(2) == b"\x1f\x8b" else None
+            size = file.size()
         head = self._first_bytes(args.skip_rows or 0)
         # JSON's rule tells UTF-8, UTF-16 and UTF-32 apart, with or without a byte order mark.
         self._encoding = args.encoding or json.detect_encoding(head)
         line = len(head) // max(1, head.count(b"\n"), head.count(b"\r"))
         self._block = min(MAX_LINE_BYTES, max(BLOCK_BYTES, ROWS_IN_A_BLOCK * line))
-        self.expected_rows = int(1.05 * os.path.getsize(self._path) / max(1, line))
+        self.expected_rows = int(1.05 * size / max(1, line))
         csv.field_size_limit(MAX_LINE_BYTES * HEAD_LINES * 2)
         self._layout = find_layout(self.name, self._first_lines(head), args)
         self.delimiter, header = self._layout.delimiter, self._layout.header
@@ -80,18 +85,22 @@ class TextTable(Table):
         self.head = [column[:rows] for column in first.columns]
         self.decimal = args.decimal
 
-    def _spool(self, path: str) -> str:
+    def _spool(self, path: str) -> IO[bytes]:
         """A pipe is read twice, so it goes to an unnamed file that no kill leaves behind."""
         self._copy = tempfile.TemporaryFile()  # noqa: SIM115
         with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as pipe:
             shutil.copyfileobj(pipe, self._copy)
-        self._copy.flush()
-        return f"/dev/fd/{self._copy.fileno()}"
+        return self._copy
+
+    def _open_bytes(self) -> Any:
+        if not isinstance(self._source, str):
+            return pa.BufferReader(self._source)
+        file = pa.OSFile(os.fsencode(self._source))
+        file.seek(0)
+        return file
 
     def _open(self) -> Any:
-        file = pa.OSFile(os.fsencode(self._path))
-        file.seek(0)
-        return pa.input_stream(file, compression=self._compression)
+        return pa.input_stream(self._open_bytes(), compression=self._compression)
 
     def _too_long(self) -> DataError:
         return DataError(

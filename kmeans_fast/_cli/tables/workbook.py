@@ -65,11 +65,10 @@ class WorkbookTable(TextTable):
         weakref.finalize(self, copy.close)
         rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
         csv.writer(copy).writerows(map(self._text, row) for row in rows)
-        copy.flush()
         # Only text can be ambiguous, as 1,234 is. A cell that is a number is not.
         decimal = args.decimal or (None if self._commas else ".")
         options = vars(args) | {"delimiter": ",", "encoding": "utf-8", "decimal": decimal}
-        super().__init__(f"/dev/fd/{copy.fileno()}", Namespace(**options), name)
+        super().__init__(name, Namespace(**options), copy)
         if others:
             self.notes = [f"reading sheet {sheet.name!r}; --sheet picks from: {', '.join(others)}"]
 

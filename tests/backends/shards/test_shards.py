@@ -346,7 +346,7 @@ def test_a_worker_killed_in_mid_fit_changes_nothing(cluster, monkeypatch):
     def assign_after_a_death(self, centres):
         if next(calls) == 3:
             holder = max(cluster.has_what().items(), key=lambda held: len(held[1]))[0]
-            os.kill(cluster.run(os.getpid)[holder], signal.SIGKILL)
+            os.kill(cluster.run(os.getpid)[holder], getattr(signal, "SIGKILL", signal.SIGTERM))
             killed.set()
         return assign(self, centres)
 

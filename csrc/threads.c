@@ -128,6 +128,46 @@ static int team_for(int wanted) {
     team_asked = wanted;
     return team_size;
 }
+
+/* OpenMP's threads spin while they wait for each other. Where other processes have taken the cores,
+ * a team can then take far longer than one thread. So each calling thread keeps an account of the
+ * seconds that its team saves, and the team rests once that falls into debt. */
+static _Thread_local double saved_seconds, rest_seconds, resting_until;
+
+/* The account holds at most the first of these, and a debt of the second starts a rest. */
+static const double MOST_SAVED = 0.005, MOST_LOST = 0.002;
+/* A rest that soon follows another is twice as long. Even a resting team joins in a long pass. */
+static const double LEAST_REST = 0.01, MOST_REST = 0.5, LONG_PASS = 0.02;
+
+static void keep_account(double saved, double now) {
+    saved_seconds = saved_seconds + saved < MOST_SAVED ? saved_seconds + saved : MOST_SAVED;
+    /* A user who has said how threads should wait gets what they asked for. */
+    if (saved_seconds > -MOST_LOST || getenv("OMP_WAIT_POLICY"))
+        return;
+    rest_seconds = now < resting_until + MOST_REST / 4 ? 2 * rest_seconds : LEAST_REST;
+    rest_seconds = rest_seconds < MOST_REST ? rest_seconds : MOST_REST;
+    resting_until = now + rest_seconds;
+    saved_seconds = 0;
+}
+
+static void drain_as_team(queue *q, int threads) {
+    double start = monotonic_seconds(), began = start, busy = 0;
+    while (start < resting_until && start < began + LONG_PASS) {
+        if (q->next == q->count || kf_stopped(q->job, 0))
+            return;
+        q->task(q->context, q->next++, 0);
+        start = monotonic_seconds();
+    }
+    q->job->team = threads;
+#pragma omp parallel num_threads(threads) reduction(+ : busy)
+    {
+        busy -= monotonic_seconds();
+        drain_in_default_mode(q, omp_get_thread_num(), threads);
+        busy += monotonic_seconds();
+    }
+    double end = monotonic_seconds();
+    keep_account(busy - (end - start), end);
+}
 #endif
 
 void kf_parallel(kf_job *job, int64_t count, kf_task task, void *context) {
@@ -138,9 +178,7 @@ void kf_parallel(kf_job *job, int64_t count, kf_task task, void *context) {
      * changes. */
     int threads = job->threads > 1 && count > 1 ? team_for(job->threads) : 1;
     if (threads > 1) {
-        job->team = threads;
-#pragma omp parallel num_threads(threads)
-        drain_in_default_mode(&q, omp_get_thread_num(), threads);
+        drain_as_team(&q, threads);
         return;
     }
 #else

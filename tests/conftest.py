@@ -1,6 +1,7 @@
 import contextlib
 import logging
 import logging.handlers
+import os
 import subprocess
 import sys
 import textwrap
@@ -13,6 +14,9 @@ import forcing
 from customers import CLEAN
 from kmeans_fast import _kernels
 from kmeans_fast._cli.main import main
+
+# Otherwise a team of threads rests on a busy machine, and the tests of threads would miss it.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
 settings.register_profile(
     "seeded",
@@ -60,6 +64,21 @@ def _no_dask_key_names_two_tasks():
 
 
 @pytest.fixture(params=forcing.INSTRUCTION_SETS)
+def every_isa(request):
+    with forcing.instruction_set(request.param):
+        yield request.param
+
+
+# Unless they are the CPU's best, these differ from another build only in their dot products.
+NEAR_TWINS = {"avxvnni", "avx512"} - {forcing.INSTRUCTION_SETS[0]}
+
+
+@pytest.fixture(
+    params=[
+        pytest.param(name, marks=[pytest.mark.slow] * (name in NEAR_TWINS))
+        for name in forcing.INSTRUCTION_SETS
+    ]
+)
 def isa(request):
     with forcing.instruction_set(request.param):
         yield request.param

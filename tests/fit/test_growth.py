@@ -41,7 +41,7 @@ def same_clusters(labels, truth):
 
 
 @pytest.mark.parametrize(("n", "d", "k"), [(3001, 37, 60), (9000, 70, 500)])
-def test_finds_every_cluster_with_and_without_groups_of_centres(isa, grown, n, d, k):
+def test_finds_every_cluster_with_and_without_groups_of_centres(every_isa, grown, n, d, k):
     X, truth = blobs(n, d, k)
     model = kf.KMeans(k, random_state=0).fit(X)
     assert grown == [True]

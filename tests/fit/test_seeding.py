@@ -39,7 +39,7 @@ def test_equals_the_plain_greedy_algorithm(isa, n, d, k, trials, strain):
 
 @pytest.mark.parametrize("precision", ["int8", "int16", "float32"])
 @pytest.mark.parametrize("trials", [3, 13])
-def test_wide_rows_are_scored_along_the_row(isa, precision, trials):
+def test_wide_rows_are_scored_along_the_row(every_isa, precision, trials):
     """Even as bytes in the widest vectors, these rows are long enough for score_lines.h."""
     X, weights = reference.blobs(203, 801, 9), np.ones(203)
     tiles = paths.Tiles(precision, True, 16)

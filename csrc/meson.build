@@ -33,9 +33,11 @@ if host_machine.cpu_family() == 'x86_64'
     builds += {'avxvnni': ['avx2.h', 32, avx2 + ['-mavxvnni', '-DKF_VNNI']]}
   endif
 elif host_machine.cpu_family() == 'aarch64'
+  # Every Mac with an Arm processor has the dot products, so its compiler enables them by default.
+  dotprod = host_machine.system() == 'darwin' ? [] : ['-march=armv8.2-a+dotprod']
   builds += {
     'neon': ['neon.h', 16, []],
-    'neondot': ['neon.h', 16, ['-march=armv8.2-a+dotprod', '-DKF_DOTPROD']],
+    'neondot': ['neon.h', 16, dotprod + ['-DKF_DOTPROD']],
   }
 endif
 
@@ -61,9 +63,11 @@ endforeach
 
 # On macOS and Windows the threads come from pool.h, so that the extension needs no other library.
 openmp = get_option('openmp').disable_auto_if(windows or host_machine.system() == 'darwin')
+# Windows's own maths library comes first, because exact results need its correctly rounded fma.
+ucrt = declare_dependency(compile_args: '-D_UCRT', link_args: ['-static', '-lucrt'])
 system = [
   dependency('openmp', required: openmp),
-  windows ? declare_dependency(compile_args: '-D_UCRT', link_args: ['-static', '-lucrt']) : dependency('threads'),
+  windows ? ucrt : dependency('threads'),
   cc.find_library('m', required: false),
 ]
 runtime = static_library(

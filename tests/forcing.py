@@ -15,7 +15,6 @@ from kmeans_fast._estimator import parameters
 from kmeans_fast._input import library_of
 
 INSTRUCTION_SETS = _kernels.instruction_sets()
-HAS_THREADS = True
 
 
 @contextmanager

@@ -222,6 +222,7 @@ def test_binding_threads_to_cores_keeps_them_all(run_python, binding):
     assert run_python(code, plain | binding) == run_python(code, plain)
 
 
+@needs_openmp
 @measures_memory
 @pytest.mark.parametrize(
     "settings", [{}, {"OMP_STACKSIZE": "1G"}, {"OMP_NUM_THREADS": "1000000"}], ids=str

@@ -9,7 +9,7 @@ PAGE = Path(__file__).parent.parent / "docs" / "tutorial.md"
 
 
 def test_the_tutorial(run):
-    text, names = PAGE.read_text(), {}
+    text, names = PAGE.read_text("utf-8"), {}
     for example in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
         exec(example, names)
     model, segments = names["model"], names["segments"].tolist()
@@ -25,4 +25,4 @@ def test_the_tutorial(run):
     assert "over --max-drift" in run(predict, status=1)
     assert "left out: customer_id" in run(fit)
     run(export)
-    assert Path("segments.sql").read_text().endswith('FROM "customers" AS t\n')
+    assert Path("segments.sql").read_text("utf-8").endswith('FROM "customers" AS t\n')

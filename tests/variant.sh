@@ -116,9 +116,11 @@ INI
 macos) # Only compiles and links, for both kinds of Mac. Needs zig, which has their C headers.
     mkdir -p "$out"
     for cpu in aarch64 x86_64; do
+        # Unlike clang, zig does not take -mavx512f to allow 512-bit registers.
+        wide=$([ $cpu = aarch64 ] || echo ", '-mevex512'")
         cat >"$out/$cpu.ini" <<INI
 [binaries]
-c = ['zig', 'cc', '-target', '$cpu-macos.11.0']
+c = ['zig', 'cc', '-target', '$cpu-macos.11.0'$wide]
 ar = ['zig', 'ar']
 cython = 'cython'
 python = '$(command -v python)'

@@ -1,5 +1,6 @@
 """Functions with scikit-learn's signatures."""
 
+import math
 from typing import Any
 
 from sklearn import get_config
@@ -55,7 +56,7 @@ def _our_options(X: Any, metric: Any, kwds: dict[str, Any]) -> dict[str, Any] | 
     """Returns the arguments for our silhouettes, or None if only scikit-learn's take these."""
     name = METRICS.get(metric) if isinstance(metric, str) else None
     known = {"n_jobs", "p"} if name == "minkowski" else {"n_jobs"}
-    if name is None or kwds.keys() - known or not 1 <= kwds.get("p", 2) < float("inf"):
+    if name is None or kwds.keys() - known or not 1 <= (kwds.get("p", 2) or 0) < math.inf:
         return None
     if get_config()["array_api_dispatch"] or (is_sparse(X) and name in ("manhattan", "minkowski")):
         return None

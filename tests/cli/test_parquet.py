@@ -1,6 +1,7 @@
 """Which Parquet files the command reads, and that its output holds the same values."""
 
 import datetime
+import os
 from pathlib import Path
 
 import numpy as np
@@ -44,7 +45,7 @@ def test_a_table_with_a_log_of_its_files_is_refused(run, data, kind, marker):
     save("lake/t/data/day=1/0.parquet")
     (log := Path("lake/t", marker)).parent.mkdir()
     log.touch()
-    assert f"lake/t is a table of {kind}" in run("fit -k 1", data, status=1)
+    assert f"lake{os.sep}t is a table of {kind}" in run("fit -k 1", data, status=1)
     assert "rows: 2\n" in run("fit -k 1 lake/t/data/day=1/0.parquet")
 
 

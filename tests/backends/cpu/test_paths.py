@@ -73,7 +73,7 @@ def test_hard_data_on_threads(isa, strain, n, d, dtype):
     with forcing.threads_on_small_jobs():
         ran = assert_paths_agree(reference.strained(strain, n, d, dtype=dtype), 50)
     teams = {forcing.tile_counts(path)["threads"] for path in ran if isinstance(path, paths.Tiles)}
-    assert teams == {2 if forcing.HAS_THREADS else 1}
+    assert teams == {2}
 
 
 @pytest.mark.parametrize("scale", [1e-320, 1e-170, 1e150, 1e306])

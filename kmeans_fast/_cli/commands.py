@@ -119,6 +119,10 @@ def _require_rows(data: Data, k: int) -> None:
         raise DataError(f"there are {len(data.X):,} rows to cluster, fewer than k={k}")
 
 
+def _limits_sizes(args: Namespace) -> bool:
+    return args.size_min is not None or args.size_max is not None
+
+
 def _checked_start(args: Namespace) -> tuple[kf.KMeans | None, list[int]]:
     """Returns the model to start from, and the values of k."""
     if args.init not in STARTS and not os.path.isfile(args.init):
@@ -131,7 +135,7 @@ def _checked_start(args: Namespace) -> tuple[kf.KMeans | None, list[int]]:
         raise UsageError(f"--init {args.init} has {k} clusters, so -k must be {k} or left out")
     if len(ks) > 1 and args.checkpoint:
         raise UsageError("--checkpoint needs a single -k")
-    if len(ks) > 1 and (args.size_min is not None or args.size_max is not None):
+    if len(ks) > 1 and _limits_sizes(args):
         raise UsageError("--size-min and --size-max need a single -k")
     if args.by is not None and (len(ks) > 1 or earlier or args.checkpoint):
         raise UsageError("--by needs a single -k, and takes no --checkpoint or model as --init")
@@ -162,7 +166,7 @@ def fit(args: Namespace) -> None:
         fitted = kf.KMeans(ks[0], **params).fit(data.encoded, sample_weight=data.weights)
     for model in models_in(fitted):
         model.set_params(verbose=0, n_threads=None, max_memory=None, **_column_params(data))
-        if not hasattr(model, "center_prices_"):
+        if not _limits_sizes(args):
             del model.labels_
     if args.model:
         fitted.save(args.model)
@@ -193,7 +197,7 @@ def _write_fitted(
     else:
         labelled = with_labels(table, fitted, data.X)
     labelled = without_last_label(labelled) if data.ends_in_totals else labelled
-    if hasattr(models_in(fitted)[0], "center_prices_"):  # Prices alone may miss the size limits.
+    if _limits_sizes(args):  # Prices alone may miss the size limits.
         labelled = relabelled(labelled, *fitted_labels(fitted, data))
     _write(table, labelled, args)
 

@@ -86,3 +86,11 @@ def test_columns_that_are_not_degrees_stay_plain_numbers(run):
     pd.DataFrame({"lat": [1.5, 250.5, 3], "lon": [1.5, 2, 3]}).to_csv("other.csv", index=False)
     assert json.loads(run("fit other.csv -k 2 --json"))["metric"] == "euclidean"
     assert "needs a latitude" in run("fit other.csv -k 2 --metric haversine", status=1)
+
+
+@pytest.mark.parametrize("tiny", ["airport", "west"])
+def test_a_group_too_small_for_limits_leaves_them_to_the_others(run, stops, tiny):
+    pd.concat([stops, stops[:1].assign(depot=tiny)]).to_csv("stops.csv", index=False)
+    run("fit stops.csv -k 4 --columns x,y --size-max 15 --by depot -o out.csv")
+    sizes = pd.read_csv("out.csv").groupby(["depot", "cluster"]).size()
+    assert sorted(sizes) == [1] + [15] * 8

@@ -122,7 +122,8 @@ def why_code(name: str | None, values: np.ndarray, first: bool) -> str | None:
         return "a date"
     counts_rows = whole[0] in (0, 1) and bool((steps == 1).all()) and len(whole) >= LEAST_JUDGED
     unnamed = name is not None and (UNNAMED_INDEX.fullmatch(name.lower()) or (first and not name))
-    if unnamed or (first and counts_rows) or last == "id":
+    # A coordinate may count up too. R gives its row numbers a capital X.
+    if unnamed or (first and counts_rows and name != "x") or last == "id":
         return "an ID or row number"
     # In "price_code" the last word decides, and in "lines_of_code" or "sales_per_zip" it does not.
     if {"n", "num", "of", "per", "by", "lines"}.intersection(words[:-1]):

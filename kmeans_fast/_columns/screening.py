@@ -77,8 +77,8 @@ def refuse_markers(
             continue
         lows, highs, counts = zip(*rows.gather(_ordinary, j), strict=True)
         low, high = min(lows), max(highs)
-        for value in suspects if sum(counts) >= LEAST_OTHERS and low < high else ():
-            if max(low - value, value - high) > FAR * (high - low) or value < 0 <= low:
+        for value in suspects if sum(counts) >= LEAST_OTHERS else ():
+            if max(low - value, value - high) > FAR * (high - low) > 0 or value < 0 <= low:
                 text = _text(value)
                 raise ValueError(
                     f"column {column.name!r} holds {text}, far from its other values ({low:g} to "

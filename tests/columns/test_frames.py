@@ -270,3 +270,17 @@ def test_given_centres_can_pick_columns_but_not_prepare_them():
 def test_the_drop_in_prepares_nothing():
     with pytest.raises(ValueError, match="clusters X as it is"):
         drop_in.KMeans(2, log="auto").fit(segments())
+
+
+def test_a_coordinate_that_counts_up_is_no_row_number():
+    frame = pd.DataFrame({"x": range(50), "y": np.arange(50) ** 0.5})
+    assert kf.KMeans(2).fit(frame).n_features_in_ == 2
+    with pytest.raises(ValueError, match="row number"):  # R calls its row numbers X.
+        kf.KMeans(2).fit(frame.rename(columns={"x": "X"}))
+
+
+def test_a_negative_marker_stops_the_fit_where_the_other_values_are_all_equal():
+    frame = pd.DataFrame({"warmth": np.linspace(0, 1, 50), "snow": [0] * 48 + [-9999] * 2})
+    with pytest.raises(ValueError, match=r"na=\[-9999\]"):
+        kf.KMeans(2).fit(frame)
+    assert kf.KMeans(2).fit(frame.assign(snow=[0] * 48 + [99] * 2)).cluster_sizes_.min() == 2

@@ -139,7 +139,8 @@ class Summary(TextTable):
             sections += [TextTable({"cluster": self._counts["cluster"]} | shares)] * bool(places)
         if hidden:
             sections.append(
-                f"{hidden:,} more columns tell the clusters apart less; see to_frame()."
+                f"{hidden:,} more columns tell the clusters apart less; see to_frame(), or the "
+                "command's --json."
             )
         if profiles.description.logs:
             sections.append("Logged columns are averaged as logarithms, then shown in their units.")

@@ -14,6 +14,7 @@ from .choices import Choices
 from .codes import why_code
 from .description import MOST_CATEGORIES, TRUTHS, Column, Description
 from .notation import filled_cells, is_number, is_quantity, is_unicode, notation_of, units_of
+from .stacks import with_plain_numbers
 
 # Columns are told apart by this many rows.
 HEAD_ROWS = 1000
@@ -178,6 +179,8 @@ def describe(
                 )
     categorical = {places[name] for name in choices.names_in("categorical")}
     logged = {places[name] for name in choices.names_in("log")}
+    if choices.command:  # In a frame, digits that are stored as text are meant to be text.
+        head = head._replace(cells=with_plain_numbers(head.cells, choices.na or ())[0])
     verdicts = {j: judge(head, j, choices) for j in candidates}
     reasons = {} if choices.columns else _by_default(head, verdicts, choices, categorical | logged)
     used, columns = [j for j in candidates if j not in reasons], []

@@ -21,6 +21,7 @@ from .notation import (
     notation_with_unit,
     units_of,
 )
+from .stacks import stacks, with_plain_numbers
 
 # A batch has this many values, where the format leaves that open. Columns a power of two apart
 # would compete for the same cache sets.
@@ -126,12 +127,14 @@ class Encoder:
         delimiter: str = ",",
     ) -> None:
         self._choices, na = choices, description.na
+        head, points = with_plain_numbers(head, na) if choices.command else (head, 0)
         texts = [_texts(c, cells, na) for c, cells in zip(description.columns, head, strict=True)]
-        self.notation = notation_of(texts, decimal, delimiter)
+        self.notation = notation_of(texts, decimal, delimiter, points)
         self._notations, columns = [], []
         for column, cells in zip(description.columns, texts, strict=True):
             notation = self.notation
-            if unit := column.unit or next((u for u, _ in units_of(cells).most_common(1)), ""):
+            units = units_of(cells).most_common(1) if cells else []
+            if unit := column.unit or next((u for u, _ in units), ""):
                 known = Notation(column.decimal, True) if column.unit and not decimal else notation
                 if any(map(WITH_UNIT.fullmatch, cells)):
                     notation = notation_with_unit(cells, unit, known)
@@ -145,6 +148,11 @@ class Encoder:
             )
             columns.append(column)
         self.description = description.with_columns(columns)
+        # Columns with the same key can be read together. A unit is checked column by column.
+        self._keys = [
+            self._notations[j] if column.kind == "number" and not column.unit else j
+            for j, column in enumerate(columns)
+        ]
         if not self.notation.settled and any(n.decimal == "," for n in self._notations):
             self.notation = Notation(",")  # Only the cells with units show the table's habit.
         narrow = all(map(_is_narrow, columns, head)) and not (choices.log or description.logs)
@@ -159,11 +167,18 @@ class Encoder:
         # Each column is written in one run, unless that is more work than it saves.
         order: Any = "F" if self.description.width == len(spans) else "C"
         X = np.zeros((n, self.description.width), self.dtype, order)
-        for (column, span), cells, notation in zip(spans, batch, self._notations, strict=True):
+        for places, cells in stacks(batch, self._keys):
+            column, span = spans[places[0]]
             if column.kind == "category":
                 self._mark(column, cells, X[:, span], may_miss)
-            else:
-                X[:, span] = self._values(column, cells, notation, may_miss)
+                continue
+            try:
+                values = self._values(column, cells, self._notations[places[0]], may_miss)
+            except BadCell as bad:
+                at, index = divmod(bad.index, n)
+                raise BadCell(index, spans[places[at]][0].name, bad.problem) from None
+            values = values.reshape(len(places), n).T if len(places) > 1 else values
+            X[:, span.start : span.start + values.shape[1]] = values
         return X
 
     def _missing(self, index: int, column: Column) -> BadCell:

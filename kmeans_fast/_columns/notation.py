@@ -14,7 +14,7 @@ DIGITS = r"(?:(?:\d{1,3}(?:[.,' \u00a0\u202f]\d{3})+|\d+)(?:[.,]\d*)?|[.,]\d+)"
 # This matches anything that a person would call a number, in either notation.
 NUMBER = re.compile(rf"[-+\u2212]?{DIGITS}(?:e[-+]?\d+)?|[-+]?inf(?:inity)?", re.IGNORECASE)
 # A number such as 1,234 is ambiguous: its mark may group digits or start the decimals.
-AMBIGUOUS = re.compile(r"[-+\u2212]?[1-9]\d{0,2}[.,]\d{3}")
+AMBIGUOUS = re.compile("[-+\u2212]?" + r"[1-9]\d{0,2}[.,]\d{3}")
 CURRENCY = (
     r"[A-Z]{0,3}[$\u00a2-\u00a5\u0e3f\u20a0-\u20c0\uffe5]"
     r"|USD|EUR|GBP|CHF|JPY|CNY|CAD|AUD|NZD|INR|BRL|MXN|SEK|NOK|DKK|PLN|ZAR|kr\.?|Rs\.?|z\u0142"
@@ -76,11 +76,16 @@ def units_of(cells: list[str]) -> Counter[str]:
     return units if 2 * units.total() > len(cells) - cells.count("0") else Counter()
 
 
-def notation_of(columns: list[list[str]], decimal: str | None, delimiter: str = ",") -> Notation:
-    """Chooses the notation by the majority of the filled cells that can be read only one way."""
+def notation_of(
+    columns: list[list[str]], decimal: str | None, delimiter: str = ",", points: int = 0
+) -> Notation:
+    """Chooses the notation by the majority of the filled cells that can be read only one way.
+
+    `points` counts such cells in other columns, all of which have a decimal point.
+    """
     if decimal:
         return Notation(decimal, True)
-    votes = {".": 0, ",": 0}
+    votes = {".": points, ",": 0}
     for cell in itertools.chain(*columns):
         place = max(cell.rfind("."), cell.rfind(","))
         if place >= 0 and is_number(cell) and not AMBIGUOUS.fullmatch(cell):

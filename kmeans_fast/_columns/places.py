@@ -31,9 +31,11 @@ def latitude_place(names: Sequence[str]) -> int | None:
 
     They may have other words, as pickup_lat and pickupLng do, but those must be the same.
     """
+    if len(names) != 2:
+        return None
     spaced = (re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name) for name in names)
     words = [set(re.findall(r"[^\W\d_]+|\d+", name.casefold())) for name in spaced]
-    for place in range(2) if len(words) == 2 else ():
+    for place in range(2):
         latitude, longitude = words[place], words[1 - place]
         named = latitude & WORDS[0] and longitude & WORDS[1]
         if named and latitude - WORDS[0] == longitude - WORDS[1]:

@@ -19,6 +19,8 @@ from .table import require_few_columns
 DELIMITERS = "\t;|,"
 # This many records decide the layout, beyond any that are skipped.
 RECORDS = 100
+# This many of their cells tell the header from the data.
+CELLS = 5000
 
 Record = list[str]
 
@@ -168,7 +170,7 @@ def find_layout(name: str, text: str, args: Namespace) -> Layout:
         usual = {first: [*filled[first], ""]} | usual
     header = first if args.header else None
     if args.header is None:
-        header = _find_header(name, usual, delimiter)
+        header = _find_header(name, {row: r[:CELLS] for row, r in usual.items()}, delimiter)
     start = first if header is None else header + 1
     for row, record in filled.items():
         if row >= (first if header is None else header) or record[0].startswith(("#", "sep=")):

@@ -23,14 +23,16 @@ from kmeans_fast._cli.errors import DataError
 from kmeans_fast._columns.cells import texts_of
 from kmeans_fast._columns.choosing import HEAD_ROWS
 from kmeans_fast._columns.notation import is_number, is_unicode
+from kmeans_fast._columns.stacks import stacks
 from kmeans_fast._core.system import readable_again
 
 from .blocks import MAX_LINE_BYTES, LongRow, row_blocks
 from .layout import find_layout
 from .table import Batch, Table, overlapped
 
-# Text is parsed this much at a time, or this many rows if they are long.
-BLOCK_BYTES = 2**20
+# Text is parsed this much at a time, or this many rows if they are long. Each block has a cost for
+# each column, so it may grow to the second size.
+BLOCK_BYTES, MOST_BLOCK_BYTES = 2**20, 2**24
 ROWS_IN_A_BLOCK = 256
 # The layout is found from this much, or from this many lines if they are long.
 HEAD_BYTES, HEAD_LINES = 2**18, 8
@@ -63,7 +65,7 @@ class TextTable(Table):
         # JSON's rule tells UTF-8, UTF-16 and UTF-32 apart, with or without a byte order mark.
         self._encoding = args.encoding or json.detect_encoding(head)
         line = len(head) // max(1, head.count(b"\n"), head.count(b"\r"))
-        self._block = min(MAX_LINE_BYTES, max(BLOCK_BYTES, ROWS_IN_A_BLOCK * line))
+        self._block = min(MOST_BLOCK_BYTES, max(BLOCK_BYTES, ROWS_IN_A_BLOCK * line))
         self.expected_rows = int(1.05 * size / max(1, line))
         csv.field_size_limit(MAX_LINE_BYTES * HEAD_LINES * 2)
         self._layout = find_layout(self.name, self._first_lines(head), args)
@@ -151,16 +153,17 @@ class TextTable(Table):
                 yield Batch([cells[j] for j in columns], self.name, rows)
 
     def _inspect(self, cells: list[pa.Array], rows: np.ndarray) -> None:
-        for j, column in enumerate(cells):
+        for places, column in stacks(cells):
             content = np.frombuffer(column.buffers()[2] or b" ", np.uint8)
             if content.min() <= ord("\n"):
-                self._refuse_swallowed_rows(column, rows)
+                self._refuse_swallowed_rows(column, np.tile(rows, len(places)))
             if content.max() > 127 and self.undecodable is None:
                 try:
                     column.validate(full=True)
                 except pa.ArrowInvalid:
                     at = next(i for i, text in enumerate(texts_of(column)) if not is_unicode(text))
-                    self.undecodable = f"{self.name}, row {rows[at]}, column {j + 1}"
+                    j, at = divmod(at, len(rows))
+                    self.undecodable = f"{self.name}, row {rows[at]}, column {places[j] + 1}"
 
     def _refuse_swallowed_rows(self, column: pa.Array, rows: np.ndarray) -> None:
         """A stray quote makes one cell of the rows up to the next, and pyarrow allows it."""

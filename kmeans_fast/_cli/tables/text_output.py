@@ -6,8 +6,11 @@ import functools
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+
+from kmeans_fast._columns.stacks import stacks
 
 from .columns import name_of
 from .table import Columns, Table, overlapped
@@ -33,14 +36,14 @@ def write_text(
     names = [name_of(table, j) for j in range(len(table.names))]
     if isinstance(table, TextTable) and table.has_header:
         names = table.header
-    header = [pa.array([name.encode(errors="surrogateescape")]) for name in [*names, *added]]
+    header = [name.encode(errors="surrogateescape") for name in [*names, *added]]
 
     def write(columns: Columns) -> None:
         distances = columns[-1].cast(pa.string())
         if isinstance(table, TextTable) and table.notation.decimal == ",":
             distances = pc.replace_substring(distances, ".", ",")
         if header:  # It waits until now, so a bad first batch leaves the output empty.
-            file.write(formatter.lines(header))
+            file.write(formatter.line(header))
             header.clear()
         file.write(formatter.lines([*columns[:-1], distances]))
 
@@ -56,11 +59,22 @@ class Formatter:
         self._delimiter, self._verbatim = delimiter, verbatim
         self.formulas = 0  # This many cells got an apostrophe.
 
+    def line(self, cells: list[bytes]) -> bytes:
+        return self._delimiter.encode().join(self._cells(pa.array(cells)).to_pylist()) + b"\n"
+
     def lines(self, columns: Columns) -> pa.Buffer:
-        cells = list(map(self._cells, columns))
+        cells = [self._joined(self._cells(stack), len(places)) for places, stack in stacks(columns)]
         cells[-1] = pc.binary_join_element_wise(cells[-1], b"", b"\n")
         lines = pc.binary_join_element_wise(*cells, self._delimiter.encode())
         return lines.buffers()[2][: pc.sum(pc.binary_length(lines)).as_py()]
+
+    def _joined(self, stack: pa.Array, width: int) -> pa.Array:
+        """Returns each row's cells in a stack of `width` columns, with delimiters between them."""
+        if width == 1:
+            return stack
+        by_row = stack.take(np.arange(len(stack)).reshape(width, -1).T.ravel())
+        rows = pa.ListArray.from_arrays(np.arange(0, len(stack) + 1, width), by_row)
+        return pc.binary_join(rows, self._delimiter.encode())
 
     def _cells(self, column: pa.Array) -> pa.Array:
         binary = column.type in (pa.binary(), pa.large_binary(), pa.binary_view())

@@ -30,7 +30,8 @@ class Choices(NamedTuple):
 
     def spell(self, option: str, python: str = "", command: str = "") -> str:
         """Returns an option as this user would type it, with its value in either form."""
-        return f"--{option} {command}".strip() if self.command else f"{option}={python}"
+        gap = "=" if "e+" in command else " "  # argparse takes a lone -1e+30 for an option.
+        return f"--{option}{gap}{command}".strip() if self.command else f"{option}={python}"
 
 
 def _names(option: str, value: Any, auto: bool) -> Any:

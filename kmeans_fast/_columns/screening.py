@@ -17,6 +17,8 @@ from .description import Description
 SAMPLE_ROWS, SAMPLE_VALUES = 2000, 2**20
 # Surveys, instruments and old databases write such numbers where a value is missing.
 MARKER = re.compile(r"-?(99+(\.9+)?|99+[6-8]|888+|777+|999\.25|3276[78]|65535|214748364[78])")
+# Maps and climate models write these: powers of ten, netCDF's default and the ends of the floats.
+FILL_VALUE = re.compile(r"-?(1e\+[23]\d|9\.969\d*e\+36|3\.4\d*e\+38|1\.79\d*e\+308)")
 # A marker is far from the other values if the gap is this many times their range.
 FAR = 2
 # It takes this many other values to know their range.
@@ -44,6 +46,8 @@ def extents_of(rows: Source, sample: np.ndarray) -> tuple[np.ndarray, np.ndarray
 
 def _text(value: float) -> str:
     """Seven digits undo the rounding of float32."""
+    if abs(value) >= 1e16:
+        return repr(float(value))
     return f"{value:.0f}" if value == np.rint(value) else f"{value:.7g}"
 
 
@@ -61,7 +65,7 @@ def _ordinary(rows: Rows, j: int) -> tuple[float, float, int]:
 
 
 def _markers_among(*values: float) -> list[float]:
-    return [value for value in values if MARKER.fullmatch(_text(value))]
+    return [v for v in values if MARKER.fullmatch(_text(v)) or FILL_VALUE.fullmatch(f"{v:.6g}")]
 
 
 def refuse_markers(

@@ -178,11 +178,12 @@ def test_amounts_and_counts_are_clustered(name):
     assert kf.KMeans(3).fit(segments(**{name: MEASUREMENTS[name]})).n_features_in_ == 3
 
 
-@pytest.mark.parametrize("marker", [-9999, 99999, -999.9])
+@pytest.mark.parametrize("marker", [-9999, 99999, -999.9, -1e30, -3.4028234663852886e38])
 def test_a_marker_stops_the_fit_until_it_is_named(marker):
     frame = segments()
     frame.loc[[40, 299], "b"] = marker
-    with pytest.raises(ValueError, match=rf"'b' holds {marker}.*na=\[{marker}\]"):
+    text = str(marker).replace("+", "[+]")
+    with pytest.raises(ValueError, match=rf"'b' holds {text}.*na=\[{text}\]"):
         kf.KMeans(3).fit(frame)
     assert finds_groups(kf.KMeans(3, na=[marker], missing="mean").fit(frame).predict(frame))
     assert kf.KMeans(3, na=[]).fit(frame).cluster_sizes_.min() == 2

@@ -28,6 +28,11 @@ if [ ! -e "$out/ready" ]; then
 unsigned char SystemFunction036(void *, unsigned long);
 int ProcessPrng(void *bytes, unsigned long long count) { return SystemFunction036(bytes, count); }
 C
+    # A Dask cluster hangs unless the clock ticks coarsely, as it does on Windows itself.
+    cat >"$out/python/Lib/sitecustomize.py" <<'PYTHON'
+import functools, time
+time.time = functools.partial(lambda now: now() * 64 // 1 / 64, time.time)
+PYTHON
     wine winecfg -v win10
     touch "$out/ready"
 fi

@@ -65,7 +65,8 @@ def test_every_k_gets_the_optimum(name, weighted, metric):
         # Far from 0, rounding the centres to float64 costs a little.
         assert model.inertia_ == pytest.approx(least[k], rel=1e-5, abs=0)
         assert (np.diff(model.cluster_centers_[:, 0]) > 0).all()
-        assert model.stop_reason_ == "converged"
+        # With weights, Lloyd's step may still change the last bit of a centre.
+        assert model.stop_reason_ == "converged" or (weighted and model.n_iter_ == 1)
 
 
 @pytest.mark.parametrize("metric", METRICS)

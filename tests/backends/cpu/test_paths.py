@@ -77,7 +77,7 @@ def test_hard_data_on_threads(isa, strain, n, d, dtype):
 
 
 @pytest.mark.parametrize("scale", [1e-320, 1e-170, 1e150, 1e306])
-def test_extreme_magnitudes(isa, scale):
+def test_extreme_magnitudes(every_isa, scale):
     assert_paths_agree(reference.strained("plain", 300, 3) * scale, 20)
 
 
@@ -86,7 +86,7 @@ def test_wide_rows(isa):
 
 
 @pytest.mark.parametrize("d", [2, 34])
-def test_bounds_survive_centres_that_jump(isa, d):
+def test_bounds_survive_centres_that_jump(every_isa, d):
     rng = np.random.default_rng(0)
     X = reference.blobs(2600, d, 30)
     for path in forcing.every_path(d):
@@ -136,7 +136,7 @@ def test_bundles_read_every_layout(isa, layout, dtype, d, k):
 
 @pytest.mark.parametrize("d", [2, 30, 700])
 @pytest.mark.parametrize("reach", [0.01, 1, 1e4])
-def test_rows_just_off_the_plane_between_two_centres(isa, d, reach):
+def test_rows_just_off_the_plane_between_two_centres(every_isa, d, reach):
     rng = np.random.default_rng(d)
     centres, X = 1 + rng.random((2, d)), reach * rng.random((3000, d))
     axis = (centres[1] - centres[0]) / np.linalg.norm(centres[1] - centres[0])

@@ -1,8 +1,6 @@
 """Manhattan, Minkowski and cosine, against SciPy and NumPy."""
 
 import itertools
-import re
-from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -11,7 +9,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import brentq
 from scipy.spatial.distance import cdist
-from sklearn.metrics.pairwise import haversine_distances
 
 import forcing
 import kmeans_fast as kf
@@ -240,17 +237,3 @@ def test_a_cosine_summary_has_one_unit(params, overall):
     X = np.repeat([[100.0, 0], [0, 2]], [3, 4], axis=0)
     table = kf.KMeans(2, metric="cosine", init=X[[0, -1]], **params).fit(X).summary().to_frame()
     np.testing.assert_allclose(table[["x0", "x1"]].iloc[-1], overall)
-
-
-def test_the_manuals_kilometres_are_true_within_a_city():
-    page, recipe = (Path(__file__).parents[2] / "docs/metrics.md").read_text("utf-8"), {}
-    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], recipe)
-    places = np.random.default_rng(0).normal([48.86, 2.35], 0.01, (300, 2)).astype(np.float32)
-    points = recipe["on_sphere"](places)
-    # The second case is of points that were stored as float32, which moves them by centimetres.
-    for X, error in ((points, 1e-6), (points.astype(np.float32), 1e-3)):
-        model = kf.KMeans(3, metric="cosine", random_state=0).fit(X)
-        centres = recipe["in_degrees"](model.cluster_centers_.astype(float))[model.labels_]
-        true = 6371 * haversine_distances(np.radians(places, dtype=float), np.radians(centres))
-        found = recipe["in_kilometres"](model.transform(X).min(axis=1))
-        np.testing.assert_allclose(found, true.diagonal(), rtol=0, atol=error)

@@ -142,7 +142,8 @@ static void transfer_task(void *context, int64_t owner, int thread) {
 /* Sweeps the active rows some times, while the temperature falls evenly by `cooling` a sweep. */
 static void sweep_batches(grower *g, int sweeps, float temperature, float cooling) {
     kf_job *job = g->job;
-    int64_t size = round_up(parts_of(g->active, BATCHES), 16);
+    int batches = g->active < FEW_ROWS_A_CENTRE * g->k ? BATCHES_OF_FEW : BATCHES;
+    int64_t size = round_up(parts_of(g->active, batches), 16);
     int64_t work = size * (g->x.words + 16) * SHORT_LIST;
     int64_t most_tasks = parts_of(size, CHOOSING_ROWS);
     batch_sweep pass = {g, .owners = job->threads};

@@ -28,9 +28,12 @@ enum {
     LISTED_ROWS = 256,
     ROWS_A_PROBED_GROUP = 40,
 
-    /* A sweep has this many batches. With fewer, too many rows rush into a light cluster at once. A
-     * task takes this many of a batch's rows. */
-    BATCHES = 32,
+    /* A sweep has this many batches, because each makes the threads exchange the centres. With few
+     * rows a centre it has more, or too many rows would rush into a light cluster at once. */
+    BATCHES = 8,
+    FEW_ROWS_A_CENTRE = 40,
+    BATCHES_OF_FEW = 32,
+    /* A task takes this many of a batch's rows. */
     CHOOSING_ROWS = 128,
 
     /* A split's direction comes from this many members, in this many steps of power iteration. Its

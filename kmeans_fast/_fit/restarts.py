@@ -17,7 +17,7 @@ from kmeans_fast._core.metrics import Scaling
 from kmeans_fast._core.progress import Progress
 from kmeans_fast._core.seam import Partition, Prepared, Report, Source
 from kmeans_fast._fit.start.classical import require_directions, require_enough_rows
-from kmeans_fast._fit.start.growth import least_gain
+from kmeans_fast._fit.start.growth import rationed
 from kmeans_fast._fit.start.limited import LimitedStart, limited_tolerance
 from kmeans_fast._fit.start.named import start
 
@@ -97,8 +97,9 @@ def best_fit(
             on_stage(Stage(restart, step, settled.memory, best))
 
     settled = tolerance(rows, plan)
-    rationed = plan.tol is None and is_auto(plan.init) and not plan.limits
-    gain = least_gain(rows, plan.k, plan.effort) if rationed else 0
+    gain = 0.0
+    if plan.tol is None and is_auto(plan.init) and not plan.limits:
+        rows, gain = rationed(rows, plan.k, plan.effort)
     begin = LimitedStart(rows, plan.limits) if plan.limits else start
     best = resumed.best if resumed else None
     remake: Callable[[], Partition] | None = partial(rows.partition, best.centres) if best else None

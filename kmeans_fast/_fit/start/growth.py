@@ -7,7 +7,7 @@ import numpy as np
 
 from kmeans_fast._backends.cpu.prepared import PreparedRows
 from kmeans_fast._core.metrics import is_sparse
-from kmeans_fast._core.seam import Source
+from kmeans_fast._core.seam import Prepared, Source
 from kmeans_fast._input.arrays import FIXED_BYTES, promised_bytes
 
 from .search import weights_for_squares
@@ -21,7 +21,7 @@ class Effort(NamedTuple):
 
 
 EFFORTS = {
-    "low": Effort(2, 512, 1e-2),
+    "low": Effort(2, 2048, 1e-2),
     "auto": Effort(7, 2048, 5e-4),
     "high": Effort(30, 8192, 4e-5),
 }
@@ -31,11 +31,15 @@ GROWN_FROM, LOW_EFFORT_FROM = [(64, 16, 0), (8, 0, 30_000)], (4, 128, 0)
 # It is not tried for fewer rows times columns times centres than the first. Below the second, a
 # pass is too cheap to be worth saving, and usually leaves each centre exactly on its mean.
 LEAST_TERMS, COSTLY_TERMS = 2**25, 1e10
+# From this many rows a centre, a second exact pass seldom repays itself.
+ONE_PASS_ROWS = 64
 # Under `trim` the search finds better clusters in heavy tails, and is affordable up to this many.
 LEAST_TRIMMED_TERMS = 2e9
 # A sample has at least this many rows. One of fewer values than this, where each row counts as
 # ROW_BYTES more, can afford up to this many times the rounds.
 LEAST_ROWS, SMALL_SAMPLE, MOST_ROUNDS_FACTOR = 2**16, 4e7, 3
+# The clusters reach the full k with about this many rows a centre.
+FIRST_ROWS = 48
 # A row of the sample takes this many bytes, besides one for each column up to a multiple of 64.
 ROW_BYTES = 64
 # Under `trim`, outliers are judged by at most one random centre for this many rows.
@@ -56,12 +60,17 @@ def suits_growth(rows: Source, k: int, effort: str) -> bool:
     return large and rows.metric.p == 2 and not is_sparse(rows.array)
 
 
-def least_gain(rows: Source, k: int, effort: str) -> float:
-    """Returns the share of the inertia that a pass must gain, or 0 if passes are not rationed."""
-    if rows.metric.cosine and rows.metric.plain_mean:  # These are not the centres that grew.
-        return 0
+def rationed(rows: Prepared, k: int, effort: str) -> tuple[Prepared, float]:
+    """Returns the rows to fit, and the share of the inertia that a further pass must gain, if any.
+
+    Where one pass will probably do, the rows keep nothing for later ones.
+    """
     costly = effort == "low" or rows.n * rows.d * k >= COSTLY_TERMS
-    return EFFORTS[effort].least_gain if costly and suits_growth(rows, k, effort) else 0
+    other_centres = rows.metric.cosine and rows.metric.plain_mean  # They are not those that grew.
+    if other_centres or not costly or not suits_growth(rows, k, effort):
+        return rows, 0
+    one_pass = effort == "low" or (effort == "auto" and rows.n >= ONE_PASS_ROWS * k)
+    return rows.for_one_pass() if one_pass else rows, EFFORTS[effort].least_gain
 
 
 def sample_size(rows: PreparedRows, k: int, effort: str) -> int:
@@ -103,6 +112,8 @@ def _grow(
         weights = (rows.weights[sample] / rows.weights.max()).astype(np.float32)
     factor = (SMALL_SAMPLE / (len(sample) * (rows.d + ROW_BYTES))) ** 0.4
     rounds = round(EFFORTS[effort].rounds * min(max(factor, 1), MOST_ROUNDS_FACTOR))
+    # It also takes a round for each doubling of the rows that join in at the full k.
+    rounds = max(rounds, round(math.log2(len(sample) / (FIRST_ROWS * k))))
     matrix, sample = rows.sample_on_host(sample)
     found = matrix.grow(k, sample, weights, rounds, int(rng.random() * 2**53))
     if found is None:

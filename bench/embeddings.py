@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import statistics
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -69,17 +70,19 @@ def recall() -> None:
     for rows in available(list(EMBEDDINGS)):
         queries, base = np.split(rows.rows(), [QUERIES])
         truth = faiss.knn(queries, base, NEIGHBOURS)[1]
-        quantizer = faiss.IndexFlatL2(base.shape[1])
-        faiss.IndexIVFFlat(quantizer, base.shape[1], rows.k).train(base)
-        centres = quantizer.reconstruct_n(0, rows.k)
-        print(f"{rows.name}, k={rows.k}\n  faiss  {_recall(base, queries, truth, centres)}")
-        for effort in ("low", "auto"):
-            model = kf.KMeans(rows.k, effort=effort, random_state=0).fit(base)
-            print(f"  {effort:6} {_recall(base, queries, truth, model.cluster_centers_)}")
-        predict = timed(lambda: model.predict(base))[0]  # noqa: B023
+        for metric, code in ("euclidean", faiss.METRIC_L2), ("cosine", faiss.METRIC_INNER_PRODUCT):
+            quantizer = faiss.IndexFlat(base.shape[1], code)
+            faiss.IndexIVFFlat(quantizer, base.shape[1], rows.k, code).train(base)
+            centres = quantizer.reconstruct_n(0, rows.k)
+            print(f"{rows.name}, {metric}\n  faiss  {_recall(base, queries, truth, centres)}")
+            for effort in ("low", "auto"):
+                model = kf.KMeans(rows.k, metric=metric, effort=effort, random_state=0).fit(base)
+                print(f"  {effort:6} {_recall(base, queries, truth, model.cluster_centers_)}")
+        model, some = kf.KMeans(KS[-1], effort="low", random_state=0).fit(base), base[:100_000]
+        predict = timed(partial(model.predict, some))[0]
         for count in (2, 10, 32):
-            seconds = timed(lambda: model.nearest(base, count))[0]  # noqa: B023
-            print(f"  nearest(X, {count}) takes {seconds / predict:.2f} times predict's time")
+            ratio = timed(partial(model.nearest, some, count))[0] / predict
+            print(f"  with k={KS[-1]}, nearest(X, {count}) takes {ratio:.2f} times predict's time")
 
 
 def giant(limit: float) -> None:

@@ -1,6 +1,6 @@
 """Builds a faiss IVF index on our centres: python build_faiss_index.py embeddings.npy out.index
 
-It needs the package faiss-cpu.
+The index finds neighbours by their cosine. It needs the package faiss-cpu.
 """
 
 import sys
@@ -13,13 +13,15 @@ import kmeans_fast as kf
 if len(sys.argv) != 3:
     sys.exit(__doc__)
 X = np.ascontiguousarray(np.load(sys.argv[1]), np.float32)
+faiss.normalize_L2(X)
 n, d = X.shape
 k = min(int(4 * n**0.5), n)
 
-model = kf.KMeans(k, effort="low", random_state=0).fit(X)
-quantizer = faiss.IndexFlatL2(d)
+model = kf.KMeans(k, metric="cosine", random_state=0).fit(X)
+quantizer = faiss.IndexFlatIP(d)
 quantizer.add(model.cluster_centers_)
-index = faiss.IndexIVFFlat(quantizer, d, k)  # A quantizer that holds k centres needs no training.
+# An index whose quantizer already holds k centres needs no training.
+index = faiss.IndexIVFFlat(quantizer, d, k, faiss.METRIC_INNER_PRODUCT)
 
 # The fit has already found each row's list, so faiss need not search for it again.
 lists = model.labels_.astype(np.int64)

@@ -11,6 +11,8 @@ from .rows import Rows
 
 # A screen pays if there are about this many centres for each that is wanted.
 SCREENED_CENTRES = 16
+# A needless exact distance costs this many times less than for a label, as nothing is scored again.
+CHEAPER_RECHECKS = 12
 # For up to this many centres, picking the least again and again beats sorting.
 FEW = 64
 # Where the two least distances differ by a smaller share, rounding may have ordered them, so the
@@ -53,7 +55,7 @@ def _screen(
     precision = planning.first_precision(shape)
     while precision in planning.FINER:
         screen = _kernels.Screen(rows.matrix, precision, rows.n * rows.sparse)
-        most = planning.max_rechecks(precision, shape.k, shape.d) + indices.shape[1]
+        most = CHEAPER_RECHECKS * planning.max_rechecks(precision, shape.k, shape.d)
         with contextlib.suppress(_kernels.TooCoarse):
             screen.find_nearest(loaded, indices, distances, rows.options.random_ties, most)
             return True

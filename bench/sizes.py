@@ -73,7 +73,7 @@ def fit(X: np.ndarray, k: int, slack: float | None, weights: np.ndarray | None =
 
 def real_sets(folder: Path) -> Iterator[tuple[str, np.ndarray, int]]:
     for name, k in SETS.items():
-        if (path := folder / f"{name}.npz").exists():
+        if (path := folder / "sets" / f"{name}.npz").exists():
             yield name, np.load(path)["X"].astype(float), k
         else:
             print(f"skipped {name}: there is no {path}; see --sets")

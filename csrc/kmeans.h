@@ -173,7 +173,7 @@ typedef struct {
     double *mean;            /* of all the rows */
 } kf_small_fit;
 
-/* This says which rows to grow k clusters from, and for how many rounds at the full k. */
+/* This says which rows to grow k clusters from, and the fewest rounds at the full k. */
 typedef struct {
     int64_t k, count;
     const int32_t *sample; /* `count` rows, which are read fastest in ascending order. */

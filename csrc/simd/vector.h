@@ -104,6 +104,7 @@ INLINE int append(int32_t *list, int length, vi values, vi mask) {
 }
 
 INLINE vf vadd(vf a, vf b) { return a + b; }
+INLINE vf add_integers(vf a, vf b) { return (vf)((vu)a + (vu)b); }
 
 /* `FOLD` reduces LANES vectors at once, in place: lane r of v[0] becomes the reduction of v[r].
  * That costs a third of the shuffles of reducing each alone. */

@@ -12,7 +12,7 @@ from kmeans_fast._backends.cpu.limits.prices import (
     priced_centres,
 )
 from kmeans_fast._backends.cpu.nearest import nearest_centres
-from kmeans_fast._backends.cpu.rows import Rows
+from kmeans_fast._backends.cpu.rows import shifts_between
 from kmeans_fast._columns.description import Encoded
 from kmeans_fast._columns.places import (
     in_degrees,
@@ -169,9 +169,7 @@ class Fitted(Tables):
         report, scaling = result.report, rows.metric.scaling
         shifts = None
         if earlier is not None:
-            loaded = Rows(centres, None, 1, rows.options).load(earlier)
-            loaded.update(centres)
-            shifts = rows.metric.distances(loaded.shifts())
+            shifts = rows.metric.distances(shifts_between(earlier, centres, rows.options))
         self._become(
             cluster_centers_=centres.copy(),  # Those from a GPU are in pinned memory.
             labels_=report.labels,

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from kmeans_fast import _kernels
-from kmeans_fast._backends.cpu.rows import Rows
+from kmeans_fast._backends.cpu.rows import shifts_between
 from kmeans_fast._backends.moments import column_moments
 from kmeans_fast._core.seam import Partition, Source
 
@@ -77,10 +77,9 @@ def lloyd(
 
 def gain_of_moving(partition: Partition, means: np.ndarray) -> float:
     """Returns the share of the squared distances that the centres save by moving to their means."""
-    loaded = Rows(means, None, partition.k, partition.rows.options).load(partition.centres)
-    loaded.update(means)
+    shifts = shifts_between(partition.centres, means, partition.rows.options)
     with np.errstate(all="ignore"):
-        return (partition.weights() * loaded.shifts() ** 2).sum() / partition.costs().sum()
+        return (partition.weights() * shifts**2).sum() / partition.costs().sum()
 
 
 def same(a: np.ndarray, b: np.ndarray) -> bool:

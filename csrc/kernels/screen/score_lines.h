@@ -6,8 +6,6 @@
 
 enum { LINE_ROWS = LANES / LINES_AT_ONCE };
 
-INLINE vf add_integers(vf a, vf b) { return (vf)((vu)a + (vu)b); }
-
 INLINE vf swap_lanes(vf v, int bits) {
     vf swapped = v;
     UNROLLED(lane, LANES)

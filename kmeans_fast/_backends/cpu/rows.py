@@ -35,6 +35,13 @@ def by_column(d: int, *lines: Any) -> np.ndarray:
     return padded
 
 
+def shifts_between(before: np.ndarray, after: np.ndarray, options: Options) -> np.ndarray:
+    """Returns how far each centre has moved, as the kernels measure it."""
+    loaded = Rows(after, None, len(after), options).load(before)
+    loaded.update(after)
+    return loaded.shifts()
+
+
 class Rows(Source):
     """`k` is about how many centres the rows will meet, which sets the number of threads.
 

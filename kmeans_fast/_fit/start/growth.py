@@ -10,12 +10,12 @@ from kmeans_fast._core.metrics import is_sparse
 from kmeans_fast._core.seam import Prepared, Source
 from kmeans_fast._input.arrays import FIXED_BYTES, promised_bytes
 
-from .search import weights_for_squares
+from .search import search_seed, weights_for_squares
 from .summary import draw_by_weight, ready_to_search
 
 
 class Effort(NamedTuple):
-    rounds: int  # The clusters are refined this many times at the full k.
+    rounds: int  # The clusters are refined at least this many times at the full k.
     rows: int  # The sample has up to this many rows a centre.
     least_gain: float  # An exact pass follows only if it takes this share off the inertia.
 
@@ -38,8 +38,6 @@ LEAST_TRIMMED_TERMS = 2e9
 # A sample has at least this many rows. One of fewer values than this, where each row counts as
 # ROW_BYTES more, can afford up to this many times the rounds.
 LEAST_ROWS, SMALL_SAMPLE, MOST_ROUNDS_FACTOR = 2**16, 4e7, 3
-# The clusters reach the full k with about this many rows a centre.
-FIRST_ROWS = 48
 # A row of the sample takes this many bytes, besides one for each column up to a multiple of 64.
 ROW_BYTES = 64
 # Under `trim`, outliers are judged by at most one random centre for this many rows.
@@ -112,10 +110,8 @@ def _grow(
         weights = (rows.weights[sample] / rows.weights.max()).astype(np.float32)
     factor = (SMALL_SAMPLE / (len(sample) * (rows.d + ROW_BYTES))) ** 0.4
     rounds = round(EFFORTS[effort].rounds * min(max(factor, 1), MOST_ROUNDS_FACTOR))
-    # It also takes a round for each doubling of the rows that join in at the full k.
-    rounds = max(rounds, round(math.log2(len(sample) / (FIRST_ROWS * k))))
     matrix, sample = rows.sample_on_host(sample)
-    found = matrix.grow(k, sample, weights, rounds, int(rng.random() * 2**53))
+    found = matrix.grow(k, sample, weights, rounds, search_seed(rng))
     if found is None:
         return None
     centres = (rows.metric.scaling.undo(found) if rows.metric.scaling else found).astype(rows.dtype)

@@ -83,8 +83,6 @@ static line_scale encode_line(const float *values, int64_t words, int32_t *line)
                         total_of_lanes(squares) * step * step};
 }
 
-INLINE vf add_lanes_as_integers(vf a, vf b) { return (vf)((vu)a + (vu)b); }
-
 /* Lane r of the result is the dot product of the r-th code with the r-th line, less its bias. */
 INLINE vi paired_dots(const int32_t *const code[LANES], const int32_t *const line[LANES],
                       int64_t words) {
@@ -98,7 +96,7 @@ INLINE vi paired_dots(const int32_t *const code[LANES], const int32_t *const lin
         UNROLLED(r, 4)
             sums[4 * quarter + r] = (vf)four[r];
     }
-    FOLD(sums, add_lanes_as_integers)
+    FOLD(sums, add_integers)
     return (vi)sums[0];
 }
 

@@ -135,7 +135,9 @@ static bool grow(kf_job *job, const kf_rows *rows, const kf_growth *plan, double
     if (failed(job))
         return false;
     grower g = new_grower(job, code_rows(job, rows, plan, view), plan->k, plan->seed);
-    if (!grow_clusters(&g, plan->k, plan->rounds) || failed(job))
+    /* There is at least a round for each doubling of the rows that join in at the full k. */
+    int64_t doublings = llrint(log2((double)plan->count / (double)(ROWS_A_CLUSTER * plan->k)));
+    if (!grow_clusters(&g, plan->k, (int)greater(plan->rounds, doublings)) || failed(job))
         return false;
     float *centre = own(g.points, 0);
     for (int64_t j = 0; j < plan->k; j++) {
